@@ -12,6 +12,7 @@ BACKUPS = "etcd/"  # in the backup bucket
 KEYS = "keys/"
 API_KEYS = f"{KEYS}api-server/"
 SERVICE_ACCOUNT_KEY = f"{API_KEYS}service-account.key"
+SECRETS_KEY = f"{API_KEYS}secrets.key"  # 32 bytes in base64
 PUBLIC_CERTIFICATE = f"{API_KEYS}public-name.pem"
 AUTHORITY_KEYS = {
     "kubernetes": f"{KEYS}master/kubernetes-ca.key",
@@ -24,6 +25,8 @@ GROUP_TAG = "keelson:group"
 ROLE_TAG = "keelson:role"
 REVISION_TAG = "keelson:revision"
 ETCD_TAG = "keelson:etcd"
+
+DRAIN_HOOK = "keelson-drain"  # holds a worker that its group is about to terminate
 
 DOMAIN = "keelson.internal"  # of etcd's names, and of our labels, annotations and signers
 JOIN_GROUP = "system:bootstrappers:keelson"
@@ -40,6 +43,7 @@ KUBELET_CONFIG_FILE = "/etc/keelson/kubelet.yaml"
 KUBEADM_CONFIG_FILE = "/etc/keelson/kubeadm.yaml"
 PKI = "/etc/kubernetes/pki"
 PUBLIC_CERTIFICATE_FILE = f"{PKI}/public-name.pem"
+ENCRYPTION_CONFIG_FILE = f"{PKI}/encryption.json"
 
 
 def group_config(group: str) -> str:

@@ -10,6 +10,7 @@ class NodeSettings:
     name_by: str  # ip, privateDns or instanceId
     prefix_count: int  # 0 when the pod network is not Keelson's
     vpc_cidr: str
+    pulls_from_ecr: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Settings:
     etcd_members: list[str]  # the clusters that this machine holds a member of
     etcd_remotes: dict[str, list[str]]  # by cluster, the members that its API server dials by name
     node: NodeSettings | None
+    files_mirror: str | None = None
+    ssm: bool = False
+    encrypts_secrets: bool = False  # an API server can always read them
 
     @property
     def is_master(self) -> bool:

@@ -13,11 +13,11 @@ from .kubelet_fields import kubelet_overrides
 MAX_ZONES = 6
 
 
-def _optional(reader: values.Reader[Any]) -> BeforeValidator:
+def optional(reader: values.Reader[Any]) -> BeforeValidator:
     return BeforeValidator(lambda value: None if values.is_unset(value) else reader(value))
 
 
-def _or_empty(reader: values.Reader[Any]) -> BeforeValidator:
+def or_empty(reader: values.Reader[Any]) -> BeforeValidator:
     return BeforeValidator(lambda value: [] if values.is_unset(value) else reader(value))
 
 
@@ -67,6 +67,15 @@ _certificate_arn = values.matching(
     r"arn:aws[a-z-]*:acm:[a-z0-9-]+:\d{12}:certificate/[\w-]+",
     "an ACM certificate's ARN, arn:aws:acm:REGION:ACCOUNT:certificate/ID",
 )
+_https_url = values.matching(r"https://[\w.-]+(:\d+)?(/[\w.~/%-]*)?", "an https:// URL with no query")
+_mirror_url = values.matching(
+    r"https?://[\w.-]+(:\d+)?(/[\w.~/-]*)?", "a URL such as https://mirror.example.com"
+)
+_registry = values.matching(
+    r"[a-z0-9-]+(\.[a-z0-9-]+)+(:\d+)?(/[a-z0-9]+([._-][a-z0-9]+)*)*",
+    "a registry's host and an optional path, with no scheme, such as registry.example.com/k8s",
+)
+_namespace = values.matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")
 _instance_id = values.matching(r"i-([0-9a-f]{8}|[0-9a-f]{17})", "an instance id such as i-0123456789abcdef0")
 
 NodeName = Literal["ip", "privateDns", "instanceId"]
@@ -80,23 +89,39 @@ ClusterName = Annotated[str, BeforeValidator(names.cluster_name)]
 Version = Annotated[str, BeforeValidator(names.kubernetes_version)]
 Zones = Annotated[int | list[str], BeforeValidator(_zones)]
 Domain = Annotated[str, BeforeValidator(names.dns_name)]
-HostedZone = Annotated[str | None, _optional(names.zone_name)]
-PublicName = Annotated[str | None, _optional(names.dns_name)]
-CertificateNames = Annotated[list[str], _or_empty(values.list_of(names.certificate_name))]
+HostedZone = Annotated[str | None, optional(names.zone_name)]
+PublicName = Annotated[str | None, optional(names.dns_name)]
+CertificateNames = Annotated[list[str], or_empty(values.list_of(names.certificate_name))]
 Cidrs = Annotated[list[IPv4Network], BeforeValidator(values.list_of(names.cidr, unique=True))]
-CertificateArn = Annotated[str | None, _optional(_certificate_arn)]
-Pem = Annotated[str | None, _optional(_pem)]
+CertificateArn = Annotated[str | None, optional(_certificate_arn)]
+Pem = Annotated[str | None, optional(_pem)]
 InstanceType = Annotated[str, BeforeValidator(names.machine_type_name)]
-Image = Annotated[str | None, _optional(_image)]
-InstanceIds = Annotated[list[str], _or_empty(values.list_of(_instance_id))]
+Image = Annotated[str | None, optional(_image)]
+InstanceIds = Annotated[list[str], or_empty(values.list_of(_instance_id))]
 LabelKey = Annotated[str, BeforeValidator(names.label_key)]
 LabelValue = Annotated[str, BeforeValidator(names.label_value)]
 Labels = Annotated[dict[str, str], BeforeValidator(values.dotted_map_of(names.label))]
-OwnNodeName = Annotated[NodeName | None, _optional(lambda value: value)]
-OptionalWhole = Annotated[int | None, _optional(values.whole)]
+OwnNodeName = Annotated[NodeName | None, optional(lambda value: value)]
+OptionalWhole = Annotated[int | None, optional(values.whole)]
 MasterCount = Annotated[int, BeforeValidator(_quorum(1, 3, 5))]
-MemberCount = Annotated[int | None, _optional(_quorum(1, 3, 5, 7))]
+MemberCount = Annotated[int | None, optional(_quorum(1, 3, 5, 7))]
 Flags = Annotated[dict[str, str], BeforeValidator(values.map_of(_flag))]
+Text = Annotated[str, BeforeValidator(values.text)]
+OptionalText = Annotated[str | None, optional(values.text)]
+Texts = Annotated[list[str], or_empty(values.list_of(values.text, unique=True))]
+TextMap = Annotated[
+    dict[str, str], BeforeValidator(values.dotted_map_of(lambda _, value: values.text(value)))
+]
+Document = Annotated[dict[str, Any], BeforeValidator(values.as_map)]
+Documents = Annotated[list[dict[str, Any]], or_empty(values.list_of(values.as_map))]
+OptionalCidr = Annotated[IPv4Network | None, optional(names.cidr)]
+OptionalCidrs = Annotated[list[IPv4Network], or_empty(values.list_of(names.cidr, unique=True))]
+HttpsUrl = Annotated[str | None, optional(_https_url)]
+MirrorUrl = Annotated[str | None, optional(lambda value: _mirror_url(value).rstrip("/"))]
+Registry = Annotated[str | None, optional(_registry)]
+Authority = Annotated[str | None, optional(_pem)]
+Namespace = Annotated[str, BeforeValidator(_namespace)]
+ObjectName = Annotated[str | None, optional(names.dns_name)]
 
 
 class Settings(BaseModel):

@@ -1,13 +1,15 @@
 """The settings of a cluster, as a stack file holds them. Checks that span settings are in checks.py."""
 
 from ipaddress import IPv4Network
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from . import fields, names, values
+from . import aws_fields, fields, names, values
 from .fields import NodeName as NodeName
 from .fields import Settings as Settings
+from .software_model import AddonsSpec, MirrorsSpec
+from .trust_model import AccessSpec, IamSpec, SecuritySpec
 
 MAX_VOLUME_GIB = 16384
 MAX_GROUP_SIZE = 5000  # the most nodes that Kubernetes supports
@@ -33,7 +35,27 @@ class Taint(Settings):
 Taints = Annotated[list[Taint], BeforeValidator(values.list_of(lambda taint: taint))]
 
 
+class ZoneSpec(Settings):
+    id: aws_fields.SubnetId = Field(default=None, description="An existing subnet for the machines.")
+    cidr: fields.OptionalCidr = Field(default=None, description="The range of the machines' subnet.")
+    edge_id: aws_fields.SubnetId = Field(
+        default=None, description="Private topology: an existing public subnet for the load balancer."
+    )
+    edge_cidr: fields.OptionalCidr = Field(
+        default=None, description="Private topology: the range of the public subnet."
+    )
+
+
 class NetworkSpec(Settings):
+    vpc_id: aws_fields.VpcId = Field(
+        default=None, description="An existing VPC, which Keelson never changes. Set cidr to its range."
+    )
+    subnets: Annotated[dict[str, ZoneSpec], BeforeValidator(values.as_map)] = Field(
+        default={}, description="Existing subnets, or ranges for new ones, by zone. They stand in for zones."
+    )
+    nat_gateways: Literal["perZone", "single"] = Field(
+        default="perZone", description="Private topology: a NAT gateway in each zone, or one for all."
+    )
     cidr: fields.Cidr = Field(default=IPv4Network("10.0.0.0/16"), description="The VPC's range.")
     zones: fields.Zones = Field(default=3, description="How many availability zones to use, or their names.")
     topology: Literal["public", "private"] = Field(
@@ -47,7 +69,7 @@ class NetworkSpec(Settings):
     )
     plugin: Literal["vpc", "cilium", "calico", "none"] = Field(
         default="vpc",
-        description="vpc gives pods addresses of the VPC. With the others, you install the plugin.",
+        description="vpc gives pods addresses of the VPC. With none, you install a plugin yourself.",
     )
     pod_cidr: fields.Cidr = Field(
         default=IPv4Network("100.96.0.0/11"), description="The range for pods, unless the plugin is vpc."
@@ -55,6 +77,12 @@ class NetworkSpec(Settings):
     node_cidr_mask_size: fields.Whole = Field(
         default=24, ge=16, le=28, description="The prefix length of each node's share of podCidr."
     )
+
+    @model_validator(mode="after")
+    def _zones_of_subnets(self) -> Self:
+        if self.subnets and "zones" not in self.model_fields_set:
+            object.__setattr__(self, "zones", sorted(self.subnets))
+        return self
 
 
 class ApiSpec(Settings):
@@ -95,6 +123,20 @@ class MachineSpec(Settings):
     root_volume_size: fields.Whole = Field(
         default=64, ge=8, le=MAX_VOLUME_GIB, description="The root volume, in GiB."
     )
+    root_volume_type: Literal["gp3", "gp2", "io1", "io2"] = Field(
+        default="gp3", description="The root volume's type."
+    )
+    root_volume_iops: fields.OptionalWhole = Field(default=None, description="Its IOPS. Not for gp2.")
+    root_volume_throughput: fields.OptionalWhole = Field(default=None, description="Its MiB/s. Only for gp3.")
+    cloud_config: fields.Document = Field(
+        default={}, description="More cloud-config. Its runcmd runs before the machine joins."
+    )
+    security_groups: aws_fields.SecurityGroupIds = Field(
+        default=[], description="More security groups, of the VPC that network.vpcId names."
+    )
+    iam_policies: aws_fields.PolicyArns = Field(default=[], description="Managed policies for their role.")
+    iam_statements: aws_fields.Statements = Field(default=[], description="Policy statements for their role.")
+    tags: aws_fields.Tags = Field(default={}, description="Tags for these machines, over the cluster's.")
     generation: fields.Whole = Field(
         default=0, ge=0, le=2**53, description="Raise it to replace these machines."
     )
@@ -125,7 +167,25 @@ class ApiServersSpec(NodeSpec):
     )
 
 
+class SpotSpec(Settings):
+    enabled: fields.Switch = Field(default=False, description="Use spot instances.")
+    on_demand_base: fields.Whole = Field(
+        default=0, ge=0, le=MAX_GROUP_SIZE, description="How many machines are on demand before any is spot."
+    )
+    on_demand_percent: fields.Whole = Field(
+        default=0, ge=0, le=100, description="The on-demand share of the machines above that."
+    )
+    max_price: aws_fields.Price = Field(
+        default=None, description="The most to pay, in US dollars an hour. Unset: the on-demand price."
+    )
+
+
 class NodeGroupSpec(NodeSpec):
+    other_machine_types: aws_fields.InstanceTypes = Field(
+        default=[], description="More types that the group may launch. Checks use the smallest."
+    )
+    spot: SpotSpec = Field(default=SpotSpec(), description="Spot instances.")
+    zones: fields.Texts = Field(default=[], description="Some of the cluster's zones, by name. Unset: all.")
     min_size: fields.Whole = Field(default=1, ge=0, le=MAX_GROUP_SIZE, description="The fewest machines.")
     max_size: fields.OptionalWhole = Field(
         default=None, ge=0, le=MAX_GROUP_SIZE, description="The most machines. Unset: minSize."
@@ -145,7 +205,7 @@ class NodeGroupSpec(NodeSpec):
 
 
 class EtcdClusterSpec(MachineSpec):
-    """machineType, image, rootVolumeSize and generation apply to dedicated hosts only."""
+    """The settings of machines apply to dedicated hosts only."""
 
     placement: Literal["masters", "dedicated"] = Field(
         default="masters", description="Where the members run."
@@ -228,6 +288,14 @@ class ClusterSpec(Settings):
     node_groups: Annotated[dict[str, NodeGroupSpec], BeforeValidator(values.as_map)] = Field(
         default={}, description="Groups of workers, by name."
     )
+    addons: AddonsSpec = Field(
+        default=AddonsSpec(), description="Add-ons, pinned for each Kubernetes version."
+    )
+    tags: aws_fields.Tags = Field(default={}, description="Tags for everything that takes them.")
+    iam: IamSpec = Field(default=IamSpec(), description="The IAM roles of machines and service accounts.")
+    access: AccessSpec = Field(default=AccessSpec(), description="Shells on machines, and logins to the API.")
+    security: SecuritySpec = Field(default=SecuritySpec(), description="Encryption and auditing.")
+    mirrors: MirrorsSpec = Field(default=MirrorsSpec(), description="Where machines download from.")
     backups: BackupsSpec = Field(default=BackupsSpec(), description="Backups of etcd.")
     timeouts: TimeoutsSpec = Field(default=TimeoutsSpec(), description="How long an update waits.")
     deletion_protection: fields.Switch = Field(default=False, description="Make `pulumi destroy` refuse.")
