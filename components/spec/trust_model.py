@@ -22,7 +22,7 @@ class IamSpec(Settings):
     pull_from_ecr: fields.Switch = Field(default=False, description="Let nodes pull images from ECR.")
     publish_issuer: fields.Switch = Field(
         default=False,
-        description="Let IAM trust service accounts' tokens. serviceAccounts and add-ons with a role imply it.",
+        description="Let IAM trust service accounts' tokens. serviceAccounts and most add-ons imply it.",
     )
     service_accounts: Annotated[dict[str, ServiceAccountSpec], BeforeValidator(values.as_map)] = Field(
         default={}, description="IAM roles that service accounts may assume, by name."
