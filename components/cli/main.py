@@ -4,7 +4,19 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("check", "etcd", "render", "status")
+COMMANDS = (
+    "check",
+    "diff",
+    "downloads",
+    "etcd",
+    "import-kops",
+    "init",
+    "kubeconfig",
+    "pr",
+    "render",
+    "schema",
+    "status",
+)
 
 
 class LazyCommands(click.Group):
@@ -16,7 +28,8 @@ class LazyCommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f".{cmd_name}", __package__), cmd_name)
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f".{name}", __package__), name)
         return command
 
 

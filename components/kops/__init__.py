@@ -1,0 +1,1 @@
+"""Turns the manifests of a kOps cluster into a stack."""

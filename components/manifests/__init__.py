@@ -1,0 +1,1 @@
+"""The objects that Keelson keeps in a cluster."""
