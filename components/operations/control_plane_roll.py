@@ -4,6 +4,7 @@ from functools import partial
 
 from ..agent import layout
 from ..agent.instances import Instance
+from ..render.roll_order import role_order
 from ..spec.topology import API_ROLES, Role
 from . import records, restore, retirement
 from .agents import in_parallel
@@ -15,12 +16,6 @@ from .waiting import Pending
 
 ONE, NONE = Size(1, 1, 1), Size(0, 0, 0)
 PATH_SECONDS = 300  # a new load balancer takes minutes to send anything on
-
-
-def role_order(masters_gain_etcd: bool) -> list[Role]:
-    """An API server may only be pointed at members that vote, and a member leaves after its last client."""
-    servers = [Role.MASTER, Role.API_SERVER] if masters_gain_etcd else [Role.API_SERVER, Role.MASTER]
-    return [Role.ETCD_MAIN, Role.ETCD_EVENTS, *servers]
 
 
 class ControlPlaneRoll:

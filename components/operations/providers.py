@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 from pulumi.dynamic import CheckFailure, CheckResult, CreateResult, DiffResult, ResourceProvider, UpdateResult
 
 from ..agent.bucket import error_code
+from ..render.roll_order import lone_machines_to_replace
 from ..spec import changes
 from ..spec.topology import Role
 from . import records
@@ -23,7 +24,6 @@ from .health import Health, is_current
 from .leftovers import clear_network
 from .link import Link
 from .node_roll import NodeRoll
-from .outage import lone_machines_to_replace
 from .plan import Location, Plan
 
 Properties = dict[str, Any]

@@ -8,8 +8,8 @@ import pytest
 from pulumi_keelson.agent import layout
 from pulumi_keelson.agent.instances import Instance
 from pulumi_keelson.operations.errors import OperationFailed
-from pulumi_keelson.operations.outage import lone_machines_to_replace
 from pulumi_keelson.operations.restore import Backup, restore
+from pulumi_keelson.render.roll_order import lone_machines_to_replace
 
 BACKUP = Backup("20260101T000000Z.db", datetime(2026, 1, 1, tzinfo=UTC), 1)
 MASTERS = ["master-0", "master-1", "master-2"]

@@ -1,8 +1,14 @@
-"""Whether a change to the control plane must take the API down."""
+"""The order in which the control plane rolls, and whether a roll must take the API down."""
 
 from typing import Any
 
-from ..spec.topology import API_ROLES
+from ..spec.topology import API_ROLES, Role
+
+
+def role_order(masters_gain_etcd: bool) -> list[Role]:
+    """An API server may only be pointed at members that vote, and a member leaves after its last client."""
+    servers = [Role.MASTER, Role.API_SERVER] if masters_gain_etcd else [Role.API_SERVER, Role.MASTER]
+    return [Role.ETCD_MAIN, Role.ETCD_EVENTS, *servers]
 
 
 def lone_machines_to_replace(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
