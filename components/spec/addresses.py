@@ -2,11 +2,12 @@
 
 The VPC is eight equal blocks. Block 0 is cut into eight again, for the edge subnets of the private
 topology (NAT gateways, a public load balancer). Blocks 1 to 6 hold the machines of a zone each.
+Ranges in network.subnets take the place of these.
 """
 
 from ipaddress import IPv4Address, IPv4Network
 
-from .model import NetworkSpec
+from .model import NetworkSpec, ZoneSpec
 
 PREFIX_SIZE = 16  # addresses in the /28 that EC2 delegates to an interface
 
@@ -15,12 +16,24 @@ def _eighth(whole: IPv4Network, index: int) -> IPv4Network:
     return IPv4Network((whole[index * whole.num_addresses // 8], whole.prefixlen + 3))
 
 
+def zone_settings(network: NetworkSpec, zone_index: int) -> ZoneSpec:
+    """What network.subnets says of a zone, which may be nothing."""
+    if isinstance(network.zones, int):
+        return ZoneSpec()
+    return network.subnets.get(network.zones[zone_index]) or ZoneSpec()
+
+
+def has_existing_subnets(network: NetworkSpec) -> bool:
+    return any(zone.id for zone in network.subnets.values())
+
+
 def node_subnet(network: NetworkSpec, zone_index: int) -> IPv4Network:
-    return _eighth(network.cidr, zone_index + 1)
+    """The range of a zone's machines. Of an existing subnet it is true only if the stack states it."""
+    return zone_settings(network, zone_index).cidr or _eighth(network.cidr, zone_index + 1)
 
 
 def edge_subnet(network: NetworkSpec, zone_index: int) -> IPv4Network:
-    return _eighth(_eighth(network.cidr, 0), zone_index)
+    return zone_settings(network, zone_index).edge_cidr or _eighth(_eighth(network.cidr, 0), zone_index)
 
 
 def api_service_address(network: NetworkSpec) -> IPv4Address:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .addresses import PREFIX_SIZE
-from .machines import MachineType, machine_type
+from .machines import MachineType, smallest
 from .model import ClusterSpec
 from .topology import NODE_ROLES, Group
 
@@ -34,7 +34,7 @@ def pod_capacity(spec: ClusterSpec, group: Group) -> int:
     """How many pod addresses a node of this group can have."""
     if spec.network.plugin == "vpc":
         # A prefix takes the place of one of the interface's addresses; the first is the node's own.
-        return (machine_type(group.machine.machine_type).addresses_per_interface - 1) * PREFIX_SIZE
+        return (smallest(group.machine_types).addresses_per_interface - 1) * PREFIX_SIZE
     return (1 << (32 - spec.network.node_cidr_mask_size)) - 2
 
 
@@ -66,7 +66,7 @@ def kubelet_settings(spec: ClusterSpec, group: Group) -> dict[str, Any]:
     defaults = {
         "evictionHard": EVICTION_HARD,
         "featureGates": spec.feature_gates,
-        "kubeReserved": _kube_reserved(machine_type(group.machine.machine_type), chosen),
+        "kubeReserved": _kube_reserved(smallest(group.machine_types), chosen),
         "maxPods": max_pods(spec, group),
         # /etc/resolv.conf names systemd-resolved's stub, which pods can't reach.
         "resolvConf": "/run/systemd/resolve/resolv.conf",

@@ -1,5 +1,6 @@
 """What Keelson knows of EC2's instance types."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from .tables import table
@@ -16,3 +17,16 @@ class MachineType(NamedTuple):
 
 def machine_type(name: str) -> MachineType:
     return MachineType(name, *table("machines")[name])
+
+
+def smallest(names: Sequence[str]) -> MachineType:
+    """What a group can count on whichever of these types it gets: each figure is the least of any."""
+    types = [machine_type(name) for name in names]
+    return MachineType(
+        name=names[0] if len(names) == 1 else f"the smallest of {', '.join(names)}",
+        vcpus=min(one.vcpus for one in types),
+        memory_mib=min(one.memory_mib for one in types),
+        architecture=types[0].architecture,
+        nitro=all(one.nitro for one in types),
+        addresses_per_interface=min(one.addresses_per_interface for one in types),
+    )

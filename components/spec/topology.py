@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from .model import ClusterSpec, EtcdClusterSpec, MachineSpec, NodeSpec
+from .model import ClusterSpec, EtcdClusterSpec, MachineSpec, NodeGroupSpec, NodeSpec
 
 
 class Role(StrEnum):
@@ -29,7 +29,7 @@ class Group:
     path: str  # where its settings are in the config
     role: Role
     machine: MachineSpec
-    zone: int | None = None  # an index into the zones; a node group spans them all
+    zone: int | None = None  # an index into the zones; for a node group, see zones_of
     min_size: int = 1
     max_size: int = 1
     etcd: tuple[str, ...] = ()  # the etcd clusters that it holds a member of
@@ -40,10 +40,33 @@ class Group:
         assert isinstance(self.machine, NodeSpec)
         return self.machine
 
+    @property
+    def machine_types(self) -> list[str]:
+        """Every instance type that it may launch, the main one first."""
+        others = self.machine.other_machine_types if isinstance(self.machine, NodeGroupSpec) else []
+        return list(dict.fromkeys([self.machine.machine_type, *others]))
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it needs a mixed instances policy: it has spot instances or several types."""
+        spot = isinstance(self.machine, NodeGroupSpec) and self.machine.spot.enabled
+        return spot or len(self.machine_types) > 1
+
 
 def zone_count(spec: ClusterSpec) -> int:
     zones = spec.network.zones
     return zones if isinstance(zones, int) else len(zones)
+
+
+def zones_of(spec: ClusterSpec, group: Group) -> list[int]:
+    """The indexes of the zones that the group's machines may be in."""
+    if group.zone is not None:
+        return [group.zone]
+    zones = spec.network.zones
+    chosen = group.machine.zones if isinstance(group.machine, NodeGroupSpec) else []
+    if isinstance(zones, int) or not chosen:
+        return list(range(zone_count(spec)))
+    return [index for index, zone in enumerate(zones) if zone in chosen]
 
 
 def etcd_clusters(spec: ClusterSpec) -> dict[str, EtcdClusterSpec]:
