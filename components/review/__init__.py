@@ -1,1 +1,1 @@
-"""What a change to a stack will do, told to the people who review it."""
+"""What a change to a stack will do, for the people who review it. Imports no Pulumi."""

@@ -1,0 +1,64 @@
+"""`keelson diff`: what a change to a stack file will do, with no Pulumi and no AWS."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..review.compare import Review, compare
+from ..review.markdown import markdown
+from ..review.side import read_side, stack_named_by
+from ..spec.findings import Finding
+
+if TYPE_CHECKING:
+    from ..review.preview import Preview
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
+
+
+def _preview(file: Path) -> "Preview":
+    from ..review.preview import UnreadablePreviewError, read_preview  # its models take time to build
+
+    try:
+        return read_preview(file)
+    except UnreadablePreviewError as error:
+        raise click.BadParameter(f"{click.format_filename(file)} {error}", param_hint="--preview") from None
+
+
+def _document(review: Review, preview: "Preview | None") -> dict[str, Any]:
+    document = asdict(review)
+    if preview:
+        document["resources"] = [change.model_dump() for change in preview.changes()]
+        document["previewRolls"] = preview.rolled_groups()
+        for key, severity in (("errors", "error"), ("warnings", "warning")):
+            document[key] += [asdict(Finding("", message)) for message in preview.messages(severity)]
+    return document
+
+
+@click.command()
+@click.argument("old", type=_FILE)
+@click.argument("new", type=_FILE)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of Markdown.")
+@click.option("--preview", "preview_file", type=_FILE, help="The output of `pulumi preview --json`, to add.")
+@click.option("--stack", help="The stack's name, if neither file is called Pulumi.<stack>.yaml.")
+def diff(old: Path, new: Path, as_json: bool, preview_file: Path | None, stack: str | None) -> None:
+    """Say what changing a stack file from OLD to NEW does. Exits with 1 if the change is refused.
+
+    A missing or empty file stands for no stack.
+    """
+    preview = _preview(preview_file) if preview_file else None
+    # Both files are of one stack, whatever they are called, so they get the same default clusterName.
+    name = stack or stack_named_by(new.name) or stack_named_by(old.name)
+    review = compare(read_side(old, name or "cluster"), read_side(new, name or "cluster"))
+    if not name and any(error.path == "clusterName" for error in review.errors):
+        review.warnings.append(
+            Finding("clusterName", "if unset, it is the stack's name; give that with --stack")
+        )
+    if as_json:
+        click.echo(json.dumps(_document(review, preview), indent=2))
+    else:
+        click.echo(markdown(review, preview), nl=False)
+    if review.errors or (preview and preview.messages("error")):
+        raise SystemExit(1)

@@ -1,0 +1,135 @@
+"""Compares two sides of a stack, and gathers all that a reviewer is told."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..render.limits import user_data_errors
+from ..spec.changes import facts, refusals
+from ..spec.findings import Finding
+from ..spec.model import ClusterSpec
+from ..spec.topology import groups
+from .diagram import diagram
+from .effects import Effect, Kind, effect_of, effect_of_opaque
+from .etcd_steps import EtcdStep, etcd_steps
+from .outage import Outage, outages
+from .rolls import Roll, rolls
+from .settings import Change, changes_between, readable
+from .side import Side
+from .text import codes
+
+HIDDEN = "(not shown)"
+_REFUSED = Effect("refused", "**Refused.**")
+_HELD_UP = Effect("none", "Held up by the refusal.")
+
+
+@dataclass(frozen=True)
+class Setting:
+    path: str
+    old: Any
+    new: Any
+    effect: Kind
+    explanation: str  # Markdown
+
+
+@dataclass
+class Review:
+    """Its fields are the keys of `keelson diff --json`."""
+
+    stack: Literal["created", "updated", "deleted", "unknown"] = "updated"
+    rolls: list[Roll] = field(default_factory=list)
+    errors: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    replace: list[str] = field(default_factory=list)  # instance ids, whose groups only AWS knows
+    settings: list[Setting] = field(default_factory=list)
+    etcd: list[EtcdStep] = field(default_factory=list)
+    outages: list[Outage] = field(default_factory=list)
+    diagram: str | None = None
+
+
+def compare(old: Side, new: Side) -> Review:
+    review = Review(errors=list(new.errors), warnings=list(new.warnings))
+    if old.is_absent:
+        review.warnings += old.warnings
+    if new.spec and not new.errors:
+        review.errors += user_data_errors(new.spec)
+    if old.is_absent and new.is_absent:
+        review.stack = "unknown"
+        review.errors.append(Finding("", "both stack files are missing or empty; check their paths"))
+    elif new.is_absent:
+        review.stack = "deleted"
+    elif old.is_absent or old.is_blank:
+        review.stack = "created"
+        if new.spec and not review.errors:
+            review.added = [group.name for group in groups(new.spec)]
+            review.diagram = diagram(None, new.spec)
+    elif new.spec and not review.errors:
+        review.warnings += [Finding(e.path, f"in the old file: {e.message}") for e in old.errors]
+        if old.spec:
+            _update(review, old, new, old.spec, new.spec)
+        else:
+            review.stack = "unknown"
+    return review
+
+
+def _update(review: Review, old: Side, new: Side, before: ClusterSpec, after: ClusterSpec) -> None:
+    _refuse(review, old.errors, refusals(facts(before), facts(after)))
+    changes = list(changes_between(before, after))
+    if not review.errors:
+        _foresee(review, before, after, changes)
+    causes = defaultdict(list)
+    for roll in review.rolls:
+        for reason in roll.reasons:
+            causes[reason].append(roll.group)
+    for change in changes:
+        effect = _effect(review, change, causes[change.path])
+        values = readable(change.old), readable(change.new)
+        review.settings.append(Setting(change.path, *values, effect.kind, effect.text))
+    for key in old.opaque | new.opaque:
+        if old.opaque.get(key) != new.opaque.get(key):
+            effect = _HELD_UP if review.errors else effect_of_opaque(key)
+            was, now = (HIDDEN if key in side.opaque else None for side in (old, new))
+            review.settings.append(Setting(key, was, now, effect.kind, effect.text))
+
+
+def _refuse(review: Review, old_errors: list[Finding], refused: list[Finding]) -> None:
+    """A section with errors can't have been applied as written, and a refusal mustn't block its repair."""
+    if old_errors:
+        message = "the old file has errors, so the cluster may run an earlier one than is compared here"
+        review.warnings.append(Finding("", message))
+    unsound = {_section(error.path) for error in old_errors}
+    for finding in refused:
+        if _section(finding.path) in unsound:
+            review.warnings.append(Finding(finding.path, f"if the old value is in use: {finding.message}"))
+        else:
+            review.errors.append(finding)
+
+
+def _section(path: str) -> str:
+    return re.split(r"[.\[]", path)[0]
+
+
+def _foresee(review: Review, before: ClusterSpec, after: ClusterSpec, changes: list[Change]) -> None:
+    review.rolls = rolls(before, after, changes)
+    rolled = {name for roll in review.rolls for name in roll.machines}
+    were, are = ({group.name: None for group in groups(spec)} for spec in (before, after))
+    review.added = [name for name in are if name not in were]
+    review.removed = [name for name in were if name not in are]
+    review.replace = [machine for machine in after.replace if machine not in before.replace]
+    review.etcd = etcd_steps(before, after, rolled)
+    review.outages = outages(before, after, rolled)
+    review.diagram = diagram(before, after)
+
+
+def _effect(review: Review, change: Change, rolled: list[str]) -> Effect:
+    if review.errors:
+        is_cause = any(f"{change.path}.".startswith(f"{error.path}.") for error in review.errors)
+        return _REFUSED if is_cause else _HELD_UP
+    effect = effect_of(change)
+    if not rolled:
+        return effect
+    besides = f" {effect.text}" if effect.kind == "machines" else ""
+    return Effect("roll", f"Rolls {codes(rolled)}.{besides}")

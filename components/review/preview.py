@@ -1,0 +1,167 @@
+"""What `pulumi preview --json` says, without the values in it: those may be keys, or pages of base64."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+# What is lost with each, worst first.
+HOLDS_DATA = {
+    "aws:ebs/volume:Volume": "an etcd member's data",
+    "aws:s3/bucket:Bucket": "a bucket, with all that it holds",
+    "aws:s3/bucketV2:BucketV2": "a bucket, with all that it holds",
+    "tls:index/privateKey:PrivateKey": "a private key",
+    "random:index/randomBytes:RandomBytes": "a key",
+    "random:index/randomPassword:RandomPassword": "a key",
+    "aws:kms/key:Key": "a key, and so all that it encrypts",
+    "aws:ebs/snapshot:Snapshot": "a volume's snapshot",
+    "aws:route53/zone:Zone": "a hosted zone's records",
+    "aws:cloudwatch/logGroup:LogGroup": "logs",
+    "kubernetes:core/v1:Namespace": "a namespace, with all that it holds",
+    "kubernetes:core/v1:PersistentVolume": "a volume's data",
+    "kubernetes:core/v1:PersistentVolumeClaim": "a volume's data",
+    "kubernetes:core/v1:Secret": "a Secret",
+    "kubernetes:apiextensions.k8s.io/v1:CustomResourceDefinition": "every object of its kind",
+}
+_KEY_OBJECTS = ("-backups-keys", ".key")  # of the bucket's objects, the rest can be written again
+_ROLLS = ("keelson:ControlPlaneRoll", "keelson:NodeRoll")
+_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"  # Pulumi's stand-in for a value that only `up` will know
+# The steps of a replacement come to one change. Those that are left out change nothing.
+_ACTIONS = {
+    **dict.fromkeys(("replace", "create-replacement", "delete-replaced", "import-replacement"), "replace"),
+    **dict.fromkeys(("same", "read", "read-replacement", "refresh", "discard", "discard-replaced")),
+    "remove-pending-replace": None,
+}
+_ORDER = ("delete", "replace", "update", "create")
+
+
+class UnreadablePreviewError(Exception):
+    pass
+
+
+class _Part(BaseModel):
+    """Drops the fields that it doesn't name, so what it dumps can be handed on."""
+
+    model_config = ConfigDict(alias_generator=to_camel, serialize_by_alias=True)
+
+
+class _Group(_Part):
+    pool: str
+    revision: str
+
+
+class _Inputs(_Part):
+    groups: dict[str, _Group] = {}
+
+
+class _State(_Part):
+    retain_on_delete: bool = False
+    inputs: _Inputs = _Inputs()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_a_rolls_inputs(cls, state: Any) -> Any:
+        if isinstance(state, dict) and not str(state.get("type", _ROLLS[0])).endswith(_ROLLS):
+            return state | {"inputs": {}}
+        return state
+
+
+class _Step(_Part):
+    op: str
+    urn: str
+    old_state: _State = _State()
+    new_state: _State = _State()
+    diff_reasons: list[str] = []
+    replace_reasons: list[str] = []
+
+
+class _Diagnostic(_Part):
+    message: str = ""
+    severity: str = "info"
+
+
+class ResourceChange(BaseModel):
+    action: str
+    type: str
+    name: str
+    properties: list[str]
+    loses: str | None
+
+
+class Preview(_Part):
+    steps: list[_Step] = []
+    diagnostics: list[_Diagnostic] = []
+    change_summary: dict[str, int] = {}
+
+    @model_validator(mode="after")
+    def _without_chatter(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("it has no steps, diagnostics or changeSummary")
+        # What a program prints arrives as info, and could be anything.
+        self.diagnostics = [found for found in self.diagnostics if found.severity in ("error", "warning")]
+        return self
+
+    @classmethod
+    def failed(cls, message: str) -> Self:
+        return cls.model_validate({"diagnostics": [{"severity": "error", "message": message}]})
+
+    def messages(self, severity: str) -> list[str]:
+        texts = (" ".join(found.message.split()) for found in self.diagnostics if found.severity == severity)
+        return list(dict.fromkeys(text.removeprefix(f"{severity}: ") for text in texts))
+
+    def changes(self) -> list[ResourceChange]:
+        """What loses data comes first, then by how much an action disturbs."""
+        found: dict[str, ResourceChange] = {}
+        for step in self.steps:
+            if action := _ACTIONS.get(step.op, step.op):
+                change = found.setdefault(f"{action} {step.urn}", _change(action, step))
+                change.properties = change.properties or step.replace_reasons or step.diff_reasons
+                change.loses = change.loses or _change(action, step).loses
+        return sorted(found.values(), key=_rank)
+
+    def rolled_groups(self) -> list[str]:
+        """The groups whose revision differs from the one in Pulumi's state."""
+        found: dict[str, None] = {}
+        for step in self.steps:
+            before = step.old_state.inputs.groups
+            for name, group in step.new_state.inputs.groups.items():
+                if name in before and group.revision not in (before[name].revision, _UNKNOWN):
+                    found[group.pool] = None
+        return list(found)
+
+
+def _change(action: str, step: _Step) -> ResourceChange:
+    # urn:pulumi:STACK::PROJECT::PARENT$TYPE::NAME
+    *_, types, name = ["", *step.urn.split("::", 3)]
+    kind = types.rpartition("$")[2]
+    is_key = kind.startswith("aws:s3/bucketObject") and name.endswith(_KEY_OBJECTS)
+    is_deleted = action in ("delete", "replace") and not step.old_state.retain_on_delete
+    loses = ("a stored key" if is_key else HOLDS_DATA.get(kind)) if is_deleted else None
+    if action == "delete" and not is_deleted:
+        action = "forget"  # it leaves Pulumi's state, and stays in AWS
+    return ResourceChange(action=action, type=kind, name=name, properties=[], loses=loses)
+
+
+def _rank(change: ResourceChange) -> tuple[int, int]:
+    def place(item: str, among: list[str]) -> int:
+        return among.index(item) if item in among else len(among)
+
+    loss = place(change.type, list(HOLDS_DATA)) if change.loses else len(HOLDS_DATA) + 1
+    return loss, place(change.action, list(_ORDER))
+
+
+def parse_preview(source: bytes) -> Preview:
+    try:
+        return Preview.model_validate_json(source)
+    except ValidationError as refusal:
+        first = refusal.errors(include_input=False)[0]
+        cause = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
+        raise UnreadablePreviewError(f"is not the output of `pulumi preview --json` ({cause})") from None
+
+
+def read_preview(path: Path) -> Preview:
+    try:
+        return parse_preview(path.read_bytes())
+    except OSError as error:
+        raise UnreadablePreviewError(f"can't be read: {error.strerror}") from None

@@ -1,0 +1,110 @@
+"""Which groups a change rolls, and why. The roll's own `revision` decides both."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ..render.limits import ANY_ACCOUNT
+from ..render.names import Names
+from ..render.revision import revision
+from ..render.roll_order import role_order
+from ..spec.model import ClusterSpec
+from ..spec.topology import Group, control_plane, node_groups
+from .settings import Change, reverted
+
+Finder = Callable[[ClusterSpec], Group]
+
+
+@dataclass(frozen=True)
+class Roll:
+    group: str  # as `keelson render --group` takes it
+    reasons: list[str]
+    machines: list[str]  # the auto-scaling groups whose machines are replaced
+
+
+def rolls(old: ClusterSpec, new: ClusterSpec, changes: list[Change]) -> list[Roll]:
+    """In the order in which they happen."""
+    if not changes:
+        return []
+    return [*_control_plane_rolls(old, new, changes), *_node_rolls(old, new, changes)]
+
+
+def _control_plane_rolls(old: ClusterSpec, new: ClusterSpec, changes: list[Change]) -> Iterator[Roll]:
+    before = {group.name: group for group in control_plane(old)}
+    staying = [group for group in control_plane(new) if group.name in before]
+    gain_etcd = any(set(group.etcd) - set(before[group.name].etcd) for group in staying)
+    for role in role_order(gain_etcd):
+        # A pool's machines share every setting, so the first stands for them all.
+        if pool := [group for group in staying if group.role is role]:
+            path = f"{pool[0].path}."
+            ordered = sorted(changes, key=lambda change: change.path.startswith(path))
+            if reasons := _reasons(old, new, ordered, _named(pool[0].name)):
+                yield Roll(pool[0].pool, [c.path for c in reasons], [group.name for group in pool])
+
+
+def _named(name: str) -> Finder:
+    return lambda spec: {group.name: group for group in control_plane(spec)}[name]
+
+
+def _node_rolls(old: ClusterSpec, new: ClusterSpec, changes: list[Change]) -> Iterator[Roll]:
+    """Each group is judged without the others, and once for all that are alike, so the cost is linear."""
+    by_group: dict[str | None, list[Change]] = defaultdict(list)
+    for change in changes:
+        by_group[change.steps[1] if change.steps[0] == "nodeGroups" else None].append(change)
+    judged: dict[str, list[int]] = {}
+    for group in node_groups(new):
+        key, candidates = group.pool, by_group[None] + by_group[group.pool]
+        if key not in old.node_groups or not candidates:
+            continue
+        likeness = old.node_groups[key].model_dump_json() + group.machine.model_dump_json()
+        if likeness not in judged:
+            reasons = _reasons(_alone(old, key), _alone(new, key), candidates, _only_node_group)
+            judged[likeness] = list(map(candidates.index, reasons))
+        if judged[likeness]:
+            yield Roll(key, [candidates[index].path for index in judged[likeness]], [group.name])
+
+
+def _alone(spec: ClusterSpec, key: str) -> ClusterSpec:
+    return spec.model_copy(update={"node_groups": {key: spec.node_groups[key]}})
+
+
+def _only_node_group(spec: ClusterSpec) -> Group:
+    return node_groups(spec)[0]
+
+
+def _revision(spec: ClusterSpec, group: Group) -> str:
+    # An image's id is known only to AWS, but follows from its name. Unset, it is pinned.
+    names = Names(spec.cluster_name, spec.region, ANY_ACCOUNT)
+    return revision(spec, group, names, group.machine.image or "pinned")
+
+
+def _reasons(old: ClusterSpec, new: ClusterSpec, candidates: list[Change], find: Finder) -> list[Change]:
+    """Changes that are enough to give the group its new revision, and of which none can be left out.
+
+    They are taken back in halves, so that many idle ones cost few renderings, and those stay taken back, so
+    that settings which act only together are all found. Of two that say the same, the later is named.
+    """
+    wanted = _revision(new, find(new))
+
+    def gives_wanted(spec: ClusterSpec) -> bool:
+        try:
+            return _revision(spec, find(spec)) == wanted
+        except (LookupError, ValueError, TypeError, AssertionError):  # half a change may not be a cluster
+            return False
+
+    if gives_wanted(old):
+        return []
+    idle: list[Change] = []
+
+    def needed(some: list[Change]) -> list[Change]:
+        if len(idle) + len(some) < len(candidates) and gives_wanted(reverted(old, new, idle + some)):
+            idle.extend(some)
+            return []
+        half = len(some) // 2
+        return needed(some[:half]) + needed(some[half:]) if half else some
+
+    # A change may have been needed only to make up for one that has since been taken back.
+    reasons = candidates
+    while len(fewer := needed(reasons)) < len(reasons):
+        reasons = fewer
+    return reasons

@@ -1,0 +1,71 @@
+"""One side of a comparison: a stack file as it was, or as it will be."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..spec.findings import ConfigError, Finding, Report
+from ..spec.load import CERTIFICATE_KEY, NAMESPACE, RefusedSpecError, load_config
+from ..spec.model import ClusterSpec
+from ..spec.stack_file import read_stack_file
+
+_ESC = Finding("environment", "values from Pulumi ESC are not in this file, so they are not compared")
+
+
+@dataclass(frozen=True)
+class Side:
+    """With errors, `spec` has defaults in place of what could not be read, or is missing."""
+
+    spec: ClusterSpec | None = None
+    errors: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    opaque: dict[str, Any] = field(default_factory=dict)  # what else the file holds: compared, never shown
+    is_blank: bool = False  # it has no config, as after `pulumi stack init`
+
+    @property
+    def is_absent(self) -> bool:
+        return self.spec is None and not self.errors
+
+
+def stack_named_by(file_name: str) -> str | None:
+    named = re.fullmatch(r"Pulumi\.(.+)\.(yaml|yml|json)", file_name, re.DOTALL)
+    return named[1] if named else None
+
+
+def read_side(path: Path, stack: str) -> Side:
+    """Reads the file once, since it may be a pipe. One that is missing or empty stands for no stack."""
+    if not path.exists():
+        return Side(warnings=[Finding("", f"{path} doesn't exist, and is taken to mean no stack")])
+    report = Report()
+    try:
+        document = read_stack_file(path, report)
+    except ConfigError as refusal:
+        return Side(errors=refusal.errors)
+    if document is None:
+        return Side()
+    if not isinstance(document, dict) or not isinstance(document.get("config") or {}, dict):
+        return Side(
+            errors=[Finding("config", "a stack file is a map, with a map of settings under `config`")]
+        )
+    # Pulumi hands a program its maps sorted, so the order in the file must count for nothing here either.
+    values = json.loads(json.dumps(document.get("config") or {}, sort_keys=True))
+    try:
+        loaded = load_config(values, stack)
+        spec: ClusterSpec | None = loaded.spec
+        errors, warnings = [], loaded.warnings
+    except ConfigError as refusal:
+        spec = refusal.spec if isinstance(refusal, RefusedSpecError) else None
+        errors, warnings = refusal.errors, refusal.warnings
+    warnings = [*report.warnings, *warnings, *([_ESC] if document.get("environment") else [])]
+    return Side(spec, report.errors + errors, warnings, _opaque(document, values), is_blank=not values)
+
+
+def _opaque(document: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    found = {key: value for key, value in document.items() if key != "config"}
+    for key, value in values.items():
+        name = key.replace(":config:", ":").removeprefix(f"{NAMESPACE}:")
+        if name == CERTIFICATE_KEY or (":" in name and name != "aws:region"):
+            found[name] = value
+    return found

@@ -1,0 +1,31 @@
+"""Puts other people's text into Markdown as text: GitHub finds no markup or mention in a code span."""
+
+import re
+from collections.abc import Sequence
+
+_LONGEST = 500
+
+
+def code(text: str, longest: int = _LONGEST) -> str:
+    """One code span on one line, which is also safe in a table's cell."""
+    if len(text) > longest:
+        text = f"{text[:longest]}..."
+    # A table splits its cells at | before it looks for code spans.
+    text = "".join(char if char.isprintable() and char != "|" else _escaped(char) for char in text)
+    if not text.strip():
+        return '`""`'
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{text}{fence}" if len(fence) == 1 else f"{fence} {text} {fence}"
+
+
+def _escaped(char: str) -> str:
+    return r"\u007c" if char == "|" else char.encode("unicode_escape").decode()
+
+
+def codes(texts: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(code(text, 120) for text in texts[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
