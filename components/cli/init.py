@@ -1,0 +1,192 @@
+"""`keelson init`: a new Pulumi project that runs on this installation of Keelson."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import site
+import sys
+import sysconfig
+import venv
+from importlib import metadata, util
+from pathlib import Path
+
+import click
+
+from .schema import SCHEMA_FILE, schema_text
+
+PACKAGE = Path(__file__).parent.parent
+# In a checkout, the files in data/ are links to the repository's own project and stacks.
+DATA = PACKAGE / "data"
+WORKFLOWS = PACKAGE / "review" / "data"
+TOPOLOGIES = ("single", "dev", "ha", "prod")
+ENVIRONMENT = ".venv"
+# A different SDK means a different provider, and so a different preview.
+PINNED = ("pulumi", "pulumi-aws", "pulumi-kubernetes", "pulumi-tls")
+# An editor's hint, or what Pulumi added when a checkout's stack was deployed.
+_NOT_TOPOLOGY = re.compile(
+    r"^(# yaml-language-server|secretsprovider|encryptedkey|encryptionsalt):.*\n", re.M
+)
+
+
+def requirement(origin: str) -> str:
+    """The line that installs Keelson again from the place that an installer's direct_url.json records."""
+    record = json.loads(origin)
+    url: str = record["url"]
+    details = []
+    if vcs := record.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    if digest := record.get("archive_info", {}).get("hashes", {}).get("sha256"):
+        details.append(f"sha256={digest}")
+    if folder := record.get("subdirectory"):
+        details.append(f"subdirectory={folder}")
+    url += f"#{'&'.join(details)}" if details else ""
+    return f"--editable {url}" if record.get("dir_info", {}).get("editable") else f"keelson @ {url}"
+
+
+def _own_requirement(source: str | None) -> str:
+    if source is not None:
+        if not re.fullmatch(r"[a-z][a-z0-9+]*://\S+", source):
+            raise click.BadParameter(
+                "must be a URL such as git+https://HOST/keelson.git@COMMIT or file:///PATH/TO.whl",
+                param_hint="--source",
+            )
+        return f"keelson @ {source}"
+    # A checkout on the path shows up as a distribution too, though nothing installed it.
+    installed = next(
+        (found for found in metadata.distributions(name="keelson") if found.read_text("RECORD")), None
+    )
+    if not (origin := installed and installed.read_text("direct_url.json")):
+        raise click.ClickException(
+            "The installer left no record of where Keelson came from, and on a package index the name "
+            "`keelson` may be someone else's. Give its wheel's or repository's URL with --source."
+        )
+    return requirement(origin)
+
+
+def _files(topology: str, own_requirement: str) -> dict[str, str]:
+    stack = f"Pulumi.{topology}.yaml"
+    modeline = f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n"
+    requirements = [
+        "# Keep this a URL: on a package index, the name keelson may be someone else's.",
+        own_requirement,
+        *(f"{name}=={metadata.version(name)}" for name in PINNED),
+    ]
+    return {
+        "Pulumi.yaml": (DATA / "project.yaml").read_text(),
+        "__main__.py": (DATA / "program.py").read_text(),
+        f"stacks/{stack}": modeline + _NOT_TOPOLOGY.sub("", (DATA / stack).read_text()),
+        SCHEMA_FILE: schema_text(),
+        "requirements.txt": "\n".join(requirements) + "\n",
+        ".gitignore": f"{ENVIRONMENT}/\n__pycache__/\n",
+        **{f".github/workflows/{file.name}": file.read_text() for file in sorted(WORKFLOWS.glob("*.yaml"))},
+    }
+
+
+def _obstacles(folder: Path, names: list[str]) -> list[str]:
+    paths = [folder / name for name in names]
+    parents = {parent for path in paths for parent in path.parents}
+    found = [path for path in paths if os.path.lexists(path)]
+    found += [parent for parent in parents if os.path.lexists(parent) and not parent.is_dir()]
+    # Pulumi takes these for the project's file too.
+    found += [path for path in (folder / "Pulumi.yml", folder / "Pulumi.json") if path.exists()]
+    return sorted(map(click.format_filename, found))
+
+
+def _create_environment(folder: Path) -> None:
+    """A virtualenv that sees this installation's packages, so that Pulumi has nothing to download."""
+    # Pulumi asks pip which providers a program needs, and some installers make environments without it.
+    venv.create(folder, symlinks=os.name != "nt", with_pip=util.find_spec("pip") is None)
+    own = [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages()
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+    lines = [f"import site; site.addsitedir({path!a})\n" for path in own]
+    (packages / "keelson-installation.pth").write_text("".join(lines))
+
+
+def _write(folder: Path, files: dict[str, str]) -> None:
+    """All of the project, or none of it."""
+    made: list[Path] = []
+    try:
+        for name, text in files.items():
+            path = folder / name
+            for parent in reversed(path.parents):
+                if not parent.is_dir():
+                    parent.mkdir()
+                    made.append(parent)
+            with path.open("x") as file:
+                made.append(path)
+                file.write(text)
+        if not os.path.lexists(folder / ENVIRONMENT):
+            made.append(folder / ENVIRONMENT)
+            _create_environment(folder / ENVIRONMENT)
+    except BaseException:
+        for path in reversed(made):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        raise
+
+
+def _sandbox_command() -> str:
+    """By its path, unless its name leads to this installation."""
+    own = Path(sys.argv[0]).absolute().with_name("keelson-sandbox")
+    found = shutil.which(own.name)
+    return own.name if not own.exists() or (found and own.samefile(found)) else shlex.quote(str(own))
+
+
+def _next_steps(folder: Path, topology: str) -> str:
+    sandbox = _sandbox_command()
+    return f"""
+Rehearse it on this machine, with no AWS account:
+
+  cd {shlex.quote(click.format_filename(folder))}
+  {sandbox} start
+  {sandbox} run -- pulumi up -s {topology}
+  {sandbox} stop
+
+To deploy it to AWS, edit stacks/Pulumi.{topology}.yaml, and then:
+
+  pulumi stack init {topology}
+  pulumi up"""
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option(
+    "--topology",
+    type=click.Choice(TOPOLOGIES),
+    default="dev",
+    show_default=True,
+    help="The cluster to start from, and the stack's name.",
+)
+@click.option(
+    "--source",
+    metavar="URL",
+    help="Where the project's requirements get Keelson.  [default: where it was installed from]",
+)
+def init(folder: Path, topology: str, source: str | None) -> None:
+    """Write a Pulumi project with one stack into DIR. Nothing is overwritten."""
+    own_requirement = _own_requirement(source)
+    files = _files(topology, own_requirement)
+    environment = folder / ENVIRONMENT
+    try:
+        if obstacles := _obstacles(folder, list(files)):
+            listed = "".join(f"\n  {path}" for path in obstacles)
+            raise click.ClickException(
+                f"Nothing was written, since these are in the way. Move them, or name another folder:{listed}"
+            )
+        is_foreign = os.path.lexists(environment) and environment.resolve() != Path(sys.prefix).resolve()
+        _write(folder, files)
+    except OSError as error:
+        raise click.ClickException(f"Nothing was written: {error}") from None
+    click.echo(f"Wrote to {click.format_filename(folder)}:" + "".join(f"\n  {name}" for name in files))
+    if is_foreign:
+        click.echo(f"\nPulumi will use the {ENVIRONMENT} that was there. Install requirements.txt into it.")
+    if re.search(r"[ +]file://", own_requirement):
+        click.echo(
+            "\nrequirements.txt gets Keelson from a path on this machine. "
+            "Change that to a URL before colleagues or the workflows use the project."
+        )
+    click.echo(_next_steps(folder, topology))

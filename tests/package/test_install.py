@@ -1,0 +1,90 @@
+"""The wheel and the git URL, installed outside the checkout. To save time, dependencies are borrowed."""
+
+import hashlib
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from pulumi_keelson.cli.init import TOPOLOGIES
+from tests.package.support import ROOT, make_repository, run
+
+OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir")
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("repository")
+    return folder, make_repository(folder)
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    """By way of an sdist, which holds no links and only the files that it was told of."""
+    folder = tmp_path_factory.mktemp("dist")
+    script = "import sys; from setuptools import build_meta; build_meta.build_sdist(sys.argv[1])"
+    run(sys.executable, "-c", script, folder, cwd=repository[0])
+    run(sys.executable, "-m", "pip", "wheel", *OFFLINE, *folder.glob("*.tar.gz"), cwd=folder)
+    [built] = folder.glob("*.whl")
+    return built
+
+
+def install(folder, *arguments):
+    venv.create(folder, symlinks=True)
+    # A plain path, so that the checkout's own editable install stays out of it.
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    pip = (folder / "bin/python", "-m", "pip", "install", "--ignore-installed", "--no-compile")
+    run(*pip, *OFFLINE, *arguments, cwd=folder)
+    return folder / "bin/keelson"
+
+
+def assert_project_works(keelson, folder, topology, requirement):
+    run(keelson, "init", "shop", "--topology", topology, cwd=folder)
+    project = folder / "shop"
+    assert requirement in (project / "requirements.txt").read_text().splitlines()
+    assert "no errors" in run(keelson, "check", f"stacks/Pulumi.{topology}.yaml", cwd=project).stdout
+    script = "import pulumi_keelson.stack as found; print(found.__file__)"
+    imported = run(project / ".venv/bin/python", "-c", script, cwd=project).stdout
+    assert imported.startswith(str(keelson.parents[1]))
+    assert "start" in run(keelson.with_name("keelson-sandbox"), "--help", cwd=project).stdout
+
+
+def test_the_wheel_holds_every_file_of_both_packages_and_no_other(repository, wheel):
+    expected = {
+        f"{package}/{file.relative_to(repository[0] / folder)}": file.read_bytes()
+        for package, folder in (("pulumi_keelson", "components"), ("keelson_sandbox", "sandbox"))
+        for file in (repository[0] / folder).rglob("*")
+        if file.is_file()
+    }
+    with zipfile.ZipFile(wheel) as archive:
+        shipped = {name: archive.read(name) for name in archive.namelist() if ".dist-info/" not in name}
+    assert shipped.keys() == expected.keys()
+    assert [name for name in expected if shipped[name] != expected[name]] == []
+    for topology in TOPOLOGIES:
+        name = f"Pulumi.{topology}.yaml"
+        assert shipped[f"pulumi_keelson/data/{name}"] == (ROOT / "stacks" / name).read_bytes()
+
+
+def test_from_the_wheel(wheel, tmp_path):
+    digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
+    keelson = install(tmp_path / "env", wheel)
+    assert_project_works(keelson, tmp_path, "ha", f"keelson @ {wheel.as_uri()}#sha256={digest}")
+
+
+def test_from_a_git_url(repository, tmp_path):
+    folder, commit = repository
+    keelson = install(tmp_path / "env", f"git+{folder.as_uri()}")
+    assert_project_works(keelson, tmp_path, "dev", f"keelson @ git+{folder.as_uri()}@{commit}")
+
+
+def test_an_install_by_name_must_be_told_its_source(wheel, tmp_path):
+    keelson = install(tmp_path / "env", "--find-links", wheel.parent, "keelson")
+    refused = run(keelson, "init", "shop", cwd=tmp_path, check=False)
+    assert (refused.returncode, "--source" in refused.stderr) == (1, True)
+    assert not (tmp_path / "shop").exists()
+    run(keelson, "init", "shop", "--source", wheel.as_uri(), cwd=tmp_path)
+    assert f"keelson @ {wheel.as_uri()}\n" in (tmp_path / "shop/requirements.txt").read_text()
