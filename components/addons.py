@@ -1,14 +1,23 @@
 """The objects in the cluster, applied as soon as its API answers. The node roll judges their health."""
 
+import re
 from dataclasses import dataclass
 from importlib import import_module
 
 import pulumi
 import pulumi_kubernetes as kubernetes
 
+from .manifests import autoscaler, catalog
+from .manifests.addon import Addon, Site
+from .manifests.cloud_controller import cloud_config
+from .manifests.objects import NAMESPACE, Object
 from .part import Part
-from .render.objects import Object, cluster_objects
+from .render.names import Names
+from .service_accounts import Issuer, ServiceAccountRole, ServiceAccountRoleArgs
 from .spec.model import ClusterSpec
+from .spec.topology import node_groups
+
+NEEDED_BY_PODS = ("ConfigMap", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 
 
 @dataclass(frozen=True)
@@ -17,35 +26,76 @@ class AddonsArgs:
     kubeconfig: pulumi.Output[str]
     cluster_id: str
     control_plane: pulumi.Resource
+    names: Names
+    issuer: Issuer | None  # needed if manifests.needs_issuer says so
+    vpc_id: pulumi.Input[str]
 
 
 class Addons(Part):
     def __init__(self, name: str, args: AddonsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Addons", name, opts)
+        self._args, spec = args, args.spec
         self.provider = kubernetes.Provider(
             name,
             kubeconfig=args.kubeconfig,
             cluster_identifier=args.cluster_id,  # or a new address would count as a new cluster
             opts=self.child(),
         )
-        before: list[pulumi.Resource] = []
-        for manifest in cluster_objects(args.spec):
-            made = self._apply(manifest, args, before if manifest["apiVersion"] == "apps/v1" else [])
-            if manifest["kind"] in ("ConfigMap", "ServiceAccount", "ClusterRoleBinding"):
-                before.append(made)
+        self._apply_all(catalog.cluster_objects(spec), [])
+        config = pulumi.Output.from_input(args.vpc_id).apply(lambda vpc_id: cloud_config(spec, vpc_id))
+        for addon in catalog.addons(spec):
+            self._apply_all(addon.objects(Site(spec, args.names, config)), self._role(addon))
+        self._warn_of_missing_tags()
         self.register_outputs({})
 
-    def _apply(self, manifest: Object, args: AddonsArgs, needs: list[pulumi.Resource]) -> pulumi.Resource:
-        group, _, version = manifest["apiVersion"].rpartition("/")
-        module = import_module(f"pulumi_kubernetes.{group.split('.')[0] or 'core'}.{version}")
-        body = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind")}
-        body["metadata"] = body["metadata"] | {"annotations": {"pulumi.com/skipAwait": "true"}}
-        if "roleRef" in body:
-            body["role_ref"] = body.pop("roleRef")
-        # They go with the cluster, so a destroy needs no API server.
-        options = self.child(
-            provider=self.provider, depends_on=[args.control_plane, *needs], deleted_with=args.control_plane
+    def _role(self, addon: Addon) -> list[pulumi.Resource]:
+        if addon.statements is None:
+            return []
+        spec, issuer = self._args.spec, self._args.issuer
+        if issuer is None:
+            raise pulumi.RunError(f"{addon.account} needs an IAM role; pass an Issuer in AddonsArgs")
+        role = ServiceAccountRoleArgs(
+            issuer,
+            NAMESPACE,
+            addon.account,
+            statements=addon.statements(spec, self._args.names),
+            permissions_boundary=spec.iam.permissions_boundary,
         )
+        return [ServiceAccountRole(f"{self.part_name}-{addon.account}", role, self.child())]
+
+    def _apply_all(self, manifests: list[Object], roles: list[pulumi.Resource]) -> None:
+        before = list(roles)
+        for manifest in manifests:
+            made = self._apply(manifest, before if manifest["apiVersion"] == "apps/v1" else [])
+            if manifest["kind"] in NEEDED_BY_PODS:
+                before.append(made)
+
+    def _apply(self, manifest: Object, needs: list[pulumi.Resource]) -> pulumi.Resource:
+        group, _, version = manifest["apiVersion"].rpartition("/")
+        # These modules are slow to import, so a stack loads only those of its own kinds.
+        module = import_module(f"pulumi_kubernetes.{group.split('.')[0] or 'core'}.{version}")
+        body = {_snake(key): value for key, value in manifest.items() if key not in ("apiVersion", "kind")}
+        notes = manifest["metadata"].get("annotations", {}) | {"pulumi.com/skipAwait": "true"}
+        body["metadata"] = manifest["metadata"] | {"annotations": notes}
         name = f"{self.part_name}-{manifest['metadata']['name'].replace(':', '-')}"
-        made: pulumi.Resource = getattr(module, manifest["kind"])(name, **body, opts=options)
+        made: pulumi.Resource = getattr(module, manifest["kind"])(name, **body, opts=self._in_cluster(needs))
         return made
+
+    def _in_cluster(self, needs: list[pulumi.Resource]) -> pulumi.ResourceOptions:
+        """They go with the cluster, so a destroy needs no API server."""
+        cluster = self._args.control_plane
+        return self.child(provider=self.provider, depends_on=[cluster, *needs], deleted_with=cluster)
+
+    def _warn_of_missing_tags(self) -> None:
+        for group in node_groups(self._args.spec):
+            if not group.min_size and (missing := autoscaler.left_out(self._args.spec, group)):
+                pulumi.log.warn(
+                    f"{group.path}: AWS's limits on tags leave no room to tell the autoscaler of "
+                    f"{', '.join(missing)}, so it may misjudge this group while it is empty. "
+                    "Use fewer or shorter labels, taints and tags, or a minSize of 1",
+                    self,
+                )
+
+
+def _snake(name: str) -> str:
+    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)

@@ -1,0 +1,134 @@
+"""The cluster autoscaler, and the tags by which it finds node groups and pictures an empty one's nodes."""
+
+from decimal import Decimal
+
+from ..agent import layout
+from ..render.bucket_config import node_config
+from ..render.names import Names
+from ..spec.kubelet import kubelet_settings
+from ..spec.machines import smallest
+from ..spec.model import ClusterSpec
+from ..spec.topology import Group, Role
+from ..spec.units import GIB, MIB, amount
+from .addon import Addon, Site, actions, allow
+from .identity import Document
+from .objects import READ, Object, account, leadership, rule
+from .workloads import aws_pod, container, deployment, probe, replicas
+
+NAME = "cluster-autoscaler"
+ENABLED_TAG = "k8s.io/cluster-autoscaler/enabled"
+TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
+MAX_TAGS, MAX_TAG_KEY = 50, 128
+KEELSONS_TAGS = 3  # room for those that a group has besides the stack's and these
+# The kernel and the file system keep some of what AWS advertises. Too high a guess launches useless nodes.
+USABLE_MEMORY, USABLE_DISK = Decimal("0.925"), Decimal("0.95")
+
+
+def group_tags(spec: ClusterSpec, group: Group) -> dict[str, str]:
+    """For the auto-scaling group itself, not its machines. What AWS has no room for is `left_out`."""
+    fitting = [(key, value) for key, value in _wanted_tags(spec, group).items() if len(key) <= MAX_TAG_KEY]
+    room = MAX_TAGS - KEELSONS_TAGS - len(spec.tags | group.machine.tags)
+    return dict(fitting[: max(room, 1)])
+
+
+def left_out(spec: ClusterSpec, group: Group) -> list[str]:
+    """Such as label/team. The autoscaler learns of these only from a running node."""
+    tags = group_tags(spec, group)
+    return [key.removeprefix(f"{TEMPLATE}/") for key in _wanted_tags(spec, group) if key not in tags]
+
+
+def _wanted_tags(spec: ClusterSpec, group: Group) -> dict[str, str]:
+    """The most important first."""
+    if not (spec.addons.cluster_autoscaler.enabled and group.role is Role.WORKER):
+        return {}
+    # A key has one tag, so an effect that keeps pods off goes over a preference.
+    taints = sorted(group.node.taints, key=lambda taint: taint.effect != "PreferNoSchedule")
+    return {
+        ENABLED_TAG: "true",
+        **{f"{TEMPLATE}/taint/{taint.key}": f"{taint.value}:{taint.effect}" for taint in taints},
+        **{f"{TEMPLATE}/resources/{name}": value for name, value in _allocatable(spec, group).items()},
+        **{f"{TEMPLATE}/label/{key}": value for key, value in node_config(group)["labels"].items()},
+    }
+
+
+def _allocatable(spec: ClusterSpec, group: Group) -> dict[str, str]:
+    """Untold, the autoscaler takes it that pods may have the whole machine, 110 of them, and no disk."""
+    machine, kubelet = smallest(group.machine_types), kubelet_settings(spec, group)
+
+    def left(resource: str, capacity: Decimal, signal: str = "") -> Decimal:
+        kept = [kubelet.get(field, {}).get(resource, "0") for field in ("kubeReserved", "systemReserved")]
+        kept.append(kubelet.get("evictionHard", {}).get(signal, "0"))
+        sizes = [capacity * Decimal(size[:-1]) / 100 if size.endswith("%") else amount(size) for size in kept]
+        return max(capacity - sum(sizes), Decimal(0))
+
+    memory = left("memory", machine.memory_mib * MIB * USABLE_MEMORY, "memory.available")
+    disk = left("ephemeral-storage", group.machine.root_volume_size * GIB * USABLE_DISK, "nodefs.available")
+    return {
+        "cpu": f"{int(left('cpu', Decimal(machine.vcpus)) * 1000)}m",
+        "memory": f"{int(memory / MIB)}Mi",
+        "ephemeral-storage": f"{int(disk / MIB)}Mi",
+        "pods": str(kubelet["maxPods"]),
+    }
+
+
+def _objects(site: Site) -> list[Object]:
+    flags = [
+        "--cloud-provider=aws",
+        f"--node-group-auto-discovery=asg:tag={ENABLED_TAG},{layout.CLUSTER_TAG}={site.names.cluster}",
+        "--expander=least-waste",
+        "--balance-similar-node-groups=true",
+        f"--max-node-provision-time={site.spec.timeouts.boot_seconds}s",
+        "--v=2",
+    ]
+    scaler = container(
+        NAME,
+        site.image("autoscaler"),
+        flags,
+        "50m",
+        "200Mi",
+        command=["/cluster-autoscaler"],
+        livenessProbe=probe("/health-check", 8085),
+    )
+    everywhere = [
+        rule("", "namespaces nodes pods services replicationcontrollers", READ),
+        rule("", "persistentvolumes persistentvolumeclaims", READ),
+        rule("", "nodes pods/status", "update"),
+        rule("", "pods/eviction", "create"),
+        rule("", "events", "create patch"),
+        rule("apps", "daemonsets deployments replicasets statefulsets", READ),
+        rule("batch", "jobs cronjobs", READ),
+        rule("policy", "poddisruptionbudgets", "list watch"),
+        rule("resource.k8s.io", "deviceclasses resourceclaims resourceslices", READ),
+        rule(
+            "storage.k8s.io",
+            "csidrivers csinodes csistoragecapacities storageclasses volumeattachments",
+            READ,
+        ),
+    ]
+    at_home = [
+        *leadership(NAME),
+        rule("", "configmaps", "create list watch"),
+        rule("", "configmaps", "get update delete", only=f"{NAME}-status"),
+    ]
+    pod = aws_pod(site.names, NAME, [scaler], [])
+    return [*account(NAME, everywhere, at_home), *deployment(site.spec, NAME, pod, replicas(site.spec))]
+
+
+def _statements(spec: ClusterSpec, names: Names) -> list[Document]:
+    looking = [
+        *actions("autoscaling", "DescribeAutoScalingGroups DescribeScalingActivities"),
+        *actions("ec2", "DescribeInstanceTypes DescribeLaunchTemplateVersions"),
+    ]
+    tags = {layout.CLUSTER_TAG: names.cluster, ENABLED_TAG: "true"}
+    return [
+        allow("Look", looking, ["*"]),
+        allow(
+            "ScaleItsNodeGroups",
+            actions("autoscaling", "SetDesiredCapacity TerminateInstanceInAutoScalingGroup"),
+            [names.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{names.of('*')}")],
+            StringEquals={f"aws:ResourceTag/{key}": value for key, value in tags.items()},
+        ),
+    ]
+
+
+ADDON = Addon(NAME, ("autoscaler",), _objects, _statements)

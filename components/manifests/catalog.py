@@ -1,0 +1,21 @@
+"""Which objects and add-ons a cluster has."""
+
+from ..spec.model import ClusterSpec
+from . import access, autoscaler, cloud_controller, coredns, ebs_csi, kube_proxy, metrics_server
+from .addon import Addon
+from .objects import Object
+
+
+def cluster_objects(spec: ClusterSpec) -> list[Object]:
+    """Those that make it a cluster."""
+    return [*access.objects(spec), *kube_proxy.objects(spec), *coredns.objects(spec)]
+
+
+def addons(spec: ClusterSpec) -> list[Addon]:
+    offered = [
+        (spec.addons.cloud_controller, cloud_controller.ADDON),
+        (spec.addons.ebs_csi, ebs_csi.ADDON),
+        (spec.addons.cluster_autoscaler, autoscaler.ADDON),
+        (spec.addons.metrics_server, metrics_server.ADDON),
+    ]
+    return [addon for settings, addon in offered if settings.enabled]

@@ -1,0 +1,79 @@
+"""CoreDNS and its Service."""
+
+from ..render.mirrors import mirrored
+from ..spec.addresses import cluster_dns
+from ..spec.model import ClusterSpec
+from ..spec.versions import release
+from .objects import Object, account, config_map, manifest, rule
+from .workloads import CONFINED, deployment
+
+APP = "kube-dns"
+PORTS = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")]
+
+
+def image(spec: ClusterSpec) -> str:
+    return release(spec.kubernetes_version).coredns_image
+
+
+def objects(spec: ClusterSpec) -> list[Object]:
+    files = config_map("coredns", {"Corefile": _corefile(spec.network.cluster_domain)})
+    pod = {
+        "dnsPolicy": "Default",
+        "containers": [_container(spec)],
+        "volumes": [{"name": "config", "configMap": {"name": files["metadata"]["name"]}}],
+    }
+    reads = [
+        rule("", "endpoints services pods namespaces", "list watch"),
+        rule("discovery.k8s.io", "endpointslices", "list watch"),
+    ]
+    service = {
+        "clusterIP": str(cluster_dns(spec.network)),
+        "selector": {"k8s-app": APP},
+        "ports": [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in PORTS],
+    }
+    return [
+        *account("coredns", reads),
+        files,
+        *deployment(spec, "coredns", pod, 2, app=APP),
+        manifest("v1", "Service", APP, spec=service),
+    ]
+
+
+def _container(spec: ClusterSpec) -> Object:
+    return {
+        "name": "coredns",
+        "image": mirrored(spec, image(spec)),
+        "args": ["-conf", "/etc/coredns/Corefile"],
+        "ports": [
+            {"name": name, "containerPort": port, "protocol": protocol} for name, port, protocol in PORTS
+        ],
+        "resources": {"requests": {"cpu": "100m", "memory": "70Mi"}, "limits": {"memory": "340Mi"}},
+        "livenessProbe": {
+            "httpGet": {"path": "/health", "port": 8080},
+            "failureThreshold": 5,
+            "timeoutSeconds": 5,
+        },
+        "readinessProbe": {
+            "httpGet": {"path": "/ready", "port": 8181},
+            "periodSeconds": 2,
+            "timeoutSeconds": 2,
+        },
+        "securityContext": CONFINED | {"capabilities": {"add": ["NET_BIND_SERVICE"], "drop": ["ALL"]}},
+        "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns", "readOnly": True}],
+    }
+
+
+def _corefile(domain: str) -> str:
+    plugins = [
+        "errors",
+        "health {\n        lameduck 5s\n    }",
+        "ready",
+        f"kubernetes {domain} in-addr.arpa ip6.arpa {{\n        pods insecure\n"
+        "        fallthrough in-addr.arpa ip6.arpa\n    }",
+        "prometheus :9153",
+        "forward . /etc/resolv.conf",
+        "cache 30",
+        "loop",
+        "loadbalance",
+    ]
+    return ".:53 {\n" + "".join(f"    {plugin}\n" for plugin in plugins) + "}\n"

@@ -1,0 +1,15 @@
+"""What the objects in a cluster pull, by the names that it has before any mirror."""
+
+from ..spec.model import ClusterSpec
+from . import coredns, kube_proxy
+from .catalog import addons
+from .versions import pinned
+
+
+def images(spec: ClusterSpec) -> list[str]:
+    programs = [program for addon in addons(spec) for program in addon.programs]
+    return [kube_proxy.image(spec), coredns.image(spec), *(pinned(spec, program) for program in programs)]
+
+
+def charts(spec: ClusterSpec) -> list[str]:
+    return []

@@ -1,0 +1,67 @@
+"""Builders of the kinds of object that all of Keelson's in-cluster parts have."""
+
+import hashlib
+from typing import Any
+
+from ..render.user_data import to_yaml
+
+Object = dict[str, Any]
+
+NAMESPACE = "kube-system"
+RBAC = "rbac.authorization.k8s.io"
+ACCOUNT_FILES = "/var/run/secrets/kubernetes.io/serviceaccount"
+CLUSTER_WIDE = {"APIService", "ClusterRole", "ClusterRoleBinding", "CSIDriver", "StorageClass"}
+READ = "get list watch"
+
+
+def manifest(api: str, kind: str, name: str, **body: object) -> Object:
+    namespace = {} if kind in CLUSTER_WIDE else {"namespace": NAMESPACE}
+    return {"apiVersion": api, "kind": kind, "metadata": {"name": name, **namespace}, **body}
+
+
+def rule(group: str, resources: str, verbs: str, only: str = "") -> Object:
+    """Resources, verbs and the names to which the rule is limited are separated by spaces."""
+    limit = {"resourceNames": only.split()} if only else {}
+    return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split(), **limit}
+
+
+def binding(name: str, role: str, kind: str, *subjects: str, role_kind: str = "ClusterRole") -> Object:
+    where = {"namespace": NAMESPACE} if kind == "ServiceAccount" else {"apiGroup": RBAC}
+    return manifest(
+        f"{RBAC}/v1",
+        f"{role_kind}Binding",
+        name,
+        roleRef={"apiGroup": RBAC, "kind": role_kind, "name": role},
+        subjects=[{"kind": kind, "name": subject, **where} for subject in subjects],
+    )
+
+
+def account(name: str, everywhere: list[Object], at_home: list[Object] | None = None) -> list[Object]:
+    """A service account, with its rights in the whole cluster and those in its own namespace."""
+    found, role = [manifest("v1", "ServiceAccount", name)], f"keelson:{name}"
+    for kind, rules in (("ClusterRole", everywhere), ("Role", at_home)):
+        if rules:
+            found.append(manifest(f"{RBAC}/v1", kind, role, rules=rules))
+            found.append(binding(role, role, "ServiceAccount", name, role_kind=kind))
+    return found
+
+
+def leadership(*leases: str) -> list[Object]:
+    """RBAC can't limit `create` to a name."""
+    group = "coordination.k8s.io"
+    return [rule(group, "leases", "create"), rule(group, "leases", "get update", only=" ".join(leases))]
+
+
+def delegation(name: str) -> list[Object]:
+    """Lets a server have the API server judge those who call it."""
+    reader = "extension-apiserver-authentication-reader"
+    return [
+        binding(f"keelson:{name}:auth-delegator", "system:auth-delegator", "ServiceAccount", name),
+        binding(f"keelson:{name}:auth-reader", reader, "ServiceAccount", name, role_kind="Role"),
+    ]
+
+
+def config_map(name: str, files: dict[str, str]) -> Object:
+    """Named after its content: the pods restart when it changes, and keep the old one until they do."""
+    digest = hashlib.sha256(to_yaml(files).encode()).hexdigest()[:8]
+    return manifest("v1", "ConfigMap", f"{name}-{digest}", data=files)
