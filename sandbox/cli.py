@@ -37,7 +37,8 @@ def _running() -> lifecycle.Running:
 
 @main.command()
 @click.option("--vpn", is_flag=True, help="Give the operator a way into the VPCs.")
-def start(vpn: bool) -> None:
+@click.option("--mirror", metavar="HOST", help="Close the network: HOST is the only site to download from.")
+def start(vpn: bool, mirror: str | None) -> None:
     """Start the sandbox, unless it is running. The first start fetches its tools."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -49,7 +50,7 @@ def start(vpn: bool) -> None:
     # The operator's tools arrive while the machines' image is built.
     with ThreadPoolExecutor(1) as background:
         tools = background.submit(toolchain.prepare)
-        sandbox = lifecycle.start(vpn)
+        sandbox = lifecycle.start(vpn, mirror)
         tools.result()
     if not sandbox.machines:
         progress.say(report.NO_MACHINES)
@@ -81,6 +82,7 @@ def status(as_json: bool) -> None:
             "running": True,
             "machines": sandbox.machines,
             "vpn": sandbox.vpn,
+            "mirror": sandbox.mirror,
             "api_url": sandbox.api_url,
         }
         click.echo(json.dumps(facts | control.status(), indent=2))
@@ -145,6 +147,7 @@ def fault(kind: str, target: str) -> None:
     \b
     kill INSTANCE       end the machine without warning
     reboot INSTANCE     restart the machine
+    interrupt INSTANCE  give a spot instance its notice, and end it two minutes later
     wipe-volume VOLUME  blank the volume with that id
     cut-zone ZONE       cut the availability zone off the network
     heal-zone ZONE      connect it again

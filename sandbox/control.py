@@ -15,12 +15,12 @@ from .errors import SandboxError
 from .paths import state_dir
 from .world import World
 
-FAULTS = ("kill", "reboot", "wipe-volume", "cut-zone", "heal-zone")
+FAULTS = ("kill", "reboot", "interrupt", "wipe-volume", "cut-zone", "heal-zone")
 ANSWER_SECONDS = 120
 
 
 def status() -> dict[str, Any]:
-    """Has the keys instances, made_up, substitutions, missing, inventory, cut_zones and problems."""
+    """Has the keys instances and inventory, and those of `operator.report.SECTIONS`."""
     return cast(dict[str, Any], _ask("status"))
 
 
@@ -41,7 +41,7 @@ def exec_argv(instance: str) -> list[str]:
 
 
 def fault(kind: str, target: str) -> None:
-    """The target is an instance for kill and reboot, a volume's id for wipe-volume, or else a zone."""
+    """The target is an instance for the first three, a volume's id for wipe-volume, or else a zone."""
     if kind not in FAULTS:
         raise SandboxError(f"There is no fault {kind!r}. Choose from {', '.join(FAULTS)}.")
     _ask(kind.replace("-", "_"), target)

@@ -15,7 +15,7 @@ from typing import NoReturn
 from . import control, lifecycle
 from .aws.account import Account
 from .errors import SandboxError
-from .hosts import addresses, console, web
+from .hosts import addresses, console, services, web
 from .hosts.fleet import Fleet, Problems
 from .hosts.network import Network
 from .hosts.supervisor import Supervisor
@@ -30,12 +30,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--machines", action="store_true")
     parser.add_argument("--vpn", action="store_true")
+    parser.add_argument("--mirror")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     os.umask(0o022)  # machines inherit it, and the files that they are given
     if options.machines:
         _become_init()
-    supervisor, description = _assemble(options.machines, options.vpn)
+    supervisor, description = _assemble(options.machines, options.vpn, options.mirror)
     with control.socket_path() as path, Listener(path, "AF_UNIX", backlog=64) as listener:
         threading.Thread(target=_take_requests, args=[listener, supervisor], daemon=True).start()
         lifecycle.announce(description)
@@ -56,24 +57,25 @@ def _become_init() -> None:
         os._exit(1)
 
 
-def _assemble(machines: bool, vpn: bool) -> tuple[Supervisor, lifecycle.Running]:
+def _assemble(machines: bool, vpn: bool, mirror: str | None) -> tuple[Supervisor, lifecycle.Running]:
     account, problems = Account(console.output), Problems()
     loopback = socket.create_server(("127.0.0.1", 0))
     port = loopback.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     web.serve(loopback, account.app)
     if not machines:
-        return Supervisor(account, problems, None, None), lifecycle.Running(False, vpn, url, url, [], None)
+        description = lifecycle.Running(False, vpn, url, url, [], None, mirror)
+        return Supervisor(account, problems, None, None), description
 
-    site = Site()
-    network = Network(vpn, site.HOSTS, account.instance_credentials)
+    site = Site(mirror=mirror)
+    network = Network(vpn, site.hosts, account.instance_credentials)
     web.serve(network.operator.listen("127.0.0.1", port), account.app)
-    services = web.by_host(account.app, site, site.HOSTS)
-    web.serve(network.internet.listen("0.0.0.0", 80), services)
-    web.serve(network.internet.listen("0.0.0.0", 443), services, tls=True)
+    internet = services.by_host(account, site)
+    web.serve(network.internet.listen("0.0.0.0", 80), internet)
+    web.serve(network.internet.listen("0.0.0.0", 443), internet, tls=True)
     # Our /proc is reached from outside through the root of the process that `start` launched.
     enter_operator = ["nsenter", f"--net=/proc/{lifecycle.daemon_pid()}/root{network.operator.path}"]
-    description = lifecycle.Running(True, vpn, url, url, enter_operator, addresses.PUBLIC_RESOLVER)
+    description = lifecycle.Running(True, vpn, url, url, enter_operator, addresses.PUBLIC_RESOLVER, mirror)
     return Supervisor(account, problems, Fleet(network, problems), site), description
 
 

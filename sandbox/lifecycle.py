@@ -7,6 +7,7 @@ ends every machine, mount and network namespace, however that process ends.
 import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -44,6 +45,7 @@ class Running:
     operator_api_url: str  # the same, as the operator sees them
     enter_operator: list[str]  # argv prefix that enters the operator's network namespace
     operator_resolver: str | None
+    mirror: str | None = None  # the one download site of a closed network
 
 
 def running() -> Running | None:
@@ -55,8 +57,13 @@ def running() -> Running | None:
         return None
 
 
-def start(vpn: bool = False) -> Running:
+def start(vpn: bool = False, mirror: str | None = None) -> Running:
     """Starts the sandbox, unless it runs already."""
+    if mirror is not None and not re.fullmatch(r"([a-z0-9][a-z0-9-]*\.)+[a-z][a-z0-9-]*", mirror):
+        raise SandboxError(
+            f"--mirror: {mirror!r} is not a host name. Give one in lower case, with no scheme, port or path, "
+            "such as mirror.example.com."
+        )
     machines = sys.platform == "linux" and os.geteuid() == 0
     with _one_at_a_time():
         if current := running():
@@ -65,13 +72,18 @@ def start(vpn: bool = False) -> Running:
                     "The sandbox is running without a VPN. Run `keelson-sandbox stop` first, "
                     "which discards its account."
                 )
+            if mirror and mirror != current.mirror:
+                raise SandboxError(
+                    f"The sandbox is running without the mirror {mirror}. Run `keelson-sandbox stop` first, "
+                    "which discards its account."
+                )
             return current
         _remove_everything()
         if machines:
             _prepare_host()
         try:
             with progress.step("Starting the sandbox"):
-                return _launch(machines, vpn)
+                return _launch(machines, vpn, mirror)
         except BaseException:
             _remove_everything()
             raise
@@ -136,11 +148,12 @@ def _prepare_host() -> None:
     mirror.prepare()
 
 
-def _launch(machines: bool, vpn: bool) -> Running:
+def _launch(machines: bool, vpn: bool, mirror: str | None) -> Running:
     state = state_dir()
     state.mkdir(parents=True, mode=0o700)
     command = [sys.executable, "-P", "-m", f"{__package__}.daemon"]
     command += ["--vpn"] if vpn else []
+    command += ["--mirror", mirror] if mirror else []
     if machines:
         command = ["unshare", "--pid", "--kill-child", "--mount-proc", *command, "--machines"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | {

@@ -1,6 +1,7 @@
 """A plain snapshot of the account: what `aws` reports and `hosts` makes real."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 
@@ -29,7 +30,7 @@ class Subnet:
     zone: str
     # Where the default route leads. "nat" only if that gateway itself has a way to the internet.
     default_route: Literal["internet", "nat"] | None
-    nat_address: str | None  # the public address of that gateway
+    nat_address: str | None  # the public address of that gateway. A made-up subnet has both ways out
     has_s3_endpoint: bool
 
 
@@ -78,6 +79,11 @@ class Instance:
     requires_metadata_token: bool
     metadata_hop_limit: int
     reboots: int
+    architecture: str = "x86_64"
+    public_key: str | None = None  # of its key pair
+    is_spot: bool = False
+    interrupted_at: datetime | None = None  # when it ends, once it has had its notice
+    target_lifecycle_state: str | None = None  # InService or Terminated, if it is in a group
 
 
 @dataclass(frozen=True)

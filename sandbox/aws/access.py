@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from . import refusal
-from .backends import backend
+from . import public, refusal
+from .backends import backend, ledger
 from .call import Call
 from .credentials import Session
 from .identity import ACCOUNT_ID
@@ -45,6 +45,15 @@ _S3_ACTIONS = {
     "UploadPart": "PutObject",
     "UploadPartCopy": "PutObject",
 }
+_ENCRYPTION, _ENCRYPTION_KEY = "x-amz-server-side-encryption", "x-amz-server-side-encryption-aws-kms-key-id"
+# What S3 asks of KMS, in the caller's name, for an object under a customer's key.
+_KEY_ACTIONS = {
+    "GetObject": ["Decrypt"],
+    "PutObject": ["GenerateDataKey"],
+    "CopyObject": ["GenerateDataKey"],
+    "CreateMultipartUpload": ["GenerateDataKey"],
+    "UploadPart": ["GenerateDataKey", "Decrypt"],
+}
 _EC2_ID_PARAMETER = re.compile(r"(Instance|Volume|NetworkInterface|Snapshot|Resource)Id(\.\d+)?")
 _EC2_TYPES = {"i": "instance", "vol": "volume", "eni": "network-interface", "snap": "snapshot"}
 
@@ -54,50 +63,68 @@ def authorize(session: Session, call: Call, operation: str, labels: Mapping[str,
         require(session, call, need)
 
 
+def authorize_anonymous(call: Call, operation: str, labels: Mapping[str, str]) -> None:
+    public.authorize(call, _s3_needs(call, operation, labels))
+
+
 def require(session: Session, call: Call, need: Need) -> None:
+    if reason := objection(session, need, call.region, call.over_tls):
+        raise refusal.denied(call.service, reason)
+
+
+def objection(session: Session, need: Need, region: str, over_tls: bool) -> str | None:
+    """Why the instance may not do this, if it may not."""
+    role, need = session.role, _in_context(session, need, region, over_tls)
+    # Nobody knows what a made-up boundary would forbid.
+    boundary = role.permissions_boundary_arn
+    boundary = None if boundary in ledger().made_up else backend("iam").managed_policies.get(boundary)
     try:
-        verdict = _verdict(session, call, need)
+        verdict = _verdict(role, need)
+        bounded = judge(need, [_document(boundary)]) if boundary else "allow"
     except Unsupported as error:
         message = f"The sandbox can't judge {error}, so it refuses {need.action} to {session.role.name}."
         log.error(message)
-        raise refusal.denied(call.service, message) from None
-    if verdict == "allow":
-        return
-    reason = "with an explicit deny" if verdict == "explicit deny" else "because no policy allows the action"
-    raise refusal.denied(
-        call.service,
-        f"User: {session.arn} is not authorized to perform: {need.action} "
-        f"on resource: {need.resource} {reason}",
-    )
+        return message
+    if verdict == bounded == "allow":
+        return None
+    if "explicit deny" in (verdict, bounded):
+        reason = "with an explicit deny"
+    else:
+        reason = f"because no {'permissions boundary' if verdict == 'allow' else 'policy'} allows the action"
+    refused = f"{need.action} on resource: {need.resource}"
+    return f"User: {session.arn} is not authorized to perform: {refused} {reason}"
 
 
-def _verdict(session: Session, call: Call, need: Need) -> Verdict:
+def _in_context(session: Session, need: Need, region: str, over_tls: bool) -> Need:
     role, instance = session.role, session.instance
     context = {
         "aws:principalaccount": ACCOUNT_ID,
         "aws:principalarn": role.arn,
-        "aws:requestedregion": call.region,
+        "aws:requestedregion": region,
         "aws:resourceaccount": ACCOUNT_ID,
-        "aws:securetransport": str(call.over_tls).lower(),
+        "aws:securetransport": str(over_tls).lower(),
         "aws:userid": session.user_id,
         "ec2:sourceinstancearn": f"arn:aws:ec2:{instance.region_name}:{ACCOUNT_ID}:instance/{instance.id}",
         **need.context,
     }
-    documents = [*role.policies.values()]
-    for managed in role.managed_policies.values():
-        documents += [version.document for version in managed.versions if version.is_default]
+    return Need(need.action, need.resource, context)
+
+
+def _document(managed_policy: Any) -> Any:
+    document = next(version.document for version in managed_policy.versions if version.is_default)
+    return json.loads(document) if isinstance(document, str) else document
+
+
+def _verdict(role: Any, need: Need) -> Verdict:
+    documents = [*map(json.loads, role.policies.values()), *map(_document, role.managed_policies.values())]
     bucket = backend("s3").buckets.get(need.resource.removeprefix("arn:aws:s3:::").partition("/")[0])
-    return judge(
-        Need(need.action, need.resource, context),
-        [json.loads(document) if isinstance(document, str) else document for document in documents],
-        json.loads(bucket.policy) if bucket and bucket.policy else None,
-    )
+    return judge(need, documents, json.loads(bucket.policy) if bucket and bucket.policy else None)
 
 
 def _needs(call: Call, operation: str, labels: Mapping[str, str]) -> list[Need]:
     action = f"{call.service}:{operation}"
     if call.service == "s3":
-        return _s3_needs(call, operation, labels)
+        return _s3_needs(call, operation, labels) + _key_needs(call, operation)
     if action == "sts:GetCallerIdentity":
         return []
     if call.service == "sts":
@@ -158,7 +185,7 @@ def _s3_needs(call: Call, operation: str, labels: Mapping[str, str]) -> list[Nee
     path = f"{bucket}/{key}" if key else bucket or "*"
     context = {
         f"s3:{name}": headers[name]
-        for name in ("if-match", "if-none-match", "x-amz-server-side-encryption")
+        for name in ("if-match", "if-none-match", _ENCRYPTION, _ENCRYPTION_KEY)
         if name in headers
     }
     if action in ("ListBucket", "ListBucketVersions"):
@@ -176,6 +203,32 @@ def _s3_needs(call: Call, operation: str, labels: Mapping[str, str]) -> list[Nee
         source = unquote(source).lstrip("/")
         needs += [s3_need("GetObject", source, version), *_to_learn_of_absence(source)]
     return needs
+
+
+def _key_needs(call: Call, operation: str) -> list[Need]:
+    """Every key's own policy is taken to leave the decision to IAM, as the default one does."""
+    name, _, key = unquote(call.request.raw_path)[1:].partition("/")
+    bucket, headers = backend("s3").buckets.get(name), call.request.headers
+    if bucket is None or operation not in _KEY_ACTIONS:
+        return []
+    rule = (bucket.encryption or {}).get("Rule", {})
+    if operation == "GetObject":
+        stored = backend("s3").get_object(name, key, call.request.args.get("versionId"))
+        key_id = stored.kms_key_id if stored and stored.encryption == "aws:kms" else None
+    elif _ENCRYPTION in headers:
+        key_id = headers.get(_ENCRYPTION_KEY)
+    else:
+        key_id = rule.get("ApplyServerSideEncryptionByDefault", {}).get("KMSMasterKeyID")
+    if not key_id or key_id.endswith("alias/aws/s3"):
+        return []
+    arn = key_id if key_id.startswith("arn:") else f"arn:aws:kms:{call.region}:{ACCOUNT_ID}:key/{key_id}"
+    subject = name if str(rule.get("BucketKeyEnabled")).lower() == "true" else f"{name}/{key}"
+    context = {
+        "kms:calleraccount": ACCOUNT_ID,
+        "kms:encryptioncontext:aws:s3:arn": f"arn:aws:s3:::{subject}",
+        "kms:viaservice": f"s3.{bucket.region_name}.amazonaws.com",
+    }
+    return [Need(f"kms:{action}", arn, context) for action in _KEY_ACTIONS[operation]]
 
 
 def _to_learn_of_absence(path: str) -> list[Need]:

@@ -2,16 +2,19 @@
 
 import threading
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..errors import SandboxError
 from ..world import World
-from . import backends, instances, inventory, scaling, snapshot
+from . import backends, ecr, instances, inventory, scaling, snapshot
 from .credentials import Keyring
 from .gateway import Gateway
 from .identity import OPERATOR_CREDENTIALS
 
 __all__ = ["OPERATOR_CREDENTIALS", "Account"]
+
+SPOT_NOTICE = timedelta(minutes=2)
 
 # moto's state belongs to the process, and is not safe to share between threads.
 _lock = threading.Lock()
@@ -29,22 +32,26 @@ class Account:
             finally:
                 _lock.acquire()
 
-        with _lock:
-            backends.reset()
         self._ledger = backends.Ledger(read_console)
+        with _lock:
+            backends.reset(self._ledger)
         self._keyring = Keyring()
         self.app = Gateway(self._ledger, self._keyring, _lock)
 
-    def tick(self) -> None:
+    def tick(self, now: datetime | None = None) -> None:
         """Lets the groups act, then ends the instances that were shutting down.
 
         In that order, a replacement is first tried while the old machine holds its interface, as on AWS.
         """
+        now = now or datetime.now(UTC)
         with _lock:
             leaving = [instance for instance in _instances() if instance.state == "shutting-down"]
+            for instance in _instances():
+                if instance.interrupted_at and now >= instance.interrupted_at:
+                    instance.terminate()
             for autoscaling in backends.in_use("autoscaling"):
                 for group in autoscaling.autoscaling_groups.values():
-                    scaling.act(group)
+                    scaling.act(group, now)
             for instance in leaving:
                 instance.finish_terminating()
 
@@ -68,6 +75,22 @@ class Account:
     def reboot(self, instance_id: str) -> None:
         with _lock:
             _running(instance_id).reboot()
+
+    def interrupt(self, instance_id: str) -> None:
+        """Gives a spot instance its notice. A second notice doesn't put off the end."""
+        with _lock:
+            instance = _running(instance_id)
+            if instance.lifecycle != "spot":
+                raise SandboxError(
+                    f"{instance_id} is an on-demand instance, and AWS interrupts only spot instances. "
+                    "`fault kill` ends any instance."
+                )
+            instance.interrupted_at = instance.interrupted_at or datetime.now(UTC) + SPOT_NOTICE
+
+    def authorize_pull(self, host: str, path: str, authorization: str) -> None:
+        """Raises a `Refusal` unless ECR would answer this request to one of its registries."""
+        with _lock:
+            ecr.authorize_pull(self._ledger, host, path, authorization)
 
     def made_up(self) -> list[str]:
         with _lock:

@@ -1,12 +1,13 @@
 """Corrections to the Auto Scaling API: its bounds, its errors and its activities."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from moto.autoscaling.responses import AutoScalingResponse
 from moto.core.exceptions import ServiceException
 from moto.core.responses import ActionResult, EmptyResult
 
-from . import instances, scaling
+from . import hooks, instances, mixed, scaling
 from .backends import backend
 from .paging import page
 
@@ -16,7 +17,7 @@ def _invalid(message: str) -> ServiceException:
 
 
 def _only_templates() -> ServiceException:
-    return ServiceException("NotEmulated", "The sandbox's groups launch only from a LaunchTemplate.")
+    return ServiceException("NotEmulated", "The sandbox's groups launch only from launch templates.")
 
 
 def _check_sizes(minimum: int, desired: int, maximum: int) -> None:
@@ -34,29 +35,36 @@ class AutoScaling(AutoScalingResponse):
         name, minimum = self._get_param("AutoScalingGroupName"), self._get_param("MinSize")
         if name in self._groups:
             raise ServiceException("AlreadyExists", f"AutoScalingGroup by this name already exists: {name}")
-        if not self._get_param("LaunchTemplate"):
+        if not self._names_template():
             raise _only_templates()
         _check_sizes(minimum, self._get_param("DesiredCapacity", minimum), self._get_param("MaxSize"))
-        self._check_template(self._get_param("VPCZoneIdentifier"))
+        self._check_template(self._get_param("VPCZoneIdentifier"), None)
         result = super().create_auto_scaling_group()
         group = self._group()
         group.history = scaling.History()
         group.health_check_grace_period = self._get_param("HealthCheckGracePeriod", 0)
+        for wanted in self._get_param("LifecycleHookSpecificationList", []):
+            group.history.hooks[wanted["LifecycleHookName"]] = hooks.define(group, wanted)
         return result
 
     def update_auto_scaling_group(self) -> Any:
         """New bounds pull the desired capacity along, unless that is given too."""
         group = self._group()
-        if self._get_param("MixedInstancesPolicy") or self._get_param("LaunchConfigurationName"):
+        if self._get_param("LaunchConfigurationName"):
             raise _only_templates()
         minimum = self._get_param("MinSize", group.min_size)
         maximum = self._get_param("MaxSize", group.max_size)
         within_bounds = max(minimum, min(group.desired_capacity, maximum))
         _check_sizes(minimum, self.params.setdefault("DesiredCapacity", within_bounds), maximum)
-        if self._get_param("LaunchTemplate"):
-            self._check_template(self._get_param("VPCZoneIdentifier", group.vpc_zone_identifier))
+        policy = group.mixed_instances_policy
+        if self._names_template():
+            self._check_template(self._get_param("VPCZoneIdentifier", group.vpc_zone_identifier), policy)
         group.history.pause_ticks = 0
-        return super().update_auto_scaling_group()
+        group.capacity_rebalance = self._get_param("CapacityRebalance", group.capacity_rebalance)
+        result = super().update_auto_scaling_group()
+        if not self._names_template():
+            group.mixed_instances_policy = policy  # moto drops it at any update
+        return result
 
     def set_desired_capacity(self) -> Any:
         group = self._group()
@@ -116,6 +124,47 @@ class AutoScaling(AutoScalingResponse):
         del self._groups[group.name]
         return EmptyResult()
 
+    def put_lifecycle_hook(self) -> Any:
+        group = self._group()
+        wanted = {key: value for key, value in self.params.items() if key not in ("Action", "Version")}
+        group.history.hooks[wanted["LifecycleHookName"]] = hooks.define(group, wanted)
+        return EmptyResult()
+
+    def describe_lifecycle_hooks(self) -> Any:
+        names, defined = self._get_param("LifecycleHookNames"), self._group().history.hooks
+        found = [hook for name, hook in defined.items() if not names or name in names]
+        return ActionResult({"LifecycleHooks": found})
+
+    def delete_lifecycle_hook(self) -> Any:
+        """Instances that wait for the hook go on."""
+        group, name = self._group(), self._get_param("LifecycleHookName")
+        if group.history.hooks.pop(name, None) is None:
+            raise _invalid(f"No Lifecycle Hook found with name '{name}' for group '{group.name}'")
+        for member in group.instance_states:
+            if name in member.actions:
+                hooks.complete(member, name, "CONTINUE")
+        return EmptyResult()
+
+    def complete_lifecycle_action(self) -> Any:
+        result = self._get_param("LifecycleActionResult")
+        hooks.check_result(result)
+        hooks.complete(self._waiting_member(), self._get_param("LifecycleHookName"), result)
+        return EmptyResult()
+
+    def record_lifecycle_action_heartbeat(self) -> Any:
+        action = self._waiting_member().actions[self._get_param("LifecycleHookName")]
+        action.last_heartbeat = datetime.now(UTC)
+        return EmptyResult()
+
+    def _waiting_member(self) -> Any:
+        instance_id, token = self._get_param("InstanceId"), self._get_param("LifecycleActionToken")
+        for member in self._group().instance_states:
+            action = member.actions.get(self._get_param("LifecycleHookName"))
+            if action and (action.token == token if token else member.instance_id == instance_id):
+                return member
+        named = f"token {token}" if token else f"instance ID {instance_id}"
+        raise _invalid(f"No active Lifecycle Action found with {named}")
+
     @property
     def _groups(self) -> Any:
         return backend("autoscaling", self.region).autoscaling_groups
@@ -126,10 +175,21 @@ class AutoScaling(AutoScalingResponse):
             raise _invalid(f"AutoScalingGroup name not found - AutoScalingGroup '{name}' not found")
         return self._groups[name]
 
-    def _check_template(self, subnets: str | None) -> None:
+    def _names_template(self) -> bool:
+        given = [name for name in ("LaunchTemplate", "MixedInstancesPolicy") if self._get_param(name)]
+        if len(given) > 1:
+            raise _invalid("Valid requests must contain either LaunchTemplate or MixedInstancesPolicy.")
+        return bool(given)
+
+    def _check_template(self, subnets: str | None, current_policy: Any) -> None:
         """AWS tries a dry run of the launch before it accepts a template."""
-        ec2 = backend("ec2", self.region)
+        ec2, template = backend("ec2", self.region), self._get_param("LaunchTemplate")
+        if policy := self._get_param("MixedInstancesPolicy"):
+            policy = self.params["MixedInstancesPolicy"] = mixed.complete(policy, current_policy)
+            template = policy["LaunchTemplate"]["LaunchTemplateSpecification"]
         try:
-            instances.check(ec2, ec2._get_template_from_args(self._get_param("LaunchTemplate")).data, subnets)
+            data = ec2._get_template_from_args(template).data
+            for variant in mixed.variants(policy, data) if policy else [data]:
+                instances.check(ec2, variant, subnets)
         except ServiceException as error:
             raise _invalid(f"You must use a valid fully-formed launch template. {error.message}") from None

@@ -3,6 +3,7 @@
 The corrections add attributes to moto's objects, so these are handed out untyped.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,6 +18,7 @@ from moto.ec2.models import ec2_backends
 from moto.ec2.models.core import TaggedEC2Resource
 from moto.elbv2.models import elbv2_backends
 from moto.iam.models import iam_backends
+from moto.kms.models import kms_backends
 from moto.route53.models import route53_backends
 from moto.s3.models import s3_backends
 from moto.sts.models import sts_backends
@@ -29,6 +31,7 @@ _BACKENDS: dict[str, Any] = {
     "ec2": ec2_backends,
     "elbv2": elbv2_backends,
     "iam": iam_backends,
+    "kms": kms_backends,
     "route53": route53_backends,
     "s3": s3_backends,
     "sts": sts_backends,
@@ -42,7 +45,19 @@ class Ledger:
     console_output: Callable[[str], str]
     made_up: dict[str, str] = field(default_factory=dict)  # id or ARN: how it is reported
     offered_zones: set[str] = field(default_factory=set)  # made up, whether used yet or not
-    deleted_certificates: set[str] = field(default_factory=set)
+    deleted: set[str] = field(default_factory=set)  # ids, names and ARNs that must not be made up
+    registry_tokens: dict[str, tuple[str, Any]] = field(default_factory=dict)  # each one's region and session
+
+    def may_make_up(self, prefix: str, resource_id: str) -> bool:
+        is_well_formed = re.fullmatch(rf"{prefix}-([0-9a-f]{{8}}|[0-9a-f]{{17}})", resource_id)
+        return bool(is_well_formed) and resource_id not in self.deleted
+
+
+_ledgers: list[Ledger] = []  # at most one: like moto's state, it belongs to the process
+
+
+def ledger() -> Ledger:
+    return _ledgers[0]
 
 
 def backend(service: str, region: str = "aws") -> Any:
@@ -55,7 +70,8 @@ def in_use(service: str) -> list[Any]:
     return list(_BACKENDS[service][ACCOUNT_ID].values())
 
 
-def reset() -> None:
+def reset(fresh: Ledger) -> None:
+    _ledgers[:] = [fresh]
     BackendDict.reset()
     reset_model_data()
 

@@ -35,7 +35,7 @@ def find(ledger: Ledger, region: str, arn: str) -> Any:
     acm = backend("acm", region)
     if arn not in acm._certificates:
         is_plausible = re.fullmatch(rf"arn:aws:acm:{region}:\d{{12}}:certificate/[\w-]+", arn)
-        if not is_plausible or arn in ledger.deleted_certificates:
+        if not is_plausible or arn in ledger.deleted:
             return None
         certificate = CertBundle.generate_cert("made-up.invalid", ACCOUNT_ID, region)
         certificate.arn, certificate.status = arn, "ISSUED"
@@ -65,7 +65,7 @@ class Acm(AWSCertificateManagerResponse):
         if self._users(arn):
             raise ServiceException("ResourceInUseException", f"Certificate {arn} is in use.")
         result = super().delete_certificate()
-        self.ledger.deleted_certificates.add(arn)
+        self.ledger.deleted.add(arn)
         return result
 
     def _users(self, arn: str) -> list[str]:

@@ -8,8 +8,9 @@ from moto.core.exceptions import ServiceException
 from moto.core.responses import ActionResult
 from moto.ec2.responses import EC2Response
 
-from . import instances
+from . import disks, instances
 from .backends import Ledger
+from .images import ROOT_SIZE_GIB
 
 _CONSOLE_BYTES = 64 * 1024
 
@@ -46,6 +47,8 @@ class Compute(EC2Response):
         zone = self._get_param("AvailabilityZone")
         if self.ec2_backend.get_zone_by_name(zone) is None:
             raise ServiceException("InvalidZone.NotFound", f"The zone '{zone}' does not exist.")
+        disks.check(self.params, self._get_param("Size", ROOT_SIZE_GIB), self.region)
+        self.params["Throughput"] = disks.throughput(self.params)
         return super().create_volume()
 
     def modify_volume(self) -> Any:
@@ -54,6 +57,19 @@ class Compute(EC2Response):
         if self._get_param("Size", volume.size) < volume.size:
             raise ServiceException("InvalidParameterValue", "New size cannot be smaller than existing size")
         return super().modify_volume()
+
+    def create_tags(self) -> Any:
+        self._check_tag_keys()
+        return super().create_tags()
+
+    def delete_tags(self) -> Any:
+        self._check_tag_keys()
+        return super().delete_tags()
+
+    def _check_tag_keys(self) -> None:
+        if any(tag["Key"].startswith("aws:") for tag in self._get_param("Tags", [])):
+            message = "Tag keys starting with 'aws:' are reserved for internal use"
+            raise ServiceException("InvalidParameterValue", message)
 
     def attach_volume(self) -> Any:
         """A volume has one holder, in its own zone. moto hands it to whoever asks."""

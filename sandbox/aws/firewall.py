@@ -13,6 +13,7 @@ from moto.ec2.exceptions import (
 from moto.ec2.models.security_groups import SecurityGroupRule
 from moto.ec2.responses import EC2Response
 
+from . import interfaces
 from .backends import replace
 
 _TEXT = re.compile(r"[a-zA-Z0-9. _\-:/()#,@\[\]+=&;{}!$*]{0,255}")
@@ -46,11 +47,11 @@ class Firewall(EC2Response):
         return super().create_security_group()
 
     def authorize_security_group_ingress(self) -> Any:
-        self._check_descriptions()
+        self._check_peers()
         return super().authorize_security_group_ingress()
 
     def authorize_security_group_egress(self) -> Any:
-        self._check_descriptions()
+        self._check_peers()
         return super().authorize_security_group_egress()
 
     def modify_security_group_rules(self) -> Any:
@@ -87,8 +88,11 @@ class Firewall(EC2Response):
             raise DependencyViolationError(f"resource {group_id} has a dependent object")
         return super().delete_security_group()
 
-    def _check_descriptions(self) -> None:
+    def _check_peers(self) -> None:
+        group = self.ec2_backend.get_security_group_from_id(self._get_param("GroupId"))
         for permission in self._get_param("IpPermissions", []):
             for kind in ("IpRanges", "Ipv6Ranges", "UserIdGroupPairs", "PrefixListIds"):
                 for peer in permission.get(kind, []):
                     _check_text(peer.get("Description", ""))
+                    if group and group.vpc_id and "GroupId" in peer:
+                        interfaces.expect_group(self.ec2_backend, group.vpc_id, peer["GroupId"])

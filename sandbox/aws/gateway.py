@@ -20,8 +20,11 @@ from .certificates import Acm
 from .compute import Compute
 from .credentials import Keyring
 from .dns import Dns
+from .ecr import Ecr
+from .expected import Expected
 from .firewall import Firewall
 from .iam import Iam, Sts
+from .kms import Kms
 from .load_balancers import LoadBalancing
 from .network import Network
 from .s3 import S3
@@ -32,7 +35,7 @@ REMEMBERED_ANSWERS = 256
 log = logging.getLogger(__name__)
 
 
-class Ec2(Compute, Firewall, Network, Templates):
+class Ec2(Compute, Expected, Firewall, Network, Templates):
     pass
 
 
@@ -40,8 +43,10 @@ _HANDLERS: dict[str, Any] = {
     "acm": Acm,
     "autoscaling": AutoScaling,
     "ec2": Ec2,
+    "ecr": Ecr,
     "elasticloadbalancing": LoadBalancing,
     "iam": Iam,
+    "kms": Kms,
     "route53": Dns,
     "s3": S3,
     "sts": Sts,
@@ -94,7 +99,10 @@ class Gateway:
         return response
 
     def _answer(self, call: Call) -> Response:
-        session = self._keyring.authenticate(call)
+        is_anonymous = call.service == "s3" and call.access_key is None
+        if is_anonymous and "X-Amz-Account-Id" in call.request.headers:
+            raise refusal.unsigned(call.service)
+        session = None if is_anonymous else self._keyring.authenticate(call)
         if call.service not in _HANDLERS:
             raise refusal.not_emulated(f"The sandbox has no {call.service} API.")
         handler = _handler_for(call)
@@ -103,6 +111,8 @@ class Gateway:
             operation, labels = get_service_router(handler.service_name).match(call.request)
         except NotFound:
             raise refusal.Refusal(400, "InvalidAction", "The action is not valid for this service.") from None
+        if is_anonymous:
+            access.authorize_anonymous(call, operation.name, labels)
         if session:
             access.authorize(session, call, operation.name, labels)
         if isinstance(handler, S3):

@@ -8,11 +8,11 @@ from typing import Any
 from moto.core.exceptions import ServiceException
 from moto.core.responses import ActionResult
 from moto.iam.aws_managed_policies import aws_managed_policies_data
-from moto.iam.models import AWSManagedPolicy
+from moto.iam.models import AWSManagedPolicy, ManagedPolicy
 from moto.iam.responses import IamResponse
 from moto.sts.responses import TokenResponse
 
-from .backends import backend
+from .backends import backend, ledger
 from .credentials import Session
 from .identity import ACCOUNT_ID
 
@@ -30,9 +30,39 @@ def _aws_managed_policies() -> Any:
     return json.loads(aws_managed_policies_data)
 
 
+class _MadeUpPolicy(ManagedPolicy):
+    """Grants only what needs no grant. Its ARN may name any account, as the stack does."""
+
+    def __init__(self, arn: str) -> None:
+        statement = {"Effect": "Allow", "Action": "sts:GetCallerIdentity", "Resource": "*"}
+        document = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+        self._given_arn = arn
+        super().__init__(arn.rpartition("/")[2], ACCOUNT_ID, "aws", document=document)
+
+    @property
+    def arn(self) -> str:
+        return self._given_arn
+
+
+def _expect_policy(arn: str | None) -> None:
+    """AWS's own policies always exist. moto loads all of them or none; this loads the one named."""
+    policies = backend("iam").managed_policies
+    if not arn or arn in policies:
+        return
+    name = arn.rpartition("/")[2]
+    if arn.startswith("arn:aws:iam::aws:") and name in _aws_managed_policies():
+        policy = AWSManagedPolicy.from_data(name, ACCOUNT_ID, "aws", _aws_managed_policies()[name])
+        policies[policy.arn] = policy
+    elif re.fullmatch(r"arn:aws:iam::\d{12}:policy/.+", arn) and arn not in ledger().deleted:
+        policies[arn] = _MadeUpPolicy(arn)
+        ledger().made_up[arn] = f"IAM policy {arn}, which grants nothing and bounds nothing"
+    backend("iam").get_policy(arn)  # refuses any other
+
+
 class Iam(IamResponse):
     def create_role(self) -> Any:
         self._check_name("RoleName", 64)
+        _expect_policy(self._get_param("PermissionsBoundary"))
         return super().create_role()
 
     def create_instance_profile(self) -> Any:
@@ -56,13 +86,17 @@ class Iam(IamResponse):
         return super().create_policy()
 
     def attach_role_policy(self) -> Any:
-        """AWS's own policies always exist. moto loads all of them or none; this loads the one named."""
-        arn, policies = self._get_param("PolicyArn"), backend("iam").managed_policies
-        name = arn.rpartition("/")[2]
-        if arn.startswith("arn:aws:iam::aws:") and arn not in policies and name in _aws_managed_policies():
-            policy = AWSManagedPolicy.from_data(name, ACCOUNT_ID, "aws", _aws_managed_policies()[name])
-            policies[policy.arn] = policy
+        _expect_policy(self._get_param("PolicyArn"))
         return super().attach_role_policy()
+
+    def put_role_permissions_boundary(self) -> Any:
+        _expect_policy(self._get_param("PermissionsBoundary"))
+        return super().put_role_permissions_boundary()
+
+    def delete_policy(self) -> Any:
+        result = super().delete_policy()
+        ledger().deleted.add(self._get_param("PolicyArn"))
+        return result
 
     def _check_name(self, parameter: str, limit: int) -> None:
         """IAM limits the length and characters of names."""

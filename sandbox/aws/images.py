@@ -39,6 +39,22 @@ def _offer_debian(ec2: Any) -> None:
             )
 
 
+def add_own(ec2: Any, image_id: str, architecture: str) -> None:
+    """An image of the account's, which boots as Debian's do."""
+    ec2.amis[image_id] = Ami(
+        ec2,
+        image_id,
+        name=f"made-up-{image_id}",
+        description="Debian 13",
+        owner_id=ec2.account_id,
+        virtualization_type="hvm",
+        architecture=architecture,
+        hypervisor="xen",
+        root_device_type="ebs",
+        root_device_name=ROOT_DEVICE,
+    )
+
+
 @replace(Ami, "block_device_mappings")
 def _root_device(image: Any) -> list[dict[str, Any]]:
     volume = {"VolumeSize": ROOT_SIZE_GIB, "VolumeType": "gp3", "DeleteOnTermination": True}

@@ -5,6 +5,7 @@ moto ignores a template's interface, prefixes and profile, and a terminated inst
 
 import base64
 import binascii
+from datetime import datetime
 from typing import Any
 
 from moto.core.exceptions import ServiceException
@@ -12,7 +13,7 @@ from moto.ec2.models import instances as moto_instances
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 from moto.ec2.utils import convert_tag_spec, parse_user_data, random_reservation_id
 
-from . import interfaces
+from . import disks, expected, interfaces
 from .backends import backend
 from .images import ROOT_DEVICE, ROOT_SIZE_GIB
 
@@ -23,7 +24,10 @@ class Instance(moto_instances.Instance):
     """Named as moto's class is, because moto's serialiser finds fields by the name of the class."""
 
     profile: Any = None
+    public_key: str | None = None
     reboots = 0
+    interrupted_at: datetime | None = None  # when a spot instance that has had its notice ends
+    target_lifecycle_state: str | None = None  # set if it is in a group
 
     @property
     def role(self) -> Any:
@@ -113,6 +117,11 @@ def check(ec2: Any, data: Any, subnet_id: str | None) -> None:
     if _disks(data)[ROOT_DEVICE]["VolumeSize"] < ROOT_SIZE_GIB:
         message = f"The root volume is smaller than its snapshot, expect size >= {ROOT_SIZE_GIB}GB"
         raise ServiceException("InvalidBlockDeviceMapping", message)
+    for disk in _disks(data).values():
+        disks.check(disk, disk.get("VolumeSize", ROOT_SIZE_GIB), ec2.region_name)
+    expected.key_pair(ec2, key_name := data.get("KeyName"))
+    if key_name and key_name not in ec2.key_pairs:
+        raise ServiceException("InvalidKeyPair.NotFound", f"The key pair '{key_name}' does not exist")
     _check_interface(ec2, data, subnet_id)
 
 
@@ -144,9 +153,13 @@ def launch(ec2: Any, data: Any, subnet_id: str | None, zone: str | None) -> Any:
         region_name=ec2.region_name,
         placement=interface.availability_zone,
         key_name=data.get("KeyName"),
+        lifecycle=(data.get("InstanceMarketOptions") or {}).get("MarketType"),
         metadata_options=data.get("MetadataOptions"),
         nics=[{"DeviceIndex": 0, "NetworkInterfaceId": interface.id}],
     )
+    if key_pair := ec2.key_pairs.get(data.get("KeyName")):
+        material = key_pair.material_public
+        instance.public_key = material.decode() if isinstance(material, bytes) else material
     if profile := _profile(data):
         instance.profile, instance.iam_instance_profile = profile, {"Arn": profile.arn, "Id": profile.id}
     reservation = moto_instances.Reservation(random_reservation_id(), ec2.account_id)
@@ -163,7 +176,10 @@ def launch(ec2: Any, data: Any, subnet_id: str | None, zone: str | None) -> Any:
             interface.availability_zone,
             snapshot_id=disk.get("SnapshotId"),
             encrypted=disk.get("Encrypted", False),
+            kms_key_id=disk.get("KmsKeyId"),
             volume_type=disk.get("VolumeType"),
+            iops=disk.get("Iops"),
+            throughput=disks.throughput(disk),
         )
         volume.add_tags(tags.get("volume", {}))
         ec2.attach_volume(volume.id, instance.id, device, disk.get("DeleteOnTermination", True))
@@ -191,9 +207,9 @@ def _take_interface(ec2: Any, settings: Any, subnet_id: str | None, zone: str | 
 
 def _disks(data: Any) -> dict[str, Any]:
     """A mapping of the image's root device changes it; any other name adds a disk."""
-    disks = {item["DeviceName"]: item["Ebs"] for item in data.get("BlockDeviceMappings", []) if "Ebs" in item}
-    root = {"VolumeSize": ROOT_SIZE_GIB, "VolumeType": "gp3", **disks.get(ROOT_DEVICE, {})}
-    return disks | {ROOT_DEVICE: root}
+    named = {item["DeviceName"]: item["Ebs"] for item in data.get("BlockDeviceMappings", []) if "Ebs" in item}
+    root = {"VolumeSize": ROOT_SIZE_GIB, "VolumeType": "gp3", **named.get(ROOT_DEVICE, {})}
+    return named | {ROOT_DEVICE: root}
 
 
 def _profile(data: Any) -> Any:

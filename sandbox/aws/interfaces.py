@@ -8,12 +8,14 @@ import random
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network
 from typing import Any
+from unittest.mock import patch
 
 from moto.core.exceptions import ServiceException
 from moto.ec2.exceptions import InvalidSecurityGroupNotFoundError
+from moto.ec2.models import security_groups
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 
-from .backends import in_use
+from .backends import in_use, ledger
 
 # Reserved for benchmarks: no VPC's range, and routed nowhere.
 PUBLIC_RANGE = IPv4Network("198.18.0.0/16")
@@ -93,12 +95,22 @@ def check_fit(machine_type: str, address_count: int, prefix_count: int) -> None:
         raise ServiceException("PrivateIpAddressLimitExceeded", message)
 
 
+def expect_group(ec2: Any, vpc_id: str, group_id: str) -> None:
+    """Makes up a group that has never existed, in the first VPC that wants it."""
+    if ledger().may_make_up("sg", group_id) and ec2.get_security_group_from_id(group_id) is None:
+        with patch.object(security_groups, "random_security_group_id", return_value=group_id):
+            group = ec2.create_security_group(f"made-up-{group_id}", "made up", vpc_id)
+        group.egress_rules.clear()  # or it would hide a rule that the stack's own groups lack
+        ledger().made_up[group_id] = f"security group {group_id}, with no rules"
+
+
 def check_groups(subnet: Any, group_ids: Sequence[str]) -> None:
-    """AWS refuses an unknown group or another VPC's; moto invents it."""
+    """AWS refuses a deleted group or another VPC's; moto invents it."""
     if len(group_ids) > _MAX_GROUPS:
         message = "The maximum number of security groups per interface has been reached."
         raise ServiceException("SecurityGroupsPerInterfaceLimitExceeded", message)
     for group_id in group_ids:
+        expect_group(subnet.ec2_backend, subnet.vpc_id, group_id)
         if group_id not in subnet.ec2_backend.groups[subnet.vpc_id]:
             raise InvalidSecurityGroupNotFoundError(group_id)
 

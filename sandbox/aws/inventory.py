@@ -38,6 +38,7 @@ def _ec2(ec2: Any) -> Kinds:
     yield "instances", ids(instances.everything(ec2))
     yield "volumes", ids(ec2.volumes.values())
     yield "snapshots", ids(snapshot for snapshot in ec2.snapshots.values() if not snapshot.from_ami)
+    yield "key pairs", ec2.key_pairs
     yield "launch templates", ec2.launch_template_name_to_ids
 
 
@@ -55,6 +56,7 @@ def _global(ledger: Ledger) -> Kinds:
     iam = backend("iam")
     yield "buckets", backend("s3").buckets
     yield "roles", [role.name for role in iam.roles.values()]
+    yield "oidc providers", iam.open_id_providers
     yield "instance profiles", iam.instance_profiles
     yield "policies", [arn for arn in iam.managed_policies if not arn.startswith("arn:aws:iam::aws:")]
     for zone_id, zone in backend("route53").zones.items():

@@ -17,14 +17,21 @@ _KNOWN_KEYS = {
     "aws:securetransport",
     "aws:userid",
     "ec2:sourceinstancearn",
+    "kms:calleraccount",
+    "kms:encryptioncontext:aws:s3:arn",
+    "kms:viaservice",
     "s3:delimiter",
     "s3:if-match",
     "s3:if-none-match",
     "s3:max-keys",
     "s3:prefix",
     "s3:x-amz-server-side-encryption",
+    "s3:x-amz-server-side-encryption-aws-kms-key-id",
 }
 _KNOWN_KEY_PREFIXES = ("aws:resourcetag/", "ec2:resourcetag/", "autoscaling:resourcetag/")
+
+# A condition on one of these confines a statement to known callers.
+_CALLER_KEYS = ("aws:principal", "aws:source", "aws:userid", "s3:dataaccesspoint")
 
 
 class Unsupported(Exception):
@@ -56,6 +63,21 @@ def judge(need: Need, identity_policies: Iterable[Any], resource_policy: Any = N
     return "allow" if "Allow" in effects else "implicit deny"
 
 
+def is_public(bucket_policy: Any) -> bool:
+    """Whether it allows anything to everyone, as S3's public-access blocks judge that."""
+    return any(
+        statement["Effect"] == "Allow"
+        and _names_caller(statement, {})
+        and not any(
+            key.lower().startswith(_CALLER_KEYS)
+            for tests in statement.get("Condition", {}).values()
+            for key in tests
+        )
+        for statement in _listed(bucket_policy["Statement"])
+        if "Principal" in statement
+    )
+
+
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
@@ -64,8 +86,8 @@ def _names_caller(statement: Any, context: Context) -> bool:
     if "Principal" not in statement:
         raise Unsupported("a bucket policy statement without Principal")
     principal = statement["Principal"]
-    names = {"*", context["aws:principalarn"]}
-    if statement["Effect"] == "Deny":
+    names = {"*", context.get("aws:principalarn", "*")}  # an anonymous caller has no other name
+    if statement["Effect"] == "Deny" and "aws:principalaccount" in context:
         # Allowing the account only delegates to its identity policies, but denying it denies everyone.
         account = context["aws:principalaccount"]
         names |= {account, f"arn:aws:iam::{account}:root"}

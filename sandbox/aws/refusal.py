@@ -31,12 +31,15 @@ class Refusal(Exception):
         return {"ErrorResponse": {"Error": {"Type": "Sender", **error}, "RequestId": request_id}}
 
 
+_JSON_SERVICES = ("acm", "ecr", "kms")
+
+
 def unsigned(service: str) -> Refusal:
     if service == "s3":
         return Refusal(403, "AccessDenied", "Access Denied")
     if service == "ec2":
         return Refusal(400, "MissingParameter", "The request must contain the parameter AWSAccessKeyId")
-    if service == "acm":
+    if service in _JSON_SERVICES:
         return Refusal(400, "MissingAuthenticationTokenException", "Missing Authentication Token")
     return Refusal(403, "MissingAuthenticationToken", "Request is missing Authentication Token")
 
@@ -48,7 +51,7 @@ def unknown_credentials(service: str) -> Refusal:
     if service == "ec2":
         return Refusal(401, "AuthFailure", "AWS was not able to validate the provided access credentials")
     message = "The security token included in the request is invalid."
-    if service == "acm":
+    if service in _JSON_SERVICES:
         return Refusal(400, "UnrecognizedClientException", message)
     return Refusal(403, "InvalidClientTokenId", message)
 
@@ -58,7 +61,7 @@ def denied(service: str, message: str) -> Refusal:
         return Refusal(
             403, "UnauthorizedOperation", f"You are not authorized to perform this operation. {message}"
         )
-    if service == "acm":
+    if service in _JSON_SERVICES:
         return Refusal(400, "AccessDeniedException", message)
     return Refusal(403, "AccessDenied", message)
 

@@ -8,7 +8,7 @@ from moto.iam.access_control import PermissionResult
 from moto.s3.models import FakeBucket, FakeKey
 from moto.s3.responses import S3Response
 
-from . import access
+from . import access, kms, public
 from .backends import backend, replace
 from .call import Call
 from .credentials import Session
@@ -20,7 +20,7 @@ _MAX_POLICY_BYTES = 20 * 1024
 @replace(FakeBucket, "get_permission")
 def _leave_to_the_gateway(*_: Any) -> PermissionResult:
     """AWS heeds a bucket policy's principals and conditions. moto would apply every Deny to everyone."""
-    return PermissionResult.NEUTRAL
+    return PermissionResult.PERMITTED
 
 
 class S3(S3Response):
@@ -35,6 +35,11 @@ class S3(S3Response):
             return _delete_what_is_allowed(self.session, call, bucket)
         respond = self.key_response if key else self.bucket_response
         status, headers, body = respond(request, request.raw_url, dict(request.headers))
+        if status == 200 and operation == "CreateBucket":
+            public.block_everything(backend("s3").buckets[bucket])
+        if status == 200 and operation == "PutBucketEncryption":
+            default = backend("s3").buckets[bucket].encryption["Rule"]["ApplyServerSideEncryptionByDefault"]
+            kms.expect(default.get("KMSMasterKeyID"), call.region)
         if status == 200 and operation == "CreateBucket" and request.data:
             _keep_creation_tags(bucket, request.data)
         if status == 200 and operation == "CompleteMultipartUpload":
@@ -66,6 +71,8 @@ def _check_policy(bucket: str, document: bytes) -> None:
         for resource in resources if isinstance(resources, list) else [resources]:
             if resource.partition("/")[0] != f"arn:aws:s3:::{bucket}":
                 raise Refusal(400, "MalformedPolicy", "Policy has invalid resource")
+    if bucket in backend("s3").buckets:
+        public.check_policy(backend("s3").buckets[bucket], policy)
 
 
 def _keep_creation_tags(bucket: str, body: bytes) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from moto.autoscaling.models import AutoScalingBackend, FakeAutoScalingGroup
 from moto.core.exceptions import ServiceException
 
-from . import instances
+from . import hooks, instances, mixed
 from .backends import replace
 
 _LONGEST_PAUSE_TICKS = 20
@@ -31,9 +31,12 @@ class Member:
     launch_template: dict[str, str]
     protected_from_scale_in: bool
     health_status: str = "Healthy"
+    actions: dict[str, hooks.Action] = field(default_factory=dict)  # by the name of the hook
 
     @property
     def lifecycle_state(self) -> str:
+        if self.actions:
+            return "Terminating:Wait"
         return "InService" if self.instance.is_running() else "Terminating"
 
 
@@ -42,6 +45,7 @@ class History:
     activities: list[dict[str, Any]] = field(default_factory=list)  # newest first
     failures: int = 0  # launches in a row
     pause_ticks: int = 0
+    hooks: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @replace(FakeAutoScalingGroup, "set_desired_capacity")
@@ -60,13 +64,16 @@ def template_version(group: Any) -> Any:
     return template.get_version(group.launch_template_version)
 
 
-def act(group: Any) -> None:
-    group.instance_states = [item for item in group.instance_states if item.instance.state != "terminated"]
+def act(group: Any, now: datetime) -> None:
     for member in group.instance_states:
-        if member.instance.state == "stopped" or (
-            member.health_status == "Unhealthy" and member.instance.is_running()
-        ):
+        hooks.expire(member, now)
+        # A hook holds even an instance that is gone already, since the group only finds it unhealthy.
+        has_failed = member.health_status == "Unhealthy" or not member.instance.is_running()
+        if has_failed and member.instance.target_lifecycle_state == "InService":
             terminate(group, member, "an instance was taken out of service in response to a health check")
+    group.instance_states = [
+        member for member in group.instance_states if member.actions or member.instance.state != "terminated"
+    ]
     while len(group.active_instances()) > group.desired_capacity and (member := _next_to_leave(group)):
         terminate(group, member, "an instance was taken out of service to shrink the group")
     history = group.history
@@ -78,7 +85,7 @@ def act(group: Any) -> None:
 
 
 def terminate(group: Any, member: Member, cause: str) -> dict[str, Any]:
-    member.instance.terminate()
+    hooks.hold(group, member)
     return _record(group, f"Terminating EC2 instance: {member.instance_id}", cause)
 
 
@@ -120,7 +127,9 @@ def _try_to_launch(group: Any) -> None:
 def _launch(group: Any, subnet_id: str | None, zone: str | None) -> Member:
     version = template_version(group)
     template = version.template
-    (instance,) = instances.launch(group.ec2_backend, version.data, subnet_id, zone).instances
+    data = mixed.next_launch(group, version.data)
+    (instance,) = instances.launch(group.ec2_backend, data, subnet_id, zone).instances
+    instance.target_lifecycle_state = "InService"
     # Where the template and the group have the same tag, the group's wins.
     instance.add_tags(
         group.get_propagated_tags()

@@ -4,6 +4,8 @@ import base64
 from functools import cache
 from typing import Any, Literal
 
+from moto.ec2.models.instance_types import INSTANCE_TYPES
+
 from .. import authority, world
 from . import instances, interfaces
 from .backends import Ledger, backend, in_use
@@ -82,7 +84,7 @@ def _subnet(subnet: Any) -> world.Subnet:
         cidr=subnet.cidr_block,
         zone=subnet.availability_zone,
         default_route="internet" if _is_public(subnet) else way_out,
-        nat_address=nat_address,
+        nat_address=nat_address or getattr(subnet, "made_up_nat_address", None),
         has_s3_endpoint=any(
             endpoint.service_name == f"com.amazonaws.{ec2.region_name}.s3"
             and endpoint.state != "deleted"
@@ -132,6 +134,11 @@ def _instance(instance: Any) -> world.Instance:
         requires_metadata_token=instance.metadata_options.http_tokens == "required",
         metadata_hop_limit=instance.metadata_options.http_put_response_hop_limit,
         reboots=instance.reboots,
+        architecture=INSTANCE_TYPES[instance.instance_type]["ProcessorInfo"]["SupportedArchitectures"][-1],
+        public_key=instance.public_key,
+        is_spot=instance.lifecycle == "spot",
+        interrupted_at=instance.interrupted_at,
+        target_lifecycle_state=instance.target_lifecycle_state,
     )
 
 

@@ -129,6 +129,9 @@ def _ways_out(view: VpcView) -> Iterator[tuple[Statements, Json]]:
             yield [in_subnet], {"snat": {"addr": subnet.nat_address}}
     for interface in _on_the_internet(view):
         yield [_is(_SOURCE, interface.address)], {"snat": {"addr": interface.public_address}}
+    for subnet in view.subnets.values():
+        if subnet.default_route == "internet" and subnet.nat_address:
+            yield [_within(_SOURCE, [subnet.cidr])], {"snat": {"addr": subnet.nat_address}}
 
 
 def _ways_in(view: VpcView) -> Iterator[Statements]:

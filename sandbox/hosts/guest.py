@@ -5,6 +5,8 @@ import uuid
 from importlib.resources import files
 from pathlib import Path
 
+from ..mirror.chroot import SUITE
+from ..mirror.image import ARCHIVE_HOST
 from ..world import Instance, Vpc
 from . import addresses
 
@@ -43,6 +45,23 @@ MASKED_UNITS = (
     "e2scrub_reap.service",
     "fstrim.timer",
 )
+_ARCHIVES = {
+    "primary": f"https://{ARCHIVE_HOST}/debian",
+    "security": f"https://{ARCHIVE_HOST}/debian-security",
+}
+_AS_ON_THE_AMI = {
+    # cloud-init writes the archives that user data names, or else these, to /etc/apt/mirrors.
+    "apt": {"generate_mirrorlists": True},
+    "system_info": {"package_mirrors": [{"arches": ["default"], "failsafe": _ARCHIVES}]},
+    "ssh_genkeytypes": ["ed25519"],  # the AMI also makes an RSA key, which is slow
+}
+_SECURITY_SOURCE = {
+    "Types": "deb",
+    "URIs": "mirror+file:///etc/apt/mirrors/debian-security.list",
+    "Suites": f"{SUITE}-security",
+    "Components": "main",
+    "Trusted": "yes",
+}
 
 
 def hostname(instance: Instance) -> str:
@@ -76,13 +95,23 @@ def proc_files(memory_mib: int, host_meminfo: str) -> dict[str, str]:
 
 
 def _settings(instance: Instance, vpc: Vpc) -> dict[str, str]:
+    identity = {
+        "instance-id": instance.id,
+        "local-hostname": hostname(instance),
+        "public-keys": [instance.public_key] if instance.public_key else [],
+    }
     confined = "/run/containerd-confined.toml"
     return {
         "etc/hostname": hostname(instance) + "\n",
         "etc/machine-id": uuid.uuid4().hex + "\n",
-        f"{SEED}/meta-data": json.dumps({"instance-id": instance.id, "local-hostname": hostname(instance)}),
+        f"{SEED}/meta-data": json.dumps(identity),
         # With any other list, cloud-init may look for a metadata service at the link-local address.
         "etc/cloud/cloud.cfg.d/99_machine.cfg": "datasource_list: [NoCloud]\nnetwork: {config: disabled}\n",
+        "etc/cloud/cloud.cfg.d/95_ami.cfg": json.dumps(_AS_ON_THE_AMI),
+        "etc/apt/mirrors/debian-security.list": _ARCHIVES["security"] + "\n",
+        "etc/apt/sources.list.d/security.sources": "".join(
+            f"{k}: {v}\n" for k, v in _SECURITY_SOURCE.items()
+        ),
         "etc/systemd/resolved.conf.d/vpc.conf": _section(
             "Resolve",
             f"DNS={addresses.resolver(vpc)}",

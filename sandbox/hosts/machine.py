@@ -15,10 +15,10 @@ from moto.ec2.models.instance_types import INSTANCE_TYPES
 
 from .. import toolchain
 from ..errors import SandboxError
-from ..mirror import image
+from ..mirror import image, ssh
 from ..paths import state_dir
 from ..world import Instance
-from . import cgroups, container, guest, loop
+from . import cgroups, container, guest, loop, pods
 from .console import Console
 from .namespace import Namespace
 from .network import Network
@@ -96,11 +96,23 @@ class Machine:
         self._console.close()
 
     def journal(self) -> str:
+        before_systemd = (self._folder / "runc.log").read_text()
+        return self._journalctl("--output=short-iso") + before_systemd
+
+    def pods_without_images(self) -> set[str]:
+        """The kubelet repeats its complaint several times a minute, for as long as it holds."""
+        folders = {folder.name for folder in self._folder.glob("root/var/log/pods/*")}
+        if not folders:
+            return set()
+        return pods.without_images(
+            self._journalctl("--identifier=kubelet", "--since=-2min", "-ocat"), folders
+        )
+
+    def _journalctl(self, *options: str) -> str:
         # The machine's own journalctl, since the host's may be missing or too old for these files.
         root = f"--root={self._folder / 'root'}"
-        arguments = ["--directory=/var/log/journal", "--output=short-iso", "--no-pager", "--quiet"]
-        journal = run("unshare", "--mount-proc", root, "/usr/bin/journalctl", *arguments)
-        return journal + (self._folder / "runc.log").read_text()  # what failed before systemd started
+        arguments = ["--directory=/var/log/journal", "--no-pager", "--quiet", *options]
+        return run("unshare", "--mount-proc", root, "/usr/bin/journalctl", *arguments)
 
     def exec_argv(self, terminal: bool) -> list[str]:
         options = ["--tty", "--env", "TERM=xterm"] if terminal else []
@@ -123,7 +135,8 @@ class Machine:
         guest.install(disk / "upper", self.instance, self._network.view_around(self.instance.interface).vpc)
         # By relative names, since a comma or colon in a path would break the option.
         (folder / "image").symlink_to(image.root())
-        layers = "lowerdir=image,upperdir=disk/upper,workdir=disk/work"
+        (folder / "ssh").symlink_to(ssh.layer())
+        layers = "lowerdir=ssh:image,upperdir=disk/upper,workdir=disk/work"
         run("mount", "-n", "-t", "overlay", "-o", layers, "overlay", root, cwd=folder)
         memory_mib = INSTANCE_TYPES[self.instance.machine_type]["MemoryInfo"]["SizeInMiB"]
         for name, text in guest.proc_files(memory_mib, Path("/proc/meminfo").read_text()).items():

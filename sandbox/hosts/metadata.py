@@ -37,11 +37,14 @@ def documents(instance: Instance, view: VpcView) -> dict[str, bytes]:
         "region": instance.region,
         "version": "2017-09-30",
     }
+    end = f"{instance.interrupted_at:%Y-%m-%dT%H:%M:%SZ}" if instance.interrupted_at else None
     texts = {
         "dynamic/instance-identity/document": json.dumps(identity, indent=2),
         "meta-data/ami-id": instance.image_id,
+        "meta-data/autoscaling/target-lifecycle-state": instance.target_lifecycle_state,
         "meta-data/hostname": instance.private_dns_name,
         "meta-data/instance-id": instance.id,
+        "meta-data/instance-life-cycle": "spot" if instance.is_spot else "on-demand",
         "meta-data/instance-type": instance.machine_type,
         "meta-data/local-hostname": instance.private_dns_name,
         "meta-data/local-ipv4": interface.address,
@@ -49,6 +52,8 @@ def documents(instance: Instance, view: VpcView) -> dict[str, bytes]:
         "meta-data/placement/availability-zone": subnet.zone,
         "meta-data/placement/region": instance.region,
         "meta-data/public-ipv4": interface.public_address,
+        "meta-data/spot/instance-action": end and json.dumps({"action": "terminate", "time": end}),
+        "meta-data/spot/termination-time": end,
         f"{network}/interface-id": interface.id,
         f"{network}/ipv4-prefix": "\n".join(interface.prefixes),
         f"{network}/local-ipv4s": interface.address,
@@ -94,9 +99,12 @@ class MetadataServer(Background):
 
 class _Handler(BaseHTTPRequestHandler):
     server: MetadataServer
+    protocol_version = "HTTP/1.1"  # keeps connections alive
+    disable_nagle_algorithm = True
     timeout = 30
 
     def do_PUT(self) -> None:
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))  # or it would pass for the next request
         instance = self._caller(self.server.view())
         lifetime = self.headers.get(LIFETIME_HEADER, "")
         if instance is None or self.path != "/latest/api/token" or "X-Forwarded-For" in self.headers:

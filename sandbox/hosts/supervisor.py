@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from ..aws.account import Account
 from ..errors import SandboxError
+from ..mirror import store
 from ..mirror.site import Site
 from ..world import Instance, World
 from . import console
@@ -40,6 +42,11 @@ class Supervisor:
             for volume in world.volumes
             if volume.snapshot_id
         ]
+        foreign = [
+            f"the {each.machine_type} {each.id} runs on {store.architecture()}, with programs built for that"
+            for each in world.instances
+            if self._fleet and (each.architecture == "arm64") != (store.architecture() == "arm64")
+        ]
         instances = [
             {"id": each.id, "name": each.name, "address": each.interface.address, "state": self._state(each)}
             for each in world.instances
@@ -47,8 +54,10 @@ class Supervisor:
         return {
             "instances": instances,
             "made_up": self._account.made_up(),
-            "substitutions": self._site.substitutions() + blank if self._site else [],
+            "substitutions": self._site.substitutions() + blank + foreign if self._site else [],
             "missing": self._site.missing() if self._site else [],
+            "pods_without_images": self._pods_without_images(),
+            "fetched": self._site.fetched() if self._site else [],
             "inventory": self._account.inventory(),
             "cut_zones": sorted(self._fleet.cut_zones) if self._fleet else [],
             "problems": [f"{subject}: {text}" for subject, text in self._problems.current.copy().items()],
@@ -87,6 +96,11 @@ class Supervisor:
             self._account.reboot(find(name, self.world().instances).id)
             self._catch_up()
 
+    def interrupt(self, name: str) -> None:
+        with self._lock:
+            self._account.interrupt(find(name, self.world().instances).id)
+            self._catch_up()
+
     def wipe_volume(self, volume_id: str) -> None:
         with self._lock:
             fleet = self._need_machines()
@@ -109,6 +123,14 @@ class Supervisor:
         with self._lock:
             self._need_machines().cut_zones.discard(self._known_zone(zone))
             self._catch_up()
+
+    def _pods_without_images(self) -> list[str]:
+        found: set[str] = set()
+        with self._lock:  # or a disk could be unmounted while its journal is read
+            for machine in self._fleet.machines.values() if self._fleet else ():
+                with suppress(SandboxError):  # one that is just booting has no journal yet
+                    found |= machine.pods_without_images()
+        return sorted(found)
 
     def _catch_up(self) -> World:
         world = self.world()

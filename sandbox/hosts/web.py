@@ -5,7 +5,7 @@ import socket
 import ssl
 import tempfile
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -17,7 +17,6 @@ from cheroot.ssl import Adapter
 
 from .. import authority
 from ..paths import state_dir
-from .names import is_aws_api
 
 THREADS = 32
 IDLE_SECONDS = 120
@@ -35,15 +34,6 @@ def serve(listener: socket.socket, app: WSGIApplication, tls: bool = False) -> N
         server.ssl_adapter = _CertificateForEachName()
     server.prepare()
     threading.Thread(target=server.serve, daemon=True).start()
-
-
-def by_host(apis: WSGIApplication, mirror: WSGIApplication, mirror_hosts: Collection[str]) -> WSGIApplication:
-    def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        host = environ.get("HTTP_HOST", "").partition(":")[0].lower()
-        app = apis if is_aws_api(host) and host not in mirror_hosts else mirror
-        return app(environ, start_response)
-
-    return dispatch
 
 
 class _Request(HTTPRequest):

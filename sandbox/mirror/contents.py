@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import toolchain
-from . import containers, debian, etcd, image, kubernetes, store
+from . import containers, debian, etcd, kubernetes, ssh, store
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def prepare() -> Contents:
     with ThreadPoolExecutor(4) as pool:
         downloads = [pool.submit(kubernetes.programs, version) for version in versions]
         downloads.append(pool.submit(lambda: {"coredns": containers.coredns()}))
-        image.folder()
+        ssh.layer()
         etcd_folder = pool.submit(etcd.folder)
         archive = debian.folder() / "archive"
         for download in downloads:

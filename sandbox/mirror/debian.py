@@ -1,13 +1,15 @@
 """What the mirror takes from Debian besides the image: an apt archive, and programs with their libraries."""
 
+import hashlib
 import re
 import shutil
 from email.utils import formatdate
+from functools import cache
 from pathlib import Path
 
 from .. import progress
 from . import image, store
-from .chroot import SCRATCH, SUITE, Chroot, require_host_programs
+from .chroot import SCRATCH, SUITE, Chroot, require_host_programs, write_files
 
 # What machines can install. The archive also holds whatever these need and the image lacks.
 INSTALLABLE = ("containerd", "containernetworking-plugins", "haproxy", "nftables", "conntrack", "bind9-host")
@@ -59,19 +61,27 @@ def _write_archive(chroot: Chroot, packages: list[Path], archive: Path) -> None:
         control = _repack(chroot, package, archive / name)
         size, digest = (archive / name).stat().st_size, store.sha256(archive / name)
         entries.append(f"{control.rstrip()}\nFilename: {name}\nSize: {size}\nSHA256: {digest}\n")
-    suite = archive / "dists" / SUITE
-    index = suite / "main" / f"binary-{store.architecture()}" / "Packages"
-    index.parent.mkdir(parents=True)
-    index.write_text("\n".join(entries))
+    write_files(archive, _index(SUITE, "\n".join(entries)))
+
+
+@cache
+def security_archive() -> dict[str, str]:
+    """Its files, by path. It has no packages."""
+    return _index(f"{SUITE}-security", "")
+
+
+def _index(suite: str, packages: str) -> dict[str, str]:
+    name, content = f"main/binary-{store.architecture()}/Packages", packages.encode()
     release = {
-        "Suite": SUITE,
-        "Codename": SUITE,
+        "Suite": suite,
+        "Codename": suite,
         "Date": formatdate(usegmt=True),
         "Architectures": store.architecture(),
         "Components": "main",
-        "SHA256": f"\n {store.sha256(index)} {index.stat().st_size} {index.relative_to(suite)}",
+        "SHA256": f"\n {hashlib.sha256(content).hexdigest()} {len(content)} {name}",
     }
-    (suite / "Release").write_text("".join(f"{field}: {value}\n" for field, value in release.items()))
+    text = "".join(f"{field}: {value}\n" for field, value in release.items())
+    return {f"dists/{suite}/{name}": packages, f"dists/{suite}/Release": text}
 
 
 def _repack(chroot: Chroot, package: Path, target: Path) -> str:

@@ -26,24 +26,25 @@ def version_in(programs: Path) -> str:
     return (programs / "version").read_text()
 
 
-def archive_name(version: str) -> str:
-    return f"etcd-v{version}-linux-{store.architecture()}.tar.gz"
+def archive_names(version: str) -> list[str]:
+    return [f"etcd-v{version}-linux-{architecture}.tar.gz" for architecture in store.ARCHITECTURES]
 
 
 def release(programs: Path, version: str) -> Path:
-    """A folder with the archive and SHA256SUMS, both named for `version`, whichever the programs are."""
+    """A folder with SHA256SUMS and each architecture's archive of `version`, whichever the programs are."""
+    names = archive_names(version)
 
     def pack(output: Path, _scratch: Path) -> None:
-        archive = output / archive_name(version)
-        top = archive.name.removesuffix(".tar.gz")
-        # Stored, not deflated: the way to a machine is short, and processors are scarce.
-        with tarfile.open(archive, "w:gz", compresslevel=0) as tar:
-            tar.add(programs, top, recursive=False, filter=owned_by_root)
-            for name in PROGRAMS:
-                tar.add(programs / name, f"{top}/{name}", filter=owned_by_root)
-        (output / "SHA256SUMS").write_text(f"{store.sha256(archive)}  {archive.name}\n")
+        for archive in names:
+            top = archive.removesuffix(".tar.gz")
+            # Stored, not deflated: the way to a machine is short, and processors are scarce.
+            with tarfile.open(output / archive, "w:gz", compresslevel=0) as tar:
+                tar.add(programs, top, recursive=False, filter=owned_by_root)
+                for name in PROGRAMS:
+                    tar.add(programs / name, f"{top}/{name}", filter=owned_by_root)
+        (output / "SHA256SUMS").write_text("".join(f"{store.sha256(output / n)}  {n}\n" for n in names))
 
-    return store.built("etcd-release", [_REVISION, programs.name, version_in(programs), version], pack)
+    return store.built("etcd-release", [_REVISION, programs.name, version_in(programs), names], pack)
 
 
 def _build(output: Path, scratch: Path) -> None:

@@ -14,7 +14,8 @@ from .chroot import SUITE, Chroot, require_host_programs, run_isolated, write_fi
 # The AMI reaches its archive through a mirror list, so user data never depends on the name in it.
 ARCHIVE_HOST = "debian.sandbox.internal"
 
-# Left out: the kernel, boot loader, disk and clock tools, SSH, editors, manuals and unattended upgrades.
+# Left out: the kernel, boot loader, disk and clock tools, editors, manuals and unattended upgrades.
+# SSH is a layer of its own.
 PACKAGES = (
     *("systemd", "systemd-sysv", "dbus", "systemd-resolved", "libnss-resolve", "libnss-myhostname"),
     *("cloud-init", "awscli", "ca-certificates", "curl", "sudo", "netbase", "procps", "psmisc", "kmod"),
@@ -36,7 +37,7 @@ _CLOUD_CONFIG = {
     "datasource_list": ["NoCloud", "None"],
     "apt": {"preserve_sources_list": True},
     "system_info": {"default_user": {"name": "admin"}},
-    # The image has no SSH to make keys with.
+    # SSH's layer and the machine's own settings come on top.
     "ssh_genkeytypes": [],
     "ssh": {"emit_keys_to_console": False},
 }

@@ -3,63 +3,44 @@
 import json
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from werkzeug.exceptions import HTTPException, NotFound
-from werkzeug.routing import BaseConverter, Map, Rule
+from werkzeug.routing import Map
 from werkzeug.security import safe_join
 from werkzeug.utils import send_file
 from werkzeug.wrappers import Request, Response
 from werkzeug.wsgi import FileWrapper
 
-from . import containers, etcd, kubernetes, oci, store
+from . import containers, debian, etcd, kubernetes, oci, routes, store
 from .contents import Contents, prepare
-from .image import ARCHIVE_HOST
 
-# Each registry's host, and its name in an image reference.
-_REGISTRIES = {"registry.k8s.io": "registry.k8s.io", "registry-1.docker.io": "docker.io"}
 _BLOCK_BYTES = 1 << 20
-
-
-class _Version(BaseConverter):
-    regex = r"\d+\.\d+\.\d+"
-
-
-def _routes() -> Map:
-    routes = [
-        (ARCHIVE_HOST, "/debian/<path:name>", "archive"),
-        ("dl.k8s.io", "/release/v<version:version>/bin/linux/<architecture>/<name>", "kubernetes"),
-        ("github.com", "/etcd-io/etcd/releases/download/v<version:version>/<name>", "etcd"),
-    ]
-    rules = [Rule(path, host=host, endpoint=endpoint, methods=["GET"]) for host, path, endpoint in routes]
-    for host, registry in _REGISTRIES.items():
-        for path, endpoint, defaults in (
-            ("/v2/", "ping", None),
-            ("/v2/<path:name>/manifests/<reference>", "manifest", {"registry": registry}),
-            ("/v2/<path:_name>/blobs/<digest>", "blob", None),
-        ):
-            rules.append(Rule(path, host=host, endpoint=endpoint, methods=["GET"], defaults=defaults))
-    return Map(rules, host_matching=True, redirect_defaults=False, converters={"version": _Version})
+_REPOSITORIES = (*containers.PLAYED_BY, *(f"registry.k8s.io/{name}" for name in kubernetes.IMAGES))
+_ORIGINAL_HOST = re.compile("|".join(re.escape(f"/{host}/") for host in routes.FILE_HOSTS))
 
 
 class Site:
     """Answers by the Host header, and remembers where it differed from the real sites.
 
+    Given a `mirror`, it answers under that name alone, as a closed network's own server would.
+
     Its server must keep connections alive or end TLS properly, and Werkzeug's does neither:
     apt discards a whole download that ends without the closing alert.
     """
 
-    HOSTS = (ARCHIVE_HOST, "dl.k8s.io", "github.com", *_REGISTRIES)
-
-    def __init__(self, contents: Contents | None = None) -> None:
+    def __init__(self, contents: Contents | None = None, mirror: str | None = None) -> None:
+        self.hosts = (mirror,) if mirror else routes.PUBLIC_HOSTS
         self._given = contents
-        self._routes = _routes()
+        self._mirror = mirror
+        self._routes = routes.closed(mirror) if mirror else routes.public()
         self._lock = threading.Lock()
         self._substitutions: set[str] = set()
         self._missing: set[str] = set()
+        self._fetched: set[str] = set()
 
     def substitutions(self) -> list[str]:
         """What was asked for and answered with something else."""
@@ -71,19 +52,49 @@ class Site:
         with self._lock:
             return sorted(self._missing)
 
+    def fetched(self) -> list[str]:
+        """What the closed network's mirror has served: image references and URLs."""
+        with self._lock:
+            return sorted(self._fetched)
+
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        return self._answer(self._routes, environ)(environ, start_response)
+
+    def as_private_registry(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        """Serves the images, and nothing else, under whichever host is asked for."""
+        host = Request(environ).host.partition(":")[0].lower()
+        return self._answer(routes.registry_alone(host), environ)(environ, start_response)
+
+    def _answer(self, known: Map, environ: WSGIEnvironment) -> Response | HTTPException:
         # Werkzeug's 8 kB blocks make a large download cost several times the processor time.
         wrap = environ.get("wsgi.file_wrapper", FileWrapper)
         request = Request({**environ, "wsgi.file_wrapper": lambda file, _size: wrap(file, _BLOCK_BYTES)})
         host = request.host.partition(":")[0].lower()
+        original = _ORIGINAL_HOST.search(request.path) if host == self._mirror else None
+        path = request.path[original.start() :] if original else request.path
         try:
-            endpoint, arguments = self._routes.bind(host).match(request.path, request.method)
+            endpoint, arguments = known.bind(host).match(path, request.method)
             response: Response = getattr(self, f"_serve_{endpoint}")(request, **arguments)
         except NotFound:
             response = self._lacks(f"https://{host}{request.path}")
         except HTTPException as refusal:
-            return refusal(environ, start_response)
-        return response(environ, start_response)
+            return refusal
+        else:
+            if host == self._mirror and response.status_code < 400:
+                self._note_fetch(request, endpoint, arguments)
+        return response
+
+    def _note_fetch(self, request: Request, endpoint: str, arguments: Mapping[str, str]) -> None:
+        with self._lock:
+            if endpoint == "manifest":
+                image, reference = f"{self._mirror}/{arguments['name']}", arguments["reference"]
+                if ":" not in reference:
+                    self._fetched.add(f"{image}:{reference}")
+                # A runtime looks a tag up, and then asks for its digest.
+                elif not any(each.startswith(f"{image}:") for each in self._fetched):
+                    self._fetched.add(f"{image}@{reference}")
+            elif endpoint not in ("ping", "blob"):
+                self._fetched.add(request.base_url)
 
     @cached_property
     def _contents(self) -> Contents:
@@ -114,14 +125,18 @@ class Site:
             return Response(status=404)  # apt always asks, and does without
         return _send(request, self._contents.archive, name)
 
+    def _serve_security(self, _request: Request, name: str) -> Response:
+        text = debian.security_archive().get(name)
+        return Response(text, 404 if text is None else 200)
+
     def _serve_kubernetes(self, request: Request, version: str, architecture: str, name: str) -> Response:
-        known = architecture == store.architecture() and name.removesuffix(".sha256") in kubernetes.DOWNLOADS
+        known = architecture in store.ARCHITECTURES and name.removesuffix(".sha256") in kubernetes.DOWNLOADS
         if not known or not (folder := self._kubernetes_folder(version)):
             raise NotFound
         return _send(request, folder / "bin", name)
 
     def _serve_etcd(self, request: Request, version: str, name: str) -> Response:
-        if name not in ("SHA256SUMS", etcd.archive_name(version)):
+        if name not in ("SHA256SUMS", *etcd.archive_names(version)):
             raise NotFound
         held = etcd.version_in(self._contents.etcd)
         if held != version:
@@ -132,11 +147,12 @@ class Site:
         return Response("{}", headers={"Docker-Distribution-API-Version": "registry/2.0"})
 
     def _serve_manifest(self, _request: Request, registry: str, name: str, reference: str) -> Response:
-        repository = f"{registry}/{name}"
+        asked = f"{registry}/{name}"
+        repository = asked if registry in routes.REGISTRIES.values() else self._original(registry, name)
         pinned = ":" in reference
         manifest = self._pinned(repository, reference) if pinned else self._tagged(repository, reference)
         if manifest is None:
-            return self._lacks(f"{repository}{'@' if pinned else ':'}{reference}")
+            return self._lacks(f"{asked}{'@' if pinned else ':'}{reference}")
         headers = {"Docker-Content-Digest": f"sha256:{store.sha256(manifest)}"}
         return Response(manifest.read_bytes(), headers=headers, content_type=oci.MANIFEST_TYPE)
 
@@ -145,6 +161,14 @@ class Site:
             if _file_in(folder / "blobs", digest):
                 return _send(request, folder / "blobs", digest)
         raise NotFound
+
+    def _original(self, registry: str, name: str) -> str:
+        """A mirror keeps an image's whole path, under any prefix. In ECR its last part is enough."""
+        for repository in _REPOSITORIES:
+            path = repository.partition("/")[2] if registry == self._mirror else repository.rpartition("/")[2]
+            if f"/{name}".endswith(f"/{path}"):
+                return repository
+        return f"{registry}/{name}"
 
     def _image_folders(self) -> list[Path]:
         return [self._contents.containers, *self._contents.kubernetes.values()]
@@ -158,7 +182,7 @@ class Site:
             self._substitute(f"{repository}:{tag}", containers.PLAYED_BY[repository])
             return self._contents.containers / "images" / repository
         if repository.removeprefix("registry.k8s.io/") in kubernetes.IMAGES:
-            folder = self._kubernetes_folder(tag[1:]) if re.fullmatch(f"v{_Version.regex}", tag) else None
+            folder = self._kubernetes_folder(tag[1:]) if re.fullmatch(f"v{routes.VERSION}", tag) else None
             return folder / "images" / repository if folder else None
         return None
 

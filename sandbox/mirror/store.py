@@ -13,6 +13,7 @@ from ..errors import SandboxError
 from ..paths import cache_dir
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+ARCHITECTURES = tuple(_ARCHITECTURES.values())
 
 
 def architecture() -> str:

@@ -11,6 +11,8 @@ SECTIONS = {
     "made_up": "Made up, because a stack expected it to exist",
     "substitutions": "Substituted",
     "missing": "Not rehearsed, because the sandbox lacks it",
+    "pods_without_images": "Pods that can't run, for lack of their images",
+    "fetched": "Fetched from the mirror",
 }
 NO_MACHINES = "Booting machines needs Linux and root, so only AWS's APIs run: enough for `pulumi preview`."
 
@@ -19,6 +21,8 @@ def describe(sandbox: Running, status: dict[str, Any]) -> list[str]:
     lines = [f"The sandbox is running{' with a VPN' if sandbox.vpn else ''}. AWS's APIs: {sandbox.api_url}"]
     if not sandbox.machines:
         lines.append(NO_MACHINES)
+    if sandbox.mirror:
+        lines.append(f"The network is closed: downloads come only from {sandbox.mirror}.")
     lines += ["", *(_table(status["instances"]) if status["instances"] else ["No instances."])]
     for key, heading in SECTIONS.items():
         if status.get(key):

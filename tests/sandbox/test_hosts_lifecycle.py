@@ -66,3 +66,9 @@ def test_missing_host_packages_are_named_together(monkeypatch, state):
     monkeypatch.setattr(lifecycle, "search_path", lambda: str(state))
     with pytest.raises(SandboxError, match="apt-get install e2fsprogs iproute2 mount nftables util-linux"):
         lifecycle.start()
+
+
+def test_a_mirror_is_a_bare_host_name(state):
+    with pytest.raises(SandboxError, match="is not a host name"):
+        lifecycle.start(mirror="https://mirror.example.com/files")
+    assert not state.exists()

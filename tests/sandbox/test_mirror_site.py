@@ -183,3 +183,21 @@ def test_another_image_is_not_found_and_listed(site, path, listed):
 def test_the_registry_is_read_only(site):
     assert get(site, "https://registry.k8s.io/v2/").status_code == 200
     assert get(site, "https://registry.k8s.io/v2/pause/manifests/3.10", method="PUT").status_code == 405
+
+
+def test_a_closed_networks_registry_wants_an_images_whole_path_under_any_prefix(site):
+    closed = Site(site._contents, mirror="mirror.example.com")
+
+    def pull(name, reference="v1"):
+        return get(closed, f"https://mirror.example.com/v2/{name}/manifests/{reference}")
+
+    digest = pull("team/k8s/coredns/coredns").headers["Docker-Content-Digest"]
+    assert pull("team/k8s/coredns/coredns", digest).status_code == 200
+    assert pull("library/busybox").status_code == 200
+    assert pull("team/k8s/coredns").status_code == 404
+    assert get(closed, "https://registry.k8s.io/v2/pause/manifests/3.10").status_code == 404
+    assert closed.fetched() == [
+        "mirror.example.com/library/busybox:v1",
+        "mirror.example.com/team/k8s/coredns/coredns:v1",
+    ]
+    assert "mirror.example.com/team/k8s/coredns:v1" in closed.missing()

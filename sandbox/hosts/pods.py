@@ -1,0 +1,16 @@
+"""Finds, in a kubelet's journal, the pods that wait for an image."""
+
+import re
+from collections.abc import Collection
+
+PULL_FAILURES = "ErrImagePull|ImagePullBackOff"
+
+_POD = re.compile(r'"Error syncing pod.* pod="(?P<namespace>[^"/]+)/(?P<name>[^"]+)" podUID="(?P<uid>[^"]+)"')
+
+
+def without_images(journal: str, log_folders: Collection[str]) -> set[str]:
+    """As namespace/name. A pod that no longer has a folder in /var/log/pods has been deleted."""
+    found = (_POD.search(line) for line in journal.splitlines() if re.search(PULL_FAILURES, line))
+    return {
+        f"{pod['namespace']}/{pod['name']}" for pod in found if pod and "_".join(pod.groups()) in log_folders
+    }
