@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test drills lint
+.PHONY: setup demo test drills bench lint
 
 setup: .venv/installed
 
@@ -20,6 +20,9 @@ test: setup
 drills: setup
 	$(BIN)/pytest -m drill -v $(if $(DRILL),-k '$(DRILL)')
 
+bench: setup
+	$(BIN)/python -m bench $(ROW)
+
 # mypy names a package after its folder, so it is shown the two under their import names.
 lint: setup
 	$(BIN)/ruff check .
@@ -28,5 +31,5 @@ lint: setup
 	ln -sfn ../../components .venv/named/pulumi_keelson
 	ln -sfn ../../sandbox .venv/named/keelson_sandbox
 	MYPYPATH=.venv/named $(BIN)/mypy -p pulumi_keelson -p keelson_sandbox
-	MYPYPATH=.venv/named $(BIN)/mypy __main__.py
+	MYPYPATH=.venv/named $(BIN)/mypy __main__.py bench
 	$(BIN)/lint-imports

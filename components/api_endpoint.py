@@ -8,7 +8,7 @@ import pulumi
 import pulumi_aws as aws
 
 from .agent import layout
-from .machines import FixedAddress, Foundation
+from .foundation import FixedAddress, Foundation
 from .part import Part
 from .render import firewall
 
@@ -53,22 +53,26 @@ class ApiEndpoint(Part):
     @cached_property
     def _zone_id(self) -> str:
         is_private = self._api.dns == "private"
+        vpc_id = self._base.spec.network.vpc_id if is_private else None
         try:
             options = pulumi.InvokeOptions(parent=self)
-            return aws.route53.get_zone(name=self._api.zone, private_zone=is_private, opts=options).zone_id
+            return aws.route53.get_zone(
+                name=self._api.zone, private_zone=is_private, vpc_id=vpc_id, opts=options
+            ).zone_id
         except Exception as error:  # the SDK raises nothing more specific
             raise pulumi.RunError(
-                f"api.zone: the account has not exactly one {self._api.dns} hosted zone {self._api.zone}. "
+                f"api.zone: the account has not exactly one {self._api.dns} hosted zone {self._api.zone}"
+                f"{f' that is associated with {vpc_id}' if vpc_id else ''}. "
                 f"Create it, or set api.dns to none ({error})"
             ) from None
 
     def _record(self, name: str, after: pulumi.Resource) -> None:
         balancer, is_private = self._balancer, self._api.dns == "private"
-        if is_private:
+        if is_private and not self._base.spec.network.vpc_id:  # an existing VPC has its zone already
             aws.route53.ZoneAssociation(
                 f"{self.part_name}-{self._api.zone}",
                 zone_id=self._zone_id,
-                vpc_id=self._base.network.vpc.id,
+                vpc_id=self._base.network.vpc_id,
                 opts=self.child(),
             )
         addresses = (
@@ -119,7 +123,7 @@ class ApiEndpoint(Part):
         targets = aws.lb.TargetGroup(
             name,
             name=names.of_balancer(f"{scheme[:3]}-{protocol.lower()}"),
-            vpc_id=self._base.network.vpc.id,
+            vpc_id=self._base.network.vpc_id,
             target_type="ip",
             protocol=protocol,
             port=layout.API_PORT,

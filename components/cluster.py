@@ -10,8 +10,10 @@ from .agent import layout
 from .api_endpoint import ApiEndpoint, ApiEndpointArgs
 from .etcd import EtcdCluster, EtcdClusterArgs
 from .firewall import Firewall, FirewallArgs
+from .foundation import FixedAddress, Foundation
 from .images import Images
-from .machines import FixedAddress, Foundation, Machines
+from .machines import Machines
+from .manifests.identity import needs_issuer
 from .masters import ApiServers, FixedMachines, Masters
 from .network import Network, NetworkArgs
 from .node_group import NodeGroup, NodeGroupArgs
@@ -19,11 +21,12 @@ from .operations.resources import ControlPlaneRoll, FirstVersions, Guard, Inputs
 from .part import Part
 from .pki import KeyPair, Pki
 from .render.bucket_config import api_names
-from .render.kubeconfig import kubeconfig
+from .render.kubeconfig import ENDPOINT_RECORD, certificate_user, kubeconfig, oidc_user
 from .render.limits import user_data_errors
 from .render.names import Names
 from .render.revision import machine_settings
 from .roles import Roles, RolesArgs
+from .service_accounts import Issuer, IssuerArgs, ServiceAccountRoles, ServiceAccountRolesArgs
 from .spec import changes
 from .spec.addresses import cluster_dns
 from .spec.checks import check
@@ -31,6 +34,7 @@ from .spec.findings import ConfigError, Finding
 from .spec.topology import etcd_clusters, node_groups
 from .stack import ClusterArgs
 from .store import Store, StoreArgs
+from .tagging import tagging
 
 
 class Cluster(Part):
@@ -42,7 +46,7 @@ class Cluster(Part):
             errors.append(Finding("api.certificate", "needs its private key; pass api_certificate_key"))
         if errors:
             raise pulumi.RunError(str(ConfigError(errors)))
-        super().__init__("Cluster", name, opts)
+        super().__init__("Cluster", name, pulumi.ResourceOptions.merge(opts, tagging(args.spec.tags)))
         self._args, spec = args, args.spec
         account = aws.get_caller_identity(opts=pulumi.InvokeOptions(parent=self)).account_id
         self._names = Names(spec.cluster_name, spec.region, account)
@@ -54,6 +58,8 @@ class Cluster(Part):
         guarded = self.child(depends_on=[self._guard])
         self.endpoint = ApiEndpoint(f"{name}-api", ApiEndpointArgs(base, servers), guarded)
 
+        self.issuer, accounts = self._service_accounts()
+
         # In-cluster objects come between the two rolls: they need an API, and the nodes need them.
         singles = [machines for part in fixed for machines in part.machines]
         control_plane = ControlPlaneRoll(
@@ -61,35 +67,79 @@ class Cluster(Part):
         )
         record = self.endpoint.publish(after=control_plane)
         operator = self._kubeconfig(
-            self.endpoint.direct_urls[0], self.pki.operator, control_plane, by_name=True
+            self.endpoint.direct_urls[0], layout.API_NAME, self.pki.operator, control_plane
         )
         addons = Addons(
-            f"{name}-addons", AddonsArgs(spec, operator, self._names.prefix, control_plane), self.child()
+            f"{name}-addons",
+            AddonsArgs(
+                spec=spec,
+                kubeconfig=operator,
+                cluster_id=self._names.prefix,
+                control_plane=control_plane,
+                names=self._names,
+                issuer=self.issuer,
+                vpc_id=base.network.vpc_id,
+            ),
+            self.child(),
         )
-        groups = [part.machines for part in workers]
-        # It is the first to be deleted, so protecting it stops a destroy before anything else goes.
-        everything = [control_plane, addons, self.endpoint, self.pki, base.store, base.network, *workers]
-        self.ready = NodeRoll(
-            name,
-            {**self._plan(singles + groups, shown=groups), "facts": changes.facts(spec)},
-            self.child(depends_on=everything, protect=self._protect),
+        # With a certificate of the user's own for the public name, people ask for the cluster's instead.
+        server_name = layout.API_NAME if spec.api.certificate else None
+        published = self._publish_endpoint(base, server_name, after=control_plane)
+        parts = [control_plane, addons, self.endpoint, published, self.pki, base.store, base.network]
+        self.ready = self._roll_nodes(
+            singles, workers, after=[*parts, *filter(None, [self.issuer, accounts])]
         )
 
-        # With a certificate of the user's own for the public name, the admin asks for the cluster's instead.
-        by_name = bool(spec.api.certificate)
-        self.kubeconfig = self._kubeconfig(
-            self.endpoint.admin_url, self.pki.admin, self.ready, by_name=by_name
-        )
+        self.kubeconfig = self._kubeconfig(self.endpoint.admin_url, server_name, self.pki.admin, self.ready)
         self.outputs: dict[str, pulumi.Input[object]] = {
             "kubeconfig": self.kubeconfig,
             "apiEndpoint": _after(control_plane, self.endpoint.url),
             "certificateAuthority": self.pki.cluster_authority,
             "bucket": base.store.bucket.id,
             "backupBucket": base.store.backups.id,
-            "vpcId": base.network.vpc.id,
+            "vpcId": base.network.vpc_id,
+            "serviceAccountIssuer": self._names.issuer,
+            **({"serviceAccountProviderArn": self.issuer.provider.arn} if self.issuer else {}),
+            **({"serviceAccountRoles": accounts.arns} if accounts else {}),
             **({"apiRecord": record} if record else {}),
         }
         self.register_outputs(self.outputs)
+
+    def _service_accounts(self) -> tuple[Issuer | None, ServiceAccountRoles | None]:
+        name, spec = self.part_name, self._args.spec
+        if not needs_issuer(spec):
+            return None, None
+        key = self.pki.service_account_public_key
+        issuer = Issuer(f"{name}-issuer", IssuerArgs(self._names, key), self.child(depends_on=[self._guard]))
+        if not spec.iam.service_accounts:
+            return issuer, None
+        roles = ServiceAccountRolesArgs(spec, self._names, issuer)
+        return issuer, ServiceAccountRoles(f"{name}-service-accounts", roles, self.child())
+
+    def _roll_nodes(
+        self, singles: list[Machines], workers: list[NodeGroup], after: list[pulumi.Resource]
+    ) -> NodeRoll:
+        spec, groups = self._args.spec, [part.machines for part in workers]
+        inputs = {
+            **self._plan(singles + groups, shown=groups),
+            "facts": changes.facts(spec),
+            "encryptsSecrets": spec.security.encrypt_secrets,
+        }
+        # It is the first to be deleted, so protecting it stops a destroy before anything else goes.
+        return NodeRoll(
+            self.part_name, inputs, self.child(depends_on=[*after, *workers], protect=self._protect)
+        )
+
+    def _publish_endpoint(
+        self, base: Foundation, server_name: str | None, after: pulumi.CustomResource
+    ) -> pulumi.Resource:
+        document = {
+            "url": _after(after, self.endpoint.admin_url),
+            "serverName": server_name,
+            "authority": self.pki.cluster_authority,
+            "oidcUser": oidc_user(base.spec.access.oidc),
+        }
+        return base.store.put_json(self, ENDPOINT_RECORD, document)
 
     def _machines(
         self, base: Foundation
@@ -128,7 +178,7 @@ class Cluster(Part):
         name, args, names = self.part_name, self._args, self._names
         guarded = self.child(depends_on=[self._guard])
         network = Network(f"{name}-network", NetworkArgs(args.spec.network, names), guarded)
-        firewall = Firewall(f"{name}-firewall", FirewallArgs(args.spec, names, network.vpc.id), guarded)
+        firewall = Firewall(f"{name}-firewall", FirewallArgs(args.spec, names, network.vpc_id), guarded)
         store = Store(
             f"{name}-store", StoreArgs(args.spec, names, self.pki, args.api_certificate_key), guarded
         )
@@ -136,8 +186,13 @@ class Cluster(Part):
         images = Images(f"{name}-images", store, guarded)
         leftovers = Leftovers(
             name,
-            {**self._whereabouts(), "vpcId": network.vpc.id, "seconds": args.spec.timeouts.destroy_seconds},
-            self.child(depends_on=[*network.node_subnets, *network.routes, *firewall.groups.values()]),
+            {
+                **self._whereabouts(),
+                "vpcId": network.vpc_id,
+                "shared": bool(args.spec.network.vpc_id),
+                "seconds": args.spec.timeouts.destroy_seconds,
+            },
+            self.child(depends_on=[*network.routes, *firewall.groups.values()]),
         )
         return Foundation(name, args.spec, names, network, firewall, roles, store, images, leftovers)
 
@@ -182,18 +237,20 @@ class Cluster(Part):
             "apiNames": api_names(spec, self._names),
             "clusterDns": str(cluster_dns(spec.network)),
             "clusterDomain": spec.network.cluster_domain,
-            "hasPodNetwork": spec.network.plugin == "vpc",
+            "hasPodNetwork": spec.network.plugin != "none",
             "bootSeconds": spec.timeouts.boot_seconds,
             "drainSeconds": spec.timeouts.drain_seconds,
             "replace": spec.replace,
         }
 
     def _kubeconfig(
-        self, url: pulumi.Output[str], user: KeyPair, after: pulumi.CustomResource, *, by_name: bool
+        self, url: pulumi.Output[str], server_name: str | None, user: KeyPair, after: pulumi.CustomResource
     ) -> pulumi.Output[str]:
-        name, server_name = self._names.cluster, layout.API_NAME if by_name else None
+        def render(got: list[str]) -> str:
+            return kubeconfig(self._names.cluster, got[0], server_name, got[1], certificate_user(*got[2:]))
+
         parts = pulumi.Output.all(_after(after, url), self.pki.cluster_authority, user.certificate, user.key)
-        return pulumi.Output.secret(parts.apply(lambda got: kubeconfig(name, got[0], server_name, *got[1:])))
+        return pulumi.Output.secret(parts.apply(render))
 
 
 def _after(resource: pulumi.CustomResource, value: pulumi.Output[str]) -> pulumi.Output[str]:

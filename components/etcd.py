@@ -7,9 +7,9 @@ import pulumi
 import pulumi_aws as aws
 
 from .agent import layout
-from .machines import FixedAddress, Foundation
+from .foundation import FixedAddress, Foundation
 from .masters import FixedMachines
-from .spec.topology import Role, etcd_clusters, etcd_hosts
+from .spec.topology import Group, Role, etcd_clusters, etcd_hosts
 
 
 @dataclass(frozen=True)
@@ -24,20 +24,22 @@ class EtcdCluster(FixedMachines):
         super().__init__("EtcdCluster", name, args.base, Role(f"etcd-{args.cluster}"), opts)
         hosts = {**args.masters, **self.addresses}
         self.members = [
-            self._member(args, host.name, hosts[host.name])
-            for host in etcd_hosts(args.base.spec, args.cluster)
+            self._member(args, host, hosts[host.name]) for host in etcd_hosts(args.base.spec, args.cluster)
         ]
 
-    def _member(self, args: EtcdClusterArgs, host: str, address: FixedAddress) -> pulumi.Resource:
-        base, cluster = args.base, args.cluster
+    def _member(self, args: EtcdClusterArgs, group: Group, address: FixedAddress) -> pulumi.Resource:
+        base, cluster, host = args.base, args.cluster, group.name
         volume = aws.ebs.Volume(
             f"{self.part_name}-{host}",
-            availability_zone=address.subnet.availability_zone,
+            availability_zone=address.subnet.zone,
             size=etcd_clusters(base.spec)[cluster].volume_size,
             type="gp3",
             encrypted=True,
+            kms_key_id=base.spec.security.kms_key_arn,
             final_snapshot=cluster == "main" and base.spec.backups.keep_after_destroy,
-            tags=base.names.tagged(f"{host}-etcd-{cluster}") | {layout.ETCD_TAG: cluster},
+            tags=group.machine.tags
+            | base.names.tagged(f"{host}-etcd-{cluster}")
+            | {layout.ETCD_TAG: cluster},
             opts=self.child(),
         )
         key = f"{layout.etcd_members(cluster)}{host}.json"

@@ -1,85 +1,23 @@
-"""What every group of machines is made of: a launch template and an auto-scaling group."""
+"""A group of machines: its config in the bucket, its launch template and its auto-scaling group."""
 
-import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pulumi
 import pulumi_aws as aws
 
 from .agent import layout
-from .firewall import Firewall
-from .images import Images
-from .network import Network
+from .foundation import FixedAddress, Foundation
+from .launch_template import launch_template
+from .manifests.autoscaler import group_tags
 from .part import Part
 from .render.bucket_config import node_config
-from .render.names import Names
 from .render.revision import revision
-from .render.user_data import user_data
-from .roles import Roles
-from .spec.kubelet import prefix_count
-from .spec.model import ClusterSpec, NodeGroupSpec
-from .spec.topology import NODE_ROLES, Group
-from .store import Store
+from .spec.model import NodeGroupSpec
+from .spec.topology import Group, zones_of
 
-
-@dataclass(frozen=True)
-class Foundation:
-    """What a cluster's machines stand on."""
-
-    name: str  # of the Cluster, which its resources are named after
-    spec: ClusterSpec
-    names: Names
-    network: Network
-    firewall: Firewall
-    roles: Roles
-    store: Store
-    images: Images
-    outlives_machines: pulumi.Resource  # deleted after them, and before the network
-
-    def prefix_count(self, group: Group) -> int:
-        return prefix_count(self.spec, group) if group.role in NODE_ROLES else 0
-
-
-@dataclass(frozen=True)
-class FixedAddress:
-    """A control-plane machine's interface, which each of its successors takes over."""
-
-    interface: aws.ec2.NetworkInterface
-    subnet: aws.ec2.Subnet
-    public: aws.ec2.Eip | None
-
-    @property
-    def private_ip(self) -> pulumi.Output[str]:
-        return self.interface.private_ip
-
-    @property
-    def reachable_ip(self) -> pulumi.Output[str]:
-        return self.public.public_ip if self.public else self.private_ip
-
-
-def fixed_address(owner: Part, base: Foundation, group: Group) -> FixedAddress:
-    assert group.zone is not None
-    name, subnet = f"{base.name}-{group.name}", base.network.node_subnets[group.zone]
-    interface = aws.ec2.NetworkInterface(
-        name,
-        subnet_id=subnet.id,
-        security_groups=base.firewall.ids_for(group.role),
-        ipv4_prefix_count=base.prefix_count(group) or None,
-        tags=base.names.tagged(group.name),
-        # The roll changes the prefixes, at the moment when no pod has an address in them.
-        opts=owner.child(ignore_changes=["ipv4PrefixCount"], depends_on=[base.outlives_machines]),
-    )
-    public = None
-    if base.network.is_public:
-        public = aws.ec2.Eip(
-            name,
-            domain="vpc",
-            network_interface=interface.id,
-            tags=base.names.tagged(group.name),
-            opts=owner.child(depends_on=base.network.routes),
-        )
-    return FixedAddress(interface, subnet, public)
+HOOK_SECONDS = (30, 7200)  # the least and the most that a lifecycle hook waits
+# Pulumi only adds versions. The default one is the proven one, and the roll moves it.
+PROVEN_VERSION = "$Default"
 
 
 class Machines:
@@ -89,44 +27,87 @@ class Machines:
         self, owner: Part, base: Foundation, group: Group, address: FixedAddress | None = None
     ) -> None:
         self._owner, self._base, self.group, self._address = owner, base, group, address
-        config: dict[str, object] = {"roleId": base.roles.of[group.role].role.unique_id, **node_config(group)}
+        config: dict[str, object] = {"roleId": base.roles.of(group).role.unique_id, **node_config(group)}
         if address:
             config |= {
                 "address": address.private_ip,
                 "publicAddress": address.public and address.public.public_ip,
             }
+        else:
+            config["autoScalingGroup"] = base.names.of(group.name)
         self._config = base.store.put_json(owner, layout.group_config(group.name), config)
         self._revision = base.images.of(group).id.apply(
             lambda image: revision(base.spec, group, base.names, image)
         )
-        self.template = _template(owner, base, group, address, self._revision)
+        self.template = launch_template(owner, base, group, address, self._revision)
 
     def launch(self, after: Sequence[pulumi.Resource]) -> None:
         """What it comes `after` also outlives its machines on destroy."""
         base, group, address = self._base, self.group, self._address
         needs = [*base.network.routes, base.firewall, base.outlives_machines]
-        needs += [self._config, base.store.agent, *base.store.keys, *base.roles.of[group.role].policies]
-        aws.autoscaling.Group(
+        needs += [self._config, base.store.agent, *base.store.keys, *base.roles.of(group).policies]
+        subnets = [base.network.node_subnets[zone] for zone in zones_of(base.spec, group)]
+        tags = base.stack_tags(group) | base.names.tags
+        if not address and base.spec.addons.cluster_autoscaler.enabled:
+            tags |= group_tags(base.spec, group)
+        made = aws.autoscaling.Group(
             f"{base.name}-{group.name}",
             name=base.names.of(group.name),
             min_size=group.min_size,
             max_size=group.max_size,
-            # The default version is the proven one: Pulumi only adds versions, and the roll moves it.
-            launch_template={"id": self.template.id, "version": "$Default"},
+            launch_template=None if group.is_mixed else {"id": self.template.id, "version": PROVEN_VERSION},
+            mixed_instances_policy=self._mixture() if group.is_mixed else None,
             # A group that names an interface takes its zone, and no subnet.
-            availability_zones=[address.subnet.availability_zone] if address else None,
-            vpc_zone_identifiers=None if address else [subnet.id for subnet in base.network.node_subnets],
-            # Rebalancing terminates machines without draining them.
+            availability_zones=[address.subnet.zone] if address else None,
+            vpc_zone_identifiers=None if address else [subnet.id for subnet in subnets],
+            # Rebalancing would replace machines behind the back of a roll and of the autoscaler.
             suspended_processes=None if address else ["AZRebalance"],
             wait_for_capacity_timeout="0",
-            tags=[{"key": layout.CLUSTER_TAG, "value": base.names.cluster, "propagate_at_launch": False}],
+            tags=[{"key": key, "value": tags[key], "propagate_at_launch": False} for key in sorted(tags)],
             # The roll applies new sizes, so that it can drain the machines that a smaller group loses.
             opts=self._owner.child(ignore_changes=["minSize", "maxSize"], depends_on=[*needs, *after]),
+        )
+        if not address:
+            self._hold_for_draining(made)
+
+    def _mixture(self) -> aws.autoscaling.GroupMixedInstancesPolicyArgs:
+        assert isinstance(self.group.machine, NodeGroupSpec)
+        spot = self.group.machine.spot
+        template: aws.autoscaling.GroupMixedInstancesPolicyLaunchTemplateArgsDict = {
+            "launch_template_specification": {
+                "launch_template_id": self.template.id,
+                "version": PROVEN_VERSION,
+            },
+            "overrides": [{"instance_type": name} for name in self.group.machine_types],
+        }
+        shares: aws.autoscaling.GroupMixedInstancesPolicyInstancesDistributionArgsDict = {
+            "on_demand_allocation_strategy": "prioritized",
+            "on_demand_base_capacity": spot.on_demand_base if spot.enabled else 0,
+            "on_demand_percentage_above_base_capacity": spot.on_demand_percent if spot.enabled else 100,
+            "spot_allocation_strategy": "price-capacity-optimized",
+        }
+        if spot.enabled and spot.max_price:
+            shares["spot_max_price"] = spot.max_price
+        return aws.autoscaling.GroupMixedInstancesPolicyArgs(
+            launch_template=template, instances_distribution=shares
+        )
+
+    def _hold_for_draining(self, scaling_group: aws.autoscaling.Group) -> None:
+        """A resource of its own goes before its group does, so a destroy waits for no drain."""
+        least, most = HOOK_SECONDS
+        aws.autoscaling.LifecycleHook(
+            f"{self._base.name}-{self.group.name}",
+            name=layout.DRAIN_HOOK,
+            autoscaling_group_name=scaling_group.name,
+            lifecycle_transition="autoscaling:EC2_INSTANCE_TERMINATING",
+            heartbeat_timeout=min(max(self._base.spec.timeouts.drain_seconds, least), most),
+            default_result="CONTINUE",
+            opts=self._owner.child(),
         )
 
     @property
     def plan(self) -> dict[str, pulumi.Input[object]]:
-        """An operations.plan.GroupPlan, with the labels and taints so that a change to them is applied."""
+        """An operations.plan.GroupPlan, with the labels and taints, so that a change to them is applied."""
         group = self.group
         plan: dict[str, pulumi.Input[object]] = {
             "pool": group.pool,
@@ -141,56 +122,4 @@ class Machines:
         if isinstance(group.machine, NodeGroupSpec):
             plan |= {"minSize": group.min_size, "maxSize": group.max_size}
             plan |= {"maxSurge": group.machine.max_surge, "maxUnavailable": group.machine.max_unavailable}
-        return plan | node_config(group)
-
-
-def _template(
-    owner: Part, base: Foundation, group: Group, address: FixedAddress | None, wanted: pulumi.Output[str]
-) -> aws.ec2.LaunchTemplate:
-    names, image = base.names, base.images.of(group)
-    interface: aws.ec2.LaunchTemplateNetworkInterfaceArgsDict = {"device_index": 0}
-    if address:
-        interface["network_interface_id"] = address.interface.id
-    else:
-        interface["security_groups"] = base.firewall.ids_for(group.role)
-        interface["associate_public_ip_address"] = str(base.network.is_public).lower()
-        interface["delete_on_termination"] = "true"
-        if count := base.prefix_count(group):
-            interface["ipv4_prefix_count"] = count
-    tags: dict[str, pulumi.Input[str]] = {
-        **names.tagged(group.name),
-        names.kubernetes_tag: "owned",
-        layout.GROUP_TAG: group.name,
-        layout.ROLE_TAG: str(group.role),
-        layout.REVISION_TAG: wanted,
-    }
-    root: aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgsDict = {
-        "volume_size": group.machine.root_volume_size,
-        "volume_type": "gp3",
-        "encrypted": "true",
-        "delete_on_termination": "true",
-    }
-    encoded = base64.b64encode(user_data(base.spec, group, names).encode()).decode()
-    return aws.ec2.LaunchTemplate(
-        f"{base.name}-{group.name}",
-        name=names.of(group.name),
-        image_id=image.id,
-        instance_type=group.machine.machine_type,
-        iam_instance_profile={"arn": base.roles.of[group.role].profile.arn},
-        network_interfaces=[interface],
-        block_device_mappings=[{"device_name": image.root_device, "ebs": root}],
-        # With one hop, the token never reaches a pod that is off the host's network.
-        metadata_options={
-            "http_endpoint": "enabled",
-            "http_tokens": "required",
-            "http_put_response_hop_limit": 1,
-        },
-        # It holds no secret, but in a preview it would be a page of base64. The roll shows the settings.
-        user_data=pulumi.Output.secret(encoded),
-        tag_specifications=[
-            {"resource_type": "instance", "tags": tags},
-            {"resource_type": "volume", "tags": names.tagged(group.name)},
-        ],
-        tags=names.tags,
-        opts=owner.child(),
-    )
+        return plan | {"tags": self._base.stack_tags(group)} | node_config(group)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import pulumi
 
-from .machines import Foundation, Machines, fixed_address
+from .foundation import Foundation, fixed_address
+from .machines import Machines
 from .part import Part
 from .spec.topology import Role, control_plane
 

@@ -1,13 +1,15 @@
 """The VPC: a subnet for machines in each zone, and their way to the internet."""
 
 from dataclasses import dataclass
+from ipaddress import IPv4Network
 
 import pulumi
 import pulumi_aws as aws
 
+from .existing_network import ExistingNetwork
 from .part import Part
 from .render.names import Names
-from .spec.addresses import edge_subnet, node_subnet
+from .spec.addresses import edge_subnet, has_existing_subnets, node_subnet
 from .spec.model import NetworkSpec
 
 ANYWHERE = "0.0.0.0/0"
@@ -20,47 +22,71 @@ class NetworkArgs:
     names: Names
 
 
+@dataclass(frozen=True)
+class Subnet:
+    id: pulumi.Input[str]
+    zone: pulumi.Input[str]
+
+
 class Network(Part):
     def __init__(self, name: str, args: NetworkArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Network", name, opts)
-        self._names, spec = args.names, args.spec
-        self.is_public = spec.topology == "public"
-        self._counts_zones = isinstance(spec.zones, int)
-        self.zones = self._find_zones(spec.zones)
-        self.vpc = aws.ec2.Vpc(
-            name,
-            cidr_block=str(spec.cidr),
-            enable_dns_hostnames=True,
-            tags=self._names.tagged("vpc"),
-            opts=self.child(),
-        )
-        gateway = aws.ec2.InternetGateway(
-            name, vpc_id=self.vpc.id, tags=self._names.tagged("vpc"), opts=self.child()
-        )
+        self._names, self._spec = args.names, args.spec
+        self.is_public = args.spec.topology == "public"
+        self.zones = self._find_zones(args.spec.zones)
         # What must exist before a machine boots, and until the last public address is gone.
-        self.routes: list[pulumi.Resource] = [gateway]
-        public = self._route_table("public", gateway_id=gateway.id)
-        self.node_subnets: list[aws.ec2.Subnet] = []
+        self.routes: list[pulumi.Resource] = []
+        self.node_subnets: list[Subnet] = []
         self.public_subnets = self.node_subnets if self.is_public else []
-        private_tables = []
+        self.vpc_id: pulumi.Input[str]
+        if args.spec.vpc_id:
+            self.vpc_id = args.spec.vpc_id
+            self._move_in(ExistingNetwork(args.spec, self))
+        else:
+            tags, cidr = self._names.tagged("vpc"), str(args.spec.cidr)
+            vpc = aws.ec2.Vpc(name, cidr_block=cidr, enable_dns_hostnames=True, tags=tags, opts=self.child())
+            self.vpc_id = vpc.id
+            gateway = aws.ec2.InternetGateway(name, vpc_id=vpc.id, tags=tags, opts=self.child())
+            self.routes.append(gateway)
+            self._make_subnets(gateway.id)
+        self.register_outputs({"vpcId": self.vpc_id})
+
+    def _move_in(self, existing: ExistingNetwork) -> None:
+        if not has_existing_subnets(self._spec):
+            gateway_id = existing.gateway_id()
+            existing.refuse_faults()
+            self._make_subnets(gateway_id)
+            return
+        for zone in self.zones:
+            given = self._spec.subnets[zone]
+            existing.check_subnet(zone, "id", str(given.id), given.cidr)
+            self.node_subnets.append(Subnet(str(given.id), zone))
+            if given.edge_id and not self.is_public:
+                existing.check_subnet(zone, "edgeId", given.edge_id, given.edge_cidr)
+                self.public_subnets.append(Subnet(given.edge_id, zone))
+        existing.refuse_faults()
+
+    def _make_subnets(self, gateway_id: pulumi.Input[str]) -> None:
+        spec, gateway = self._spec, list(self.routes)
+        public = self._route_table("public", gateway_id=gateway_id)
+        private_tables: list[pulumi.Output[str]] = []
+        nats: list[aws.ec2.NatGateway] = []
         for index, zone in enumerate(self.zones):
             table = public
             if not self.is_public:
-                edge = self._subnet(
-                    f"edge-{index}", zone, str(edge_subnet(spec, index)), public, is_public=True
-                )
+                edge = self._subnet(f"edge-{index}", zone, edge_subnet(spec, index), public, is_public=True)
                 self.public_subnets.append(edge)
-                table = self._route_table(
-                    f"private-{index}", nat_gateway_id=self._nat(index, edge, gateway).id
-                )
+                if not nats or spec.nat_gateways == "perZone":
+                    nats.append(self._nat(index, edge, gateway))
+                table = self._route_table(f"private-{index}", nat_gateway_id=nats[-1].id)
                 private_tables.append(table.id)
-            cidr = str(node_subnet(spec, index))
             self.node_subnets.append(
-                self._subnet(f"nodes-{index}", zone, cidr, table, is_public=self.is_public)
+                self._subnet(
+                    f"nodes-{index}", zone, node_subnet(spec, index), table, is_public=self.is_public
+                )
             )
         if private_tables:
             self._s3_endpoint(private_tables)
-        self.register_outputs({"vpcId": self.vpc.id})
 
     def _find_zones(self, wanted: int | list[str]) -> list[str]:
         found = aws.get_availability_zones(
@@ -77,9 +103,9 @@ class Network(Part):
             )
         return offered[:wanted] if isinstance(wanted, int) else wanted
 
-    def _route_table(self, part: str, **default_route: pulumi.Output[str]) -> aws.ec2.RouteTable:
+    def _route_table(self, part: str, **default_route: pulumi.Input[str]) -> aws.ec2.RouteTable:
         name = f"{self.part_name}-{part}"
-        table = aws.ec2.RouteTable(name, vpc_id=self.vpc.id, tags=self._names.tagged(part), opts=self.child())
+        table = aws.ec2.RouteTable(name, vpc_id=self.vpc_id, tags=self._names.tagged(part), opts=self.child())
         route = aws.ec2.Route(
             name,
             route_table_id=table.id,
@@ -92,28 +118,26 @@ class Network(Part):
         return table
 
     def _subnet(
-        self, part: str, zone: str, cidr: str, table: aws.ec2.RouteTable, *, is_public: bool
-    ) -> aws.ec2.Subnet:
+        self, part: str, zone: str, cidr: IPv4Network, table: aws.ec2.RouteTable, *, is_public: bool
+    ) -> Subnet:
         name = f"{self.part_name}-{part}"
         balancers = "kubernetes.io/role/elb" if is_public else "kubernetes.io/role/internal-elb"
         subnet = aws.ec2.Subnet(
             name,
-            vpc_id=self.vpc.id,
+            vpc_id=self.vpc_id,
             availability_zone=zone,
-            cidr_block=cidr,
+            cidr_block=str(cidr),
             tags=self._names.tagged(part) | {self._names.kubernetes_tag: "owned", balancers: "1"},
             # A zone that AWS adds later may sort before this one, and must not move it.
-            opts=self.child(ignore_changes=["availabilityZone"] if self._counts_zones else []),
+            opts=self.child(ignore_changes=["availabilityZone"] if isinstance(self._spec.zones, int) else []),
         )
         link = aws.ec2.RouteTableAssociation(
             name, subnet_id=subnet.id, route_table_id=table.id, opts=self.child()
         )
         self.routes.append(link)
-        return subnet
+        return Subnet(subnet.id, subnet.availability_zone)
 
-    def _nat(
-        self, index: int, subnet: aws.ec2.Subnet, gateway: aws.ec2.InternetGateway
-    ) -> aws.ec2.NatGateway:
+    def _nat(self, index: int, subnet: Subnet, gateway: list[pulumi.Resource]) -> aws.ec2.NatGateway:
         name, tags = f"{self.part_name}-nat-{index}", self._names.tagged(f"nat-{index}")
         address = aws.ec2.Eip(name, domain="vpc", tags=tags, opts=self.child())
         return aws.ec2.NatGateway(
@@ -121,13 +145,13 @@ class Network(Part):
             allocation_id=address.id,
             subnet_id=subnet.id,
             tags=tags,
-            opts=self.child(depends_on=[gateway]),
+            opts=self.child(depends_on=gateway),
         )
 
     def _s3_endpoint(self, tables: list[pulumi.Output[str]]) -> None:
         endpoint = aws.ec2.VpcEndpoint(
             f"{self.part_name}-s3",
-            vpc_id=self.vpc.id,
+            vpc_id=self.vpc_id,
             service_name=f"com.amazonaws.{self._names.region}.s3",
             route_table_ids=tables,
             tags=self._names.tagged("s3"),

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import pulumi
 
-from .machines import Foundation, Machines
+from .foundation import Foundation
+from .machines import Machines
 from .part import Part
 from .spec.topology import Group
 

@@ -1,13 +1,15 @@
 """The certificate authorities, the service-account key, and people's and Keelson's own credentials."""
 
+import base64
+import hashlib
 from dataclasses import dataclass
 
 import pulumi
 import pulumi_tls as tls
 
 from .agent import layout
+from .manifests.access import ADMIN_GROUP
 from .part import Part
-from .render.objects import ADMIN_GROUP
 
 YEAR_HOURS = 365 * 24
 AUTHORITY_YEARS = 30  # replacing one means a new cluster
@@ -24,9 +26,10 @@ class Pki(Part):
         super().__init__("Pki", name, opts)
         self.authorities = {authority: self._authority(authority) for authority in layout.AUTHORITY_KEYS}
         # RSA, because IAM and most other verifiers of service-account tokens expect RS256.
-        self.service_account_key = tls.PrivateKey(
-            f"{name}-service-account", algorithm="RSA", rsa_bits=2048, opts=self.child()
-        ).private_key_pem
+        signer = tls.PrivateKey(f"{name}-service-account", algorithm="RSA", rsa_bits=2048, opts=self.child())
+        self.service_account_key = signer.private_key_pem
+        self.service_account_public_key = signer.public_key_pem
+        self.secrets_key = self._key(f"{name}-secrets").apply(_symmetric_key)
         # Keelson's own is above RBAC, since it is what creates the first bindings.
         self.operator = self._client("operator", "system:masters")
         self.admin = self._client("admin", ADMIN_GROUP)
@@ -70,3 +73,8 @@ class Pki(Part):
             opts=self.child(protect=False),  # a renewal replaces it
         )
         return KeyPair(certificate.cert_pem, key)
+
+
+def _symmetric_key(private_key: str) -> str:
+    """A key made for this alone is 256 random bits that the state keeps secret, with no further provider."""
+    return base64.b64encode(hashlib.sha256("".join(private_key.split()).encode()).digest()).decode()

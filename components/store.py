@@ -43,46 +43,74 @@ class Store(Part):
             tags=args.names.tags,
             opts=self.child(retain_on_delete=keep),
         )
+        key = args.spec.security.kms_key_arn
+        # An object takes the key that its bucket has when it is written.
+        self._keyed = [self._encrypt(name, self.bucket, key, retain=False)] if key else []
+        backups_keyed = [self._encrypt(f"{name}-backups", self.backups, key, retain=keep)] if key else []
         archive = agent_archive()
+        encoded = base64.b64encode(archive.content).decode()
         # Named by its hash, so that the last release's stays until its machines are rolled.
         self.agent = aws.s3.BucketObjectv2(
             f"{name}-agent-{archive.sha256[:12]}",
             bucket=self.bucket.id,
             key=archive.key,
-            content_base64=pulumi.Output.secret(
-                base64.b64encode(archive.content).decode()
-            ),  # unreadable anyway
-            opts=self.child(),
+            content_base64=pulumi.Output.secret(encoded),  # to keep it out of previews
+            opts=self.child(depends_on=self._keyed),
         )
         keys = {layout.AUTHORITY_KEYS[authority]: pair.key for authority, pair in pki.authorities.items()}
         keys[layout.SERVICE_ACCOUNT_KEY] = pki.service_account_key
+        keys[layout.SECRETS_KEY] = pki.secrets_key
         if args.spec.api.certificate and args.api_certificate_key:
             pem = pulumi.Output.concat(args.spec.api.certificate.strip(), "\n", args.api_certificate_key)
             keys[layout.PUBLIC_CERTIFICATE] = pem
         self.keys = [self.put(self, key, pulumi.Output.secret(content)) for key, content in keys.items()]
-        self._keep_keys(pki, retain=keep)
+        self.keys.append(self._keep_keys(pki, backups_keyed, retain=keep))
         self.register_outputs({"bucket": self.bucket.id, "backupBucket": self.backups.id})
 
     def put(self, owner: Part, key: str, content: pulumi.Input[str], **options: Any) -> aws.s3.BucketObjectv2:
         """An object that comes and goes with its owner."""
         name = f"{self.part_name}-{key}"
         return aws.s3.BucketObjectv2(
-            name, bucket=self.bucket.id, key=key, content=content, opts=owner.child(**options)
+            name,
+            bucket=self.bucket.id,
+            key=key,
+            content=content,
+            opts=owner.child(depends_on=self._keyed, **options),
         )
 
     def put_json(self, owner: Part, key: str, document: object) -> aws.s3.BucketObjectv2:
         return self.put(owner, key, pulumi.Output.json_dumps(document, indent=1, sort_keys=True))
 
-    def _keep_keys(self, pki: Pki, *, retain: bool) -> None:
+    def _encrypt(self, name: str, bucket: aws.s3.Bucket, key: str, *, retain: bool) -> pulumi.Resource:
+        return aws.s3.BucketServerSideEncryptionConfiguration(
+            name,
+            bucket=bucket.id,
+            rules=[
+                {
+                    "apply_server_side_encryption_by_default": {
+                        "sse_algorithm": "aws:kms",
+                        "kms_master_key_id": key,
+                    },
+                    "bucket_key_enabled": True,  # or each machine's every read would be a request to KMS
+                }
+            ],
+            opts=self.child(retain_on_delete=retain),
+        )
+
+    def _keep_keys(self, pki: Pki, after: list[pulumi.Resource], *, retain: bool) -> aws.s3.BucketObjectv2:
         """What it takes to run a cluster on the data in a backup."""
         authorities = {
             name: {"certificate": pair.certificate, "key": pair.key} for name, pair in pki.authorities.items()
         }
-        document = {"authorities": authorities, "serviceAccountKey": pki.service_account_key}
-        aws.s3.BucketObjectv2(
+        document = {
+            "authorities": authorities,
+            "serviceAccountKey": pki.service_account_key,
+            "secretsKey": pki.secrets_key,
+        }
+        return aws.s3.BucketObjectv2(
             f"{self.part_name}-backups-keys",
             bucket=self.backups.id,
             key="keys.json",
             content=pulumi.Output.json_dumps(document, indent=1),  # secret, as its keys are
-            opts=self.child(retain_on_delete=retain),
+            opts=self.child(retain_on_delete=retain, depends_on=after),
         )

@@ -10,6 +10,7 @@ from ..spec.topology import API_ROLES, NODE_ROLES, Role, etcd_clusters, etcd_rol
 NODES = "nodes"  # every machine that runs a kubelet
 BALANCER = "load-balancer"
 
+SSH_PORT = 22
 HTTPS_PORT = 443
 PASSTHROUGH_PORT = 8443  # for client certificates, when the load balancer ends TLS on 443
 CLOSED_TO_PODS = ((2379, 2384), (layout.API_PORT, layout.API_PORT))
@@ -60,7 +61,7 @@ def passthrough_port(spec: ClusterSpec) -> int:
 
 
 def rules(spec: ClusterSpec) -> list[Rule]:
-    table = [*_pod_rules(spec), *_api_rules(spec), *_etcd_rules(spec)]
+    table = [*_pod_rules(spec), *_api_rules(spec), *_etcd_rules(spec), *_ssh_rules(spec)]
     return list({rule.name: rule for rule in table}.values())
 
 
@@ -92,6 +93,10 @@ def _api_rules(spec: ClusterSpec) -> list[Rule]:
     table += [_tcp(role, BALANCER, layout.API_PORT, "the API") for role in servers]
     ports = sorted({HTTPS_PORT, passthrough_port(spec)})
     return table + [_tcp(BALANCER, cidr, port, "the API") for cidr in clients for port in ports]
+
+
+def _ssh_rules(spec: ClusterSpec) -> list[Rule]:
+    return [_tcp(role, str(cidr), SSH_PORT, "SSH") for role in roles(spec) for cidr in spec.access.ssh_cidrs]
 
 
 def _etcd_rules(spec: ClusterSpec) -> list[Rule]:

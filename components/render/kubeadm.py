@@ -5,11 +5,17 @@ from typing import Any
 from ..agent import layout
 from ..spec.model import ClusterSpec
 from ..spec.topology import Group, Role, etcd_clusters, etcd_hosts
+from ..spec.trust_model import OidcSpec
 from ..spec.versions import component_gates
+from .audit import audit_flags, audit_volumes
+from .ciphers import STRONG_CIPHERS
 from .names import Names
 
 # A network load balancer can take over 30 s to stop sending to a target that fails its check.
 SHUTDOWN_DELAY = "40s"
+OIDC_AUTHORITY_FILE = f"{layout.PKI}/oidc-ca.crt"
+# The CIS benchmark asks for these. extraArgs may override them.
+HARDENED = {"profiling": "false"}
 
 
 def remote_etcd_members(spec: ClusterSpec, group: Group) -> dict[str, list[str]]:
@@ -29,18 +35,37 @@ def etcd_endpoints(spec: ClusterSpec, group: Group, cluster: str) -> list[str]:
     return [f"https://{host}:{layout.ETCD_CLIENT_PORTS[cluster]}" for host in hosts]
 
 
+def oidc_flags(oidc: OidcSpec) -> dict[str, str]:
+    flags = {
+        "oidc-issuer-url": oidc.issuer_url,
+        "oidc-client-id": oidc.client_id,
+        "oidc-username-claim": oidc.username_claim,
+        "oidc-username-prefix": oidc.username_prefix or "-",  # empty, it would default to the issuer's URL
+        "oidc-groups-claim": oidc.groups_claim,
+        "oidc-groups-prefix": "" if oidc.groups_prefix == "-" else oidc.groups_prefix,
+        "oidc-ca-file": oidc.certificate_authority and OIDC_AUTHORITY_FILE,
+    }
+    return {flag: value for flag, value in flags.items() if value}
+
+
 def api_server_flags(spec: ClusterSpec, group: Group, names: Names) -> dict[str, str]:
     own = spec.kube_api_server.extra_args
     # A flag replaces kubeadm's value, and that is NodeRestriction.
     plugins = dict.fromkeys(
         ["NodeRestriction", *filter(None, own.get("enable-admission-plugins", "").split(","))]
     )
-    flags = own | {
-        "enable-admission-plugins": ",".join(plugins),
-        "kubelet-certificate-authority": f"{layout.PKI}/ca.crt",
-        "service-account-issuer": names.issuer,
-        "shutdown-delay-duration": SHUTDOWN_DELAY,
-    }
+    defaults = HARDENED | {"tls-cipher-suites": ",".join(STRONG_CIPHERS)}
+    flags = (
+        defaults
+        | own
+        | {
+            "encryption-provider-config": layout.ENCRYPTION_CONFIG_FILE,
+            "enable-admission-plugins": ",".join(plugins),
+            "kubelet-certificate-authority": f"{layout.PKI}/ca.crt",
+            "service-account-issuer": names.issuer,
+            "shutdown-delay-duration": SHUTDOWN_DELAY,
+        }
+    )
     # Without it, open watches hold a stopping API server for a whole minute.
     flags.setdefault("shutdown-watch-termination-grace-period", "5s")
     if spec.etcd.events.enabled:
@@ -48,6 +73,10 @@ def api_server_flags(spec: ClusterSpec, group: Group, names: Names) -> dict[str,
     if spec.api.certificate:
         pem = layout.PUBLIC_CERTIFICATE_FILE
         flags["tls-sni-cert-key"] = f"{pem},{pem}:{spec.api.public_name}"
+    if spec.security.audit_log.enabled:
+        flags |= audit_flags(spec.security.audit_log)
+    if spec.access.oidc.issuer_url:
+        flags |= oidc_flags(spec.access.oidc)
     return flags
 
 
@@ -76,14 +105,23 @@ def kubeadm_config(spec: ClusterSpec, group: Group, names: Names) -> dict[str, A
         },
         "apiServer": component("kube-apiserver", api_server_flags(spec, group, names)),
     }
+    if spec.mirrors.images:
+        config["imageRepository"] = spec.mirrors.images
+    if spec.security.audit_log.enabled:
+        config["apiServer"]["extraVolumes"] = audit_volumes()
+    if spec.access.oidc.issuer_url:  # this flag takes one claim, and is repeated
+        config["apiServer"]["extraArgs"] += [
+            {"name": "oidc-required-claim", "value": f"{claim}={value}"}
+            for claim, value in sorted(spec.access.oidc.required_claims.items())
+        ]
     if group.role is Role.MASTER:
-        manager_flags = dict(spec.kube_controller_manager.extra_args)
+        manager_flags = HARDENED | spec.kube_controller_manager.extra_args
         if network.plugin != "vpc":
             config["networking"]["podSubnet"] = str(network.pod_cidr)
             manager_flags["node-cidr-mask-size"] = str(network.node_cidr_mask_size)
         folder = f"{layout.PKI}/scheduler"
         identity = {"name": "identity", "hostPath": folder, "mountPath": folder, "readOnly": True}
         config["controllerManager"] = component("kube-controller-manager", manager_flags)
-        config["scheduler"] = component("kube-scheduler", spec.kube_scheduler.extra_args)
+        config["scheduler"] = component("kube-scheduler", HARDENED | spec.kube_scheduler.extra_args)
         config["scheduler"]["extraVolumes"] = [identity]
     return config

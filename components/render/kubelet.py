@@ -1,12 +1,13 @@
 """The KubeletConfiguration that a group boots with."""
 
-import json
 from typing import Any
 
 from ..spec.addresses import cluster_dns
 from ..spec.kubelet import kubelet_settings, merged
 from ..spec.model import ClusterSpec
 from ..spec.topology import Group
+from .ciphers import STRONG_CIPHERS
+from .documents import ordered
 
 
 def kubelet_config(spec: ClusterSpec, group: Group) -> dict[str, Any]:
@@ -27,7 +28,6 @@ def kubelet_config(spec: ClusterSpec, group: Group) -> dict[str, Any]:
         "staticPodPath": "/etc/kubernetes/manifests",
     }
     header = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
-    ordered: dict[str, Any] = json.loads(
-        json.dumps(merged(kubelet_settings(spec, group), owned), sort_keys=True)
+    return header | ordered(
+        merged({"tlsCipherSuites": STRONG_CIPHERS} | kubelet_settings(spec, group), owned)
     )
-    return header | ordered

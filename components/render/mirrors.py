@@ -1,4 +1,4 @@
-"""Where a stack's images come from."""
+"""Where a stack's images and packages come from."""
 
 from ..spec.model import ClusterSpec
 
@@ -6,3 +6,12 @@ from ..spec.model import ClusterSpec
 def mirrored(spec: ClusterSpec, image: str) -> str:
     """`image` names its registry, which the mirror takes the place of."""
     return f"{spec.mirrors.images}/{image.partition('/')[2]}" if spec.mirrors.images else image
+
+
+def security_archive(spec: ClusterSpec) -> str | None:
+    mirrors = spec.mirrors
+    return mirrors.security_packages or (mirrors.packages and f"{mirrors.packages}-security")
+
+
+def mirrored_file(spec: ClusterSpec, url: str) -> str:
+    return f"{spec.mirrors.files}/{url.partition('://')[2]}" if spec.mirrors.files else url

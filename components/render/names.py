@@ -70,6 +70,11 @@ class Names:
     def of(self, part: str) -> str:
         return f"{self.prefix}-{part}"
 
+    def of_role(self, part: str) -> str:
+        """IAM's names have 64 characters, and a node group's alone may have 63."""
+        name = self.of(part)
+        return name if len(name) <= 64 else f"{name[:55]}-{_digest(part, 8)}"
+
     def of_balancer(self, part: str) -> str:
         """Load balancers and target groups have 32 characters."""
         return f"k-{_slug(self.cluster, 10)}-{self._id}-{part}"

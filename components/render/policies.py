@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..agent import layout
-from ..spec.topology import API_ROLES, NODE_ROLES, Role
+from ..spec.model import ClusterSpec
+from ..spec.topology import API_ROLES, NODE_ROLES, Group, Role
 from .names import Names
 
 Policy = dict[str, Any]
@@ -28,7 +29,59 @@ def trust_policy() -> Policy:
     )
 
 
-def role_policy(role: Role, names: Names) -> Policy:
+def identity(group: Group) -> str:
+    """Which IAM role a group's machines have. Each node group has its own."""
+    return group.name if group.role is Role.WORKER else str(group.role)
+
+
+def users_policy(statements: list[dict[str, Any]]) -> Policy:
+    return _policy(*statements)
+
+
+def _barred(names: Names) -> list[dict[str, Any]]:
+    """Holds whatever policies the stack adds to a worker's role, such as one to read every bucket."""
+    backups = names.arn("s3", f"{names.backup_bucket_prefix}*")
+    orders = [f"{prefix}*" for prefix in (layout.AGENT, layout.CONFIG, layout.REQUESTS, "etcd/", "state/")]
+    fixed = [names.arn("s3", names.bucket), *_objects(names, *orders)]
+    return [
+        {
+            "Sid": "NoKeys",
+            "Effect": "Deny",
+            "Action": ["s3:*"],
+            "Resource": [*_objects(names, f"{layout.KEYS}*"), backups],
+        },
+        {"Sid": "NoOrders", "Effect": "Deny", "Action": ["s3:Put*", "s3:Delete*"], "Resource": fixed},
+    ]
+
+
+def _through(service: str, names: Names) -> dict[str, Any]:
+    return {"StringEquals": {"kms:ViaService": f"{service}.{names.region}.amazonaws.com"}}
+
+
+def _optional_grants(spec: ClusterSpec, group: Group, names: Names) -> list[dict[str, Any]]:
+    grants = []
+    if spec.access.ssm:
+        # Not AWS's managed policy, which would also let a machine read every SSM parameter.
+        channels = [
+            f"ssmmessages:{verb}{kind}Channel" for verb in ("Create", "Open") for kind in ("Control", "Data")
+        ]
+        grants.append(_allow("OfferAShell", ["ssm:UpdateInstanceInformation", *channels], ["*"]))
+    if spec.iam.pull_from_ecr and group.role in NODE_ROLES:
+        pulls = [
+            "BatchCheckLayerAvailability",
+            "BatchGetImage",
+            "GetAuthorizationToken",
+            "GetDownloadUrlForLayer",
+        ]
+        grants.append(_allow("PullImages", [f"ecr:{action}" for action in pulls], ["*"]))
+    if key := spec.security.kms_key_arn:
+        uses = ["kms:Decrypt", "kms:GenerateDataKey"]
+        grants.append(_allow("UseTheBuckets", uses, [key], Condition=_through("s3", names)))
+    return grants
+
+
+def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
+    role = group.role
     reads = [f"{layout.AGENT}*", f"{layout.CONFIG}*"]
     writes = [layout.REPORTS + "${aws:userid}/*"]
     if role in NODE_ROLES:
@@ -43,16 +96,21 @@ def role_policy(role: Role, names: Names) -> Policy:
         writes.append(layout.JOIN_TOKEN)
         extra.append(_allow("ConfirmMachines", ["ec2:DescribeInstances"], ["*"]))  # it takes no resource
         extra.append(_allow("ForgetDeadMachines", ["s3:DeleteObject"], _objects(names, f"{layout.REPORTS}*")))
+    if role is Role.WORKER:
+        own = names.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{names.of(group.name)}")
+        extra.append(_allow("LeaveOnceDrained", ["autoscaling:CompleteLifecycleAction"], [own]))
+        extra += _barred(names)
     return _policy(
         _allow("Read", ["s3:GetObject"], _objects(names, *reads)),
         _allow("Write", ["s3:PutObject"], _objects(names, *writes)),
         # Without this, S3 answers "denied" for a key that is merely absent.
         _allow("List", ["s3:ListBucket"], [names.arn("s3", names.bucket)]),
         *extra,
+        *_optional_grants(spec, group, names),
     )
 
 
-def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str) -> Policy:
+def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str, kms_key: str | None) -> Policy:
     """What hosting a member takes. It is a policy of its own, so that it lasts until the member has left."""
 
     def attach(sid: str, kind: str, tag: str, value: str) -> dict[str, Any]:
@@ -67,6 +125,9 @@ def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str) -> P
         attach("AttachItsVolumes", "volume", layout.ETCD_TAG, cluster),
         attach("AttachToItsHosts", "instance", layout.ROLE_TAG, str(role)),
     ]
+    if kms_key:
+        uses = ["kms:CreateGrant", "kms:Decrypt", "kms:DescribeKey", "kms:GenerateDataKeyWithoutPlaintext"]
+        statements.append(_allow("UnlockItsVolumes", uses, [kms_key], Condition=_through("ec2", names)))
     if cluster == "main":
         backups = names.arn("s3", f"{backup_bucket}/{layout.BACKUPS}*")
         statements += [

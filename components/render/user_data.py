@@ -1,11 +1,8 @@
 """A group's cloud-config: its settings as files, and a unit that fetches and runs the agent."""
 
 import json
-import re
 from dataclasses import asdict
 from typing import Any
-
-import yaml
 
 from ..agent import layout
 from ..agent.settings import NodeSettings, Settings
@@ -16,36 +13,18 @@ from ..spec.model import ClusterSpec
 from ..spec.topology import API_ROLES, NODE_ROLES, Group
 from ..spec.versions import release
 from .agent_archive import agent_archive
-from .kubeadm import kubeadm_config, remote_etcd_members
+from .audit import POLICY_FILE, audit_policy
+from .documents import ordered, pem_blocks
+from .documents import to_yaml as to_yaml
+from .kubeadm import OIDC_AUTHORITY_FILE, kubeadm_config, remote_etcd_members
 from .kubelet import kubelet_config
+from .mirrors import mirrored, security_archive
 from .names import Names
 
 ETCD_VERSION = "3.5.30"
 AGENT_FILE = "/opt/keelson-agent.pyz"
 CHECKSUM_FILE = "/etc/keelson/agent.sha256"
-
-
-class _Dumper(yaml.SafeDumper):
-    """Writes a file's content as a block, so that user data reads like the files it holds."""
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-# Go reads these as a bool or a number where PyYAML sees text, so they must be quoted too.
-_Dumper.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"^([yYnN]|[-+]?(0_*[xXoObB][\da-fA-F_]+|[\d_.]+([eE][-+]?\d+)?))$"),
-    None,
-)
-
-
-def to_yaml(document: object) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=120)
+APPENDED = ("write_files", "runcmd", "ssh_authorized_keys")
 
 
 def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
@@ -54,10 +33,11 @@ def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
     if group.role in NODE_ROLES:
         node = NodeSettings(
             kubernetes_version=spec.kubernetes_version,
-            pause_image=release(spec.kubernetes_version).pause_image,
+            pause_image=mirrored(spec, release(spec.kubernetes_version).pause_image),
             name_by=group.node.node_name or spec.node_name,
             prefix_count=prefix_count(spec, group),
             vpc_cidr=str(spec.network.cidr),
+            pulls_from_ecr=spec.iam.pull_from_ecr,
         )
     return Settings(
         cluster=spec.cluster_name,
@@ -70,6 +50,9 @@ def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
         etcd_members=list(group.etcd),
         etcd_remotes=remotes,
         node=node,
+        files_mirror=spec.mirrors.files,
+        ssm=spec.access.ssm,
+        encrypts_secrets=spec.security.encrypt_secrets and group.role in API_ROLES,
     )
 
 
@@ -101,17 +84,48 @@ def agent_unit(names: Names) -> str:
     )
 
 
+def api_server_files(spec: ClusterSpec) -> dict[str, str]:
+    files = {}
+    if spec.security.audit_log.enabled:
+        files[POLICY_FILE] = to_yaml(ordered(audit_policy(spec.security.audit_log)))
+    if spec.access.oidc.issuer_url and spec.access.oidc.certificate_authority:
+        files[OIDC_AUTHORITY_FILE] = "".join(pem_blocks(spec.access.oidc.certificate_authority))
+    return files
+
+
+def system_config(spec: ClusterSpec) -> dict[str, Any]:
+    """What cloud-init itself sets up."""
+    mirrors = spec.mirrors
+    config: dict[str, Any] = {}
+    archives = {"primary": mirrors.packages, "security": security_archive(spec)}
+    if apt := {kind: [{"arches": ["default"], "uri": url}] for kind, url in archives.items() if url}:
+        config["apt"] = apt
+    if mirrors.certificate_authority:
+        config["ca_certs"] = {"trusted": pem_blocks(mirrors.certificate_authority)}
+    if spec.access.ssh_public_keys:
+        config["ssh_authorized_keys"] = sorted(spec.access.ssh_public_keys)
+    return config
+
+
 def user_data(spec: ClusterSpec, group: Group, names: Names) -> str:
     files = {layout.SETTINGS_FILE: json.dumps(asdict(agent_settings(spec, group, names)), indent=2) + "\n"}
     if group.role in NODE_ROLES:
         files[layout.KUBELET_CONFIG_FILE] = to_yaml(kubelet_config(spec, group))
     if group.role in API_ROLES:
         files[layout.KUBEADM_CONFIG_FILE] = to_yaml(kubeadm_config(spec, group, names))
+        files |= api_server_files(spec)
     files[CHECKSUM_FILE] = f"{agent_archive().sha256}  {AGENT_FILE}\n"
     files["/etc/systemd/system/keelson-agent.service"] = agent_unit(names)
-    config: dict[str, Any] = {
+    own: dict[str, Any] = {
         "manage_etc_hosts": False,  # the agent keeps etcd's names there
-        "write_files": [{"path": path, "content": content} for path, content in files.items()],
+        **system_config(spec),
+        "write_files": [
+            {"path": path, "permissions": "0644" if path.endswith(".service") else "0600", "content": content}
+            for path, content in files.items()
+        ],
         "runcmd": [["systemctl", "enable", "--now", "--no-block", "keelson-agent.service"]],
     }
-    return "#cloud-config\n" + to_yaml(config)
+    # The stack's own commands come first, so that a machine joins only once they have run.
+    theirs = ordered(group.machine.cloud_config)
+    joined = {key: theirs[key] + own[key] for key in APPENDED if theirs.get(key) and key in own}
+    return "#cloud-config\n" + to_yaml(theirs | own | joined)

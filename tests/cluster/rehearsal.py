@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import boto3
@@ -39,6 +40,17 @@ def is_ready(node):
     return any(c["type"] == "Ready" and c["status"] == "True" for c in node["status"].get("conditions", []))
 
 
+def replaced(before, after):
+    return {group for group in before.keys() & after.keys() if before[group] != after[group]}
+
+
+def assert_foretold(told, before, after, exactly):
+    rolled = {group for roll in told["rolls"] for group in roll["machines"]}
+    assert replaced(before, after) == rolled if exactly else replaced(before, after) <= rolled
+    assert after.keys() - before.keys() == set(told["added"])
+    assert before.keys() - after.keys() == set(told["removed"])
+
+
 class Rehearsal:
     def __init__(self, folder):
         self.folder = folder
@@ -48,7 +60,7 @@ class Rehearsal:
 
     # The sandbox
 
-    def begin(self, stack, vpn=False, **settings):
+    def begin(self, stack, *start_options, **settings):
         """An empty account, and a copy of the project with this one stack."""
         self.stop()
         (self.folder / "sound").unlink(missing_ok=True)
@@ -59,7 +71,7 @@ class Rehearsal:
         (self.project / ".venv").symlink_to(sys.prefix)
         if settings:
             self.configure(**settings)
-        self.sandbox("start", *["--vpn"] * vpn, seconds=1800)
+        self.sandbox("start", *start_options, seconds=1800)
 
     def stop(self):
         subprocess.run([SANDBOX, "stop"], env=self.env, check=True, capture_output=True)
@@ -152,6 +164,22 @@ class Rehearsal:
         output = self.log.read_text()
         assert (code == 0) == succeeds, output.partition("Diagnostics:")[2] or output[-4000:]
         return output
+
+    def up_as_foretold(self, succeeds=True, **settings):
+        """Holds `keelson diff` to the instance ids that then change. One that fails stops part of the way."""
+        with self.foretold(settings, exactly=succeeds):
+            return self.up(succeeds)
+
+    @contextmanager
+    def foretold(self, settings, exactly=True):
+        old = self.folder / "old.yaml"
+        shutil.copy(self.stack_file, old)
+        self.configure(**settings)
+        command = [SANDBOX.with_name("keelson"), "diff", old, self.stack_file, "--json"]
+        told = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        before = self.machines()
+        yield
+        assert_foretold(told, before, self.machines(), exactly)
 
     def assert_settled(self):
         self.pulumi("preview", "--expect-no-changes")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.rehearsal import eventually
+from tests.cluster.rehearsal import eventually, replaced
 from tests.cluster.watch import PLANNED_SECONDS, watched
 
 pytestmark = [pytest.mark.machines, pytest.mark.drill]
@@ -22,10 +22,6 @@ THREE_MASTERS = {"masters": {"count": 3}}
 PLAIN = THREE_MASTERS | {"network": {"topology": "private"}, "etcd": None}
 # Only the API server can tell that this is no regular expression.
 BROKEN = {"kubeApiServer": {"extraArgs": {"cors-allowed-origins": "^(unclosed$"}}}
-
-
-def replaced(before, after):
-    return {group for group in before.keys() & after.keys() if before[group] != after[group]}
 
 
 def plugins_of(pulumi, named=b""):
@@ -41,11 +37,12 @@ def plugins_of(pulumi, named=b""):
 def test_kubelet_change(running):
     cluster = running("ha", **THREE_MASTERS)
     before = cluster.machines()
-    cluster.configure(nodeGroups={"workers": {"kubelet": {"maxPods": 60}}})
-    preview = cluster.pulumi("preview", "--diff").stdout
-    assert re.search(r"maxPods *: 110 => 60", preview), preview
-    with watched(cluster, "kubelet change") as result:
-        cluster.up()
+    with cluster.foretold({"nodeGroups": {"workers": {"kubelet": {"maxPods": 60}}}}):
+        preview = cluster.pulumi("preview", "--diff").stdout
+        assert re.search(r"maxPods *: 110 => 60", preview), preview
+        assert not re.search(r"[A-Za-z0-9+/]{100}|PRIVATE KEY", preview), preview
+        with watched(cluster, "kubelet change") as result:
+            cluster.up()
     result.assert_unharmed(PLANNED_SECONDS)
     after = cluster.machines()
     assert replaced(before, after) == {"nodes-workers"}
@@ -58,7 +55,7 @@ def test_broken_master(running):
     cluster = running("ha", **THREE_MASTERS)
     before, good = cluster.machines(), cluster.settings
     with watched(cluster, "a master boots broken, then revert") as result:
-        output = cluster.up(succeeds=False, timeouts={"bootSeconds": 90}, **BROKEN)
+        output = cluster.up_as_foretold(succeeds=False, timeouts={"bootSeconds": 90}, **BROKEN)
         assert "Its failing step: start the control plane" in output
         assert "cors-allowed-origins" in output.partition("Diagnostics:")[2]
         assert "Traceback" not in output
@@ -76,7 +73,7 @@ def test_upgrade(running):
     backups = len(cluster.run("keelson", "etcd", "list").stdout.splitlines())
     leader = next(name for name, state in cluster.etcd_states().items() if state == "leader")
     with watched(cluster, "1.33 to 1.34") as result:
-        output = cluster.up(kubernetesVersion="1.34.3")
+        output = cluster.up_as_foretold(kubernetesVersion="1.34.3")
     result.assert_unharmed(PLANNED_SECONDS)
     assert {node["status"]["nodeInfo"]["kubeletVersion"][:5] for node in cluster.nodes().values()} == {
         "v1.34"
@@ -105,7 +102,7 @@ def test_failed_upgrade(running):
     before = cluster.machines()
     with watched(cluster, "an upgrade fails, then revert") as result:
         # The sandbox's download site has no 1.35.
-        assert "v1.35.0/bin/linux" in cluster.up(succeeds=False, kubernetesVersion="1.35.0")
+        assert "v1.35.0/bin/linux" in cluster.up_as_foretold(succeeds=False, kubernetesVersion="1.35.0")
         cluster.up(kubernetesVersion="1.34.3")
     result.assert_unharmed(PLANNED_SECONDS)
     assert len(replaced(before, cluster.machines())) == 1
@@ -116,8 +113,8 @@ def test_failed_upgrade(running):
 def test_killed_mid_roll(running):
     cluster = running("ha", **THREE_MASTERS)
     before = cluster.machines()
-    cluster.configure(masters={"generation": cluster.settings["masters"].get("generation", 0) + 1})
-    with watched(cluster, "`pulumi up` killed mid-roll, then resumed") as result:
+    change = {"masters": {"generation": cluster.settings["masters"].get("generation", 0) + 1}}
+    with cluster.foretold(change), watched(cluster, "`pulumi up` killed mid-roll, then resumed") as result:
         up = cluster.start_up()
         eventually(
             "the second master's turn",
@@ -148,7 +145,7 @@ def test_new_public_name(running):
     before, name = cluster.machines(), "new." + cluster.settings["api"]["publicName"]
     token = cluster.kubectl("create", "token", "default", "--duration=1h").stdout.strip()
     with watched(cluster, "new public name", f"https://{name}") as result:
-        cluster.up(api={"publicName": name})
+        cluster.up_as_foretold(api={"publicName": name})
     result.assert_unharmed(PLANNED_SECONDS)
     assert not [
         attempt for attempt in result.attempts if "CERTIFICATE_VERIFY_FAILED" in attempt.get("error", "")
@@ -168,10 +165,10 @@ def test_new_public_name(running):
 def test_events_on_then_off(running):
     cluster = running("ha", **PLAIN)
     with watched(cluster, "events on, then off") as result:
-        cluster.up(etcd={"events": {"enabled": True}})
+        cluster.up_as_foretold(etcd={"events": {"enabled": True}})
         cluster.assert_etcd("events", *MASTERS)
         assert cluster.etcd_keys("master-0", "events", "/registry/events/") > 0
-        cluster.up(etcd=None)
+        cluster.up_as_foretold(etcd=None)
     result.assert_unharmed(PLANNED_SECONDS)
     assert "etcd-servers-overrides" not in cluster.api_server_flags("master-0")
     assert cluster.etcd_states("events") == {}

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from tests.cluster.rehearsal import eventually, is_ready
-from tests.cluster.test_3_changes import MASTERS, THREE_MASTERS, replaced
+from tests.cluster.rehearsal import eventually, is_ready, replaced
+from tests.cluster.test_3_changes import MASTERS, THREE_MASTERS
 from tests.cluster.watch import DEATH_SECONDS, PLANNED_SECONDS, watched
 
 pytestmark = [pytest.mark.machines, pytest.mark.drill, pytest.mark.long]

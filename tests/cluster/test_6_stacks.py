@@ -128,7 +128,7 @@ def test_internal_balancer_with_private_dns_and_a_given_certificate(rehearsal):
     arn = "arn:aws:acm:eu-west-1:123456789012:certificate/11111111-2222-3333-4444-555555555555"
     api = {"loadBalancer": "internal", "dns": "private", "zone": "example.org", "certificateArn": arn}
     network, backups = {"topology": "private"}, {"keepAfterDestroy": False}
-    rehearsal.begin("single", vpn=True, nodeName="privateDns", api=api, network=network, backups=backups)
+    rehearsal.begin("single", "--vpn", nodeName="privateDns", api=api, network=network, backups=backups)
     rehearsal.up()
     (node,) = rehearsal.nodes().values()
     assert node["metadata"]["name"].endswith(".eu-west-1.compute.internal")

@@ -13,19 +13,26 @@ from itertools import count
 
 import pulumi
 import yaml
+from cryptography.hazmat.primitives.asymmetric import rsa
 from google.protobuf.json_format import MessageToDict, ParseDict
 from google.protobuf.struct_pb2 import Struct
 from pulumi.runtime import config, mocks, rpc, settings, stack
 from pulumi.runtime.proto import resource_pb2
 
-from pulumi_keelson.agent import layout
+from pulumi_keelson.agent import certificates, layout
 from tests.render.specs import ACCOUNT, REGION, STACKS, files_of, stack_config
 
 PRIVATE_KEY = "PRIVATE KEY"
+ABSENT, FAR = "00000404", "00000fa2"  # how ids end that the account lacks, or has in another range
 BALANCER_HOST = f"balancer.elb.{REGION}.amazonaws.com"
 _SECRET = {rpc._special_sig_key: rpc._special_secret_sig}
 # By resource name, so that an interface has the same address in every build.
 _numbers = defaultdict(count(10).__next__)
+
+
+@cache
+def _public_key():
+    return certificates.public_pem(rsa.generate_private_key(65537, 2048).public_key())
 
 
 def is_secret(value):
@@ -83,7 +90,7 @@ class Resource:
             "Role": {"uniqueId": f"AROA{number}"},
             "Record": {"fqdn": self.inputs.get("name")},
             "Certificate": {"domainValidationOptions": [challenge]},
-            "PrivateKey": {"privateKeyPem": f"{PRIVATE_KEY} of {name}"},
+            "PrivateKey": {"privateKeyPem": f"{PRIVATE_KEY} of {name}", "publicKeyPem": _public_key()},
             "SelfSignedCert": {"certPem": f"certificate of {name}"},
             "LocallySignedCert": {"certPem": f"certificate of {name}"},
             "CertRequest": {"certRequestPem": f"request of {name}"},
@@ -163,7 +170,12 @@ class Program:
     def machines(self):
         found = []
         for group in self.all("Group"):
-            template = self.by_id[group["launchTemplate"]["id"]]
+            if mixed := group.inputs.get("mixedInstancesPolicy"):
+                template = self.by_id[
+                    mixed["launchTemplate"]["launchTemplateSpecification"]["launchTemplateId"]
+                ]
+            else:
+                template = self.by_id[group["launchTemplate"]["id"]]
             [interface] = template["networkInterfaces"]
             fixed = self.by_id.get(interface.get("networkInterfaceId"))
             found.append(
@@ -186,7 +198,14 @@ class Program:
 
 class _Account(mocks.Mocks):
     def call(self, args):
+        if args.args.get("id", "").endswith(ABSENT):
+            return {}, [("id", "no matching resource found")]
         return {
+            "getVpc": {"enableDnsSupport": True},
+            "getSubnet": {
+                "cidrBlock": "10.9.0.0/20" if args.args.get("id", "").endswith(FAR) else "10.0.0.0/20"
+            },
+            "getInternetGateway": {"internetGatewayId": "igw-existing"},
             "getCallerIdentity": {"accountId": ACCOUNT},
             "getAvailabilityZones": {"names": [REGION + letter for letter in "abc"]},
             "getAmi": {"id": "ami-0123456789abcdef0", "rootDeviceName": "/dev/xvda"},

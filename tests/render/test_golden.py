@@ -11,13 +11,26 @@ from pulumi_keelson.spec.topology import Role
 from tests.render.goldens import REFRESH, assert_golden
 from tests.render.specs import NAMES, group_of, spec_of
 
+KEY = "arn:aws:kms:eu-west-1:123456789012:key/1234"
+
+
+def policy_of(group, **settings):
+    spec = spec_of(
+        apiServers={"count": 1}, etcd={"main": {"placement": "dedicated"}}, nodeGroups={"web": {}}, **settings
+    )
+    return role_policy(spec, group_of(spec, group), NAMES)
+
+
 POLICIES = {
-    "master": role_policy(Role.MASTER, NAMES),
-    "api-server": role_policy(Role.API_SERVER, NAMES),
-    "etcd-host": role_policy(Role.ETCD_MAIN, NAMES),
-    "worker": role_policy(Role.WORKER, NAMES),
-    "member-of-main": etcd_policy("main", Role.MASTER, NAMES, "backups"),
-    "member-of-events": etcd_policy("events", Role.ETCD_EVENTS, NAMES, "backups"),
+    "master": policy_of("master-0"),
+    "api-server": policy_of("api-server-0"),
+    "etcd-host": policy_of("etcd-main-0"),
+    "worker": policy_of("nodes-web"),
+    "worker-with-options": policy_of(
+        "nodes-web", access={"ssm": True}, iam={"pullFromEcr": True}, security={"kmsKeyArn": KEY}
+    ),
+    "member-of-main": etcd_policy("main", Role.MASTER, NAMES, "backups", None),
+    "member-of-events": etcd_policy("events", Role.ETCD_EVENTS, NAMES, "backups", KEY),
 }
 
 

@@ -2,6 +2,7 @@
 manage_etc_hosts: false
 write_files:
 - path: /etc/keelson/machine.json
+  permissions: '0600'
   content: |
     {
       "cluster": "shop",
@@ -24,10 +25,15 @@ write_files:
         "pause_image": "registry.k8s.io/pause:3.10.1",
         "name_by": "ip",
         "prefix_count": 7,
-        "vpc_cidr": "10.0.0.0/16"
-      }
+        "vpc_cidr": "10.0.0.0/16",
+        "pulls_from_ecr": false
+      },
+      "files_mirror": null,
+      "ssm": false,
+      "encrypts_secrets": true
     }
 - path: /etc/keelson/kubelet.yaml
+  permissions: '0600'
   content: |
     apiVersion: kubelet.config.k8s.io/v1beta1
     kind: KubeletConfiguration
@@ -59,7 +65,13 @@ write_files:
     rotateCertificates: true
     serverTLSBootstrap: true
     staticPodPath: /etc/kubernetes/manifests
+    tlsCipherSuites:
+    - TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256
+    - TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256
+    - TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384
+    - TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384
 - path: /etc/keelson/kubeadm.yaml
+  permissions: '0600'
   content: |
     apiVersion: kubeadm.k8s.io/v1beta4
     kind: ClusterConfiguration
@@ -79,29 +91,41 @@ write_files:
       extraArgs:
       - name: enable-admission-plugins
         value: NodeRestriction
+      - name: encryption-provider-config
+        value: /etc/kubernetes/pki/encryption.json
       - name: etcd-servers-overrides
         value: /events#https://etcd-events-0.etcd.keelson.internal:2381
       - name: kubelet-certificate-authority
         value: /etc/kubernetes/pki/ca.crt
+      - name: profiling
+        value: 'false'
       - name: service-account-issuer
         value: https://keelson-shop-3d0ef01476-oidc.s3.eu-west-1.amazonaws.com
       - name: shutdown-delay-duration
         value: 40s
       - name: shutdown-watch-termination-grace-period
         value: 5s
+      - name: tls-cipher-suites
+        value: TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384
     controllerManager:
-      extraArgs: []
+      extraArgs:
+      - name: profiling
+        value: 'false'
     scheduler:
-      extraArgs: []
+      extraArgs:
+      - name: profiling
+        value: 'false'
       extraVolumes:
       - name: identity
         hostPath: /etc/kubernetes/pki/scheduler
         mountPath: /etc/kubernetes/pki/scheduler
         readOnly: true
 - path: /etc/keelson/agent.sha256
+  permissions: '0600'
   content: |
     AGENT-HASH  /opt/keelson-agent.pyz
 - path: /etc/systemd/system/keelson-agent.service
+  permissions: '0644'
   content: |
     [Unit]
     Description=Keelson's agent

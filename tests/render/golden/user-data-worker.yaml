@@ -2,6 +2,7 @@
 manage_etc_hosts: false
 write_files:
 - path: /etc/keelson/machine.json
+  permissions: '0600'
   content: |
     {
       "cluster": "shop",
@@ -18,10 +19,15 @@ write_files:
         "pause_image": "registry.k8s.io/pause:3.10.1",
         "name_by": "ip",
         "prefix_count": 7,
-        "vpc_cidr": "10.0.0.0/16"
-      }
+        "vpc_cidr": "10.0.0.0/16",
+        "pulls_from_ecr": false
+      },
+      "files_mirror": null,
+      "ssm": false,
+      "encrypts_secrets": false
     }
 - path: /etc/keelson/kubelet.yaml
+  permissions: '0600'
   content: |
     apiVersion: kubelet.config.k8s.io/v1beta1
     kind: KubeletConfiguration
@@ -53,10 +59,17 @@ write_files:
     rotateCertificates: true
     serverTLSBootstrap: true
     staticPodPath: /etc/kubernetes/manifests
+    tlsCipherSuites:
+    - TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256
+    - TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256
+    - TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384
+    - TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384
 - path: /etc/keelson/agent.sha256
+  permissions: '0600'
   content: |
     AGENT-HASH  /opt/keelson-agent.pyz
 - path: /etc/systemd/system/keelson-agent.service
+  permissions: '0644'
   content: |
     [Unit]
     Description=Keelson's agent

@@ -1,0 +1,72 @@
+"""`keelson kubeconfig`: a login that soon expires."""
+
+import re
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from ..agent import certificates, layout
+from ..manifests.access import ADMIN_GROUP
+from ..operations.link import Link
+from ..render import kubeconfig as rendering
+from .live import with_cluster
+
+DEFAULT_LIFETIME, LONGEST_LIFETIME = timedelta(hours=1), timedelta(hours=24)
+COMMON_NAME_LENGTH = 64
+
+
+def _lifetime(_context: click.Context, _option: click.Parameter, text: str | None) -> timedelta | None:
+    if text is None:
+        return None
+    parts = re.fullmatch(r"(?:(\d{1,4})h)?(?:(\d{1,4})m)?", text)
+    lifetime = timedelta(hours=int(parts[1] or 0), minutes=int(parts[2] or 0)) if parts else timedelta()
+    if not timedelta() < lifetime <= LONGEST_LIFETIME:
+        raise click.BadParameter("must be from 1m to 24h, such as 30m or 8h: a certificate can't be revoked")
+    return lifetime
+
+
+@click.command()
+@click.option("--ttl", callback=_lifetime, help="How long it is valid, up to 24h. By default 1h.")
+@click.option("--group", help=f"The Kubernetes group to log in as. By default {ADMIN_GROUP}.")
+@click.option(
+    "--oidc", is_flag=True, help="Log in through access.oidc instead. Holds no secret, so share it."
+)
+@with_cluster
+def kubeconfig(link: Link, ttl: timedelta | None, group: str | None, oidc: bool) -> None:
+    """Print a kubeconfig with a new, short-lived certificate in the name of your AWS identity."""
+    if oidc and (ttl or group):
+        raise click.UsageError("With --oidc, the provider decides the lifetime and the groups.")
+    if group is not None and not 0 < len(group.encode()) <= COMMON_NAME_LENGTH:
+        raise click.BadParameter(f"must have 1 to {COMMON_NAME_LENGTH} bytes", param_hint="--group")
+    endpoint = link.bucket.read(rendering.ENDPOINT_RECORD)
+    if endpoint is None:
+        raise click.ClickException("The cluster has no endpoint yet. Let `pulumi up` finish first.")
+    if oidc and not endpoint["oidcUser"]:
+        raise click.ClickException("The cluster has no OIDC login. Set access.oidc, and run `pulumi up`.")
+    authority = endpoint["authority"]
+    user = (
+        endpoint["oidcUser"]
+        if oidc
+        else _certify(link, authority, ttl or DEFAULT_LIFETIME, group or ADMIN_GROUP)
+    )
+    text = rendering.kubeconfig(link.names.cluster, endpoint["url"], endpoint["serverName"], authority, user)
+    click.echo(text, nl=False)
+
+
+def user_name(arn: str) -> str:
+    """For the audit log. Of a long one the end is kept, since a session's name tells who it is."""
+    return "aws:" + arn.split(":", 5)[5][len("aws:") - COMMON_NAME_LENGTH :]
+
+
+def _certify(link: Link, authority: str, lifetime: timedelta, group: str) -> dict[str, Any]:
+    name = user_name(link.aws.client("sts").get_caller_identity()["Arn"])
+    authority_key = link.bucket.text(layout.AUTHORITY_KEYS["kubernetes"])
+    if authority_key is None:
+        raise click.ClickException(
+            "The bucket has lost the CA's key. Run `pulumi up --refresh` to restore it."
+        )
+    key, profile = certificates.new_key(), certificates.Profile("person", "kubernetes", name, group)
+    certificate = certificates.sign(profile, key.public_key(), authority, authority_key, lifetime)
+    click.echo(f"Logs in as {name}, in the group {group}, for {lifetime}.", err=True)
+    return rendering.certificate_user(certificate, certificates.key_pem(key))

@@ -1,0 +1,58 @@
+"""What an API server's audit log records, and where."""
+
+from typing import Any
+
+from ..spec.trust_model import AuditLogSpec
+
+POLICY_FOLDER = "/etc/kubernetes/audit"
+POLICY_FILE = f"{POLICY_FOLDER}/policy.yaml"
+LOG_FOLDER = "/var/log/kubernetes"
+LOG_FILE = f"{LOG_FOLDER}/audit.log"
+
+_WRITES = ["create", "update", "patch", "delete", "deletecollection"]
+_CREDENTIALS = [
+    {"group": "", "resources": ["secrets", "configmaps", "serviceaccounts/token"]},
+    {"group": "authentication.k8s.io", "resources": ["tokenreviews"]},
+]
+
+
+def audit_policy(audit: AuditLogSpec) -> dict[str, Any]:
+    """The first rule that matches decides."""
+    leases = [{"group": "coordination.k8s.io", "resources": ["leases"]}]
+    controllers = ["system:apiserver", "system:kube-controller-manager", "system:kube-scheduler"]
+    own = [
+        {"level": "None", "nonResourceURLs": ["/healthz*", "/livez*", "/readyz*", "/version"]},
+        {"level": "None", "userGroups": ["system:nodes"], "resources": leases},
+        {"level": "None", "users": controllers, "resources": leases},
+        {"level": "Metadata", "resources": _CREDENTIALS},  # their bodies would put secrets in the log
+        {"level": "RequestResponse", "verbs": _WRITES, "resources": [{"group": "rbac.authorization.k8s.io"}]},
+        {"level": "Metadata"},
+    ]
+    return {
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [*audit.rules, *own],
+    }
+
+
+def audit_flags(audit: AuditLogSpec) -> dict[str, str]:
+    return {
+        "audit-policy-file": POLICY_FILE,
+        "audit-log-path": LOG_FILE,
+        "audit-log-maxage": str(audit.max_age_days),
+        "audit-log-maxbackup": str(audit.max_files),
+        "audit-log-maxsize": str(audit.max_size_mb),
+    }
+
+
+def audit_volumes() -> list[dict[str, Any]]:
+    return [
+        {"name": "audit-policy", "hostPath": POLICY_FOLDER, "mountPath": POLICY_FOLDER, "readOnly": True},
+        {
+            "name": "audit-log",
+            "hostPath": LOG_FOLDER,
+            "mountPath": LOG_FOLDER,
+            "pathType": "DirectoryOrCreate",
+        },
+    ]

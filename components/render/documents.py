@@ -1,0 +1,44 @@
+"""Data as text that is the same on every run, and that Go reads as Python wrote it."""
+
+import json
+import re
+from typing import TypeVar
+
+import yaml
+
+T = TypeVar("T")
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes a file's content as a block, so that user data reads like the files it holds."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+# Go reads these as a bool or a number where PyYAML sees text, so they must be quoted too.
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"^([yYnN]|[-+]?(0_*[xXoObB][\da-fA-F_]+|[\d_.]+([eE][-+]?\d+)?))$"),
+    None,
+)
+
+
+def to_yaml(document: object) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=120)
+
+
+def ordered(document: T) -> T:
+    """With every map sorted, so that the order of a stack file's keys replaces no machine."""
+    found: T = json.loads(json.dumps(document, sort_keys=True, default=str))
+    return found
+
+
+def pem_blocks(text: str) -> list[str]:
+    """One by one, since Debian's trust store takes a single certificate from each file."""
+    blocks = re.findall(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", text, re.DOTALL)
+    return ["\n".join(line.strip() for line in block.splitlines()) + "\n" for block in blocks]
