@@ -7,7 +7,7 @@ Ranges in network.subnets take the place of these.
 
 from ipaddress import IPv4Address, IPv4Network
 
-from .model import NetworkSpec, ZoneSpec
+from .model import ClusterSpec, NetworkSpec, ZoneSpec
 
 PREFIX_SIZE = 16  # addresses in the /28 that EC2 delegates to an interface
 
@@ -25,6 +25,12 @@ def zone_settings(network: NetworkSpec, zone_index: int) -> ZoneSpec:
 
 def has_existing_subnets(network: NetworkSpec) -> bool:
     return any(zone.id for zone in network.subnets.values())
+
+
+def has_edge_subnets(spec: ClusterSpec) -> bool:
+    """Whether the cluster uses a second, public subnet in each zone."""
+    is_needed = spec.api.load_balancer == "public" or not has_existing_subnets(spec.network)
+    return spec.network.topology == "private" and is_needed
 
 
 def node_subnet(network: NetworkSpec, zone_index: int) -> IPv4Network:

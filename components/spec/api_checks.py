@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from .findings import Report, listed
+from .iam_checks import check_arn
 from .model import ApiSpec, ClusterSpec
 from .names import MAX_DNS_NAME, is_within
 from .network_checks import is_private
@@ -36,10 +37,8 @@ def _check_acm(spec: ClusterSpec, path: str, report: Report) -> None:
     if api.load_balancer == "none":
         message = "an ACM certificate needs a load balancer; set api.loadBalancer, or use api.certificate"
         report.error(path, message)
-    if api.certificate_arn and (region := api.certificate_arn.split(":")[3]) != spec.region:
-        report.error(
-            path, f"the certificate is in {region}, and the load balancer in {spec.region}", ["aws:region"]
-        )
+    if api.certificate_arn:
+        check_arn(spec, path, api.certificate_arn, report)
     if api.request_certificate and api.dns != "public":
         report.error(path, "ACM validates the name in a public zone; set api.dns to public", ["api.dns"])
     if api.request_certificate and len(api.public_name or "") > MAX_ACM_NAME:

@@ -10,7 +10,7 @@ from .findings import join
 from .group_kubelet import Kubelet
 from .kubelet import max_pods, pod_capacity
 from .kubelet_values import percentage
-from .machines import machine_type
+from .machines import smallest
 from .topology import Role
 from .units import GIB, MIB, amount, cpu_ranges, size
 
@@ -21,7 +21,7 @@ IMAGE_BYTES = 3 * GIB  # Debian, Kubernetes' binaries and the system's container
 MAX_PIDS = 2**22
 # What kubeadm's static pods request, and how many pods run there with kube-proxy.
 _SYSTEM_CPU = {Role.MASTER: Decimal("0.55"), Role.API_SERVER: Decimal("0.25")}
-_SYSTEM_PODS = {Role.MASTER: 4, Role.API_SERVER: 2}
+SYSTEM_PODS = {Role.MASTER: 4, Role.API_SERVER: 2}
 _RESERVATIONS = ("kubeReserved", "systemReserved")
 _LESS_OR_LARGER = "reserve less or use a larger machineType"
 
@@ -47,7 +47,7 @@ def _total(kubelet: Kubelet, fields: tuple[str, ...], capacity: Decimal) -> tupl
 
 
 def _cpu(kubelet: Kubelet) -> Iterator[Misfit]:
-    machine = machine_type(kubelet.group.machine.machine_type)
+    machine = smallest(kubelet.group.machine_types)
     fields = tuple(f"{field}/cpu" for field in _RESERVATIONS)
     has = f"{machine.name} has {machine.vcpus} vCPUs"
     if pinned := {cpu for cpus in cpu_ranges(kubelet.get("reservedSystemCPUs", "")) for cpu in cpus}:
@@ -81,7 +81,7 @@ def _cpu(kubelet: Kubelet) -> Iterator[Misfit]:
 
 
 def _memory(kubelet: Kubelet) -> Iterator[Misfit]:
-    machine = machine_type(kubelet.group.machine.machine_type)
+    machine = smallest(kubelet.group.machine_types)
     usable = machine.memory_mib * MIB * USABLE_MEMORY
     has = f"{machine.name} has {size(machine.memory_mib * MIB)}, of which Linux sees about {size(usable)}"
     reservations = tuple(f"{field}/memory" for field in _RESERVATIONS)
@@ -129,7 +129,7 @@ def _numa_memory(kubelet: Kubelet) -> Iterator[Misfit]:
         )
     if any(resource != "memory" for _, resource, _ in limits):
         yield Misfit("huge pages can't be reserved: the machines have none", fields)
-    machine = machine_type(kubelet.group.machine.machine_type)
+    machine = smallest(kubelet.group.machine_types)
     if highest := max((node for node, _, _ in limits), default=0):
         # EC2 doesn't describe NUMA nodes, but only large types have several.
         certain = machine.vcpus <= 16 or highest >= machine.vcpus // 8
@@ -168,7 +168,7 @@ def _processes(kubelet: Kubelet) -> Iterator[Misfit]:
 
 def _pods(kubelet: Kubelet) -> Iterator[Misfit]:
     spec, group = kubelet.spec, kubelet.group
-    machine = machine_type(group.machine.machine_type)
+    machine = smallest(group.machine_types)
     pods, room = max_pods(spec, group), pod_capacity(spec, group)
     if pods > room:
         if spec.network.plugin == "vpc":
@@ -178,7 +178,7 @@ def _pods(kubelet: Kubelet) -> Iterator[Misfit]:
             limit = f"a node's /{mask} holds {room} pod addresses; lower it or network.nodeCidrMaskSize"
         yield Misfit(f"maxPods is {pods}, but {limit}", ("maxPods",))
     pods = min(pods, kubelet.get("podsPerCore", 0) * machine.vcpus or pods)
-    if pods < (needed := _SYSTEM_PODS.get(group.role, 1)):
+    if pods < (needed := SYSTEM_PODS.get(group.role, 1)):
         yield Misfit(
             f"allows {pods} pods, and {group.pool} run {needed} of the cluster's own; raise it",
             ("maxPods", "podsPerCore"),
@@ -198,7 +198,7 @@ def check_capacity(kubelets: list[Kubelet]) -> None:
         group, message = kubelet.group, misfit.message
         path = kubelet.written(*misfit.fields)
         using = kubelet.places(misfit.fields) + [
-            join(group.path, key) for key in ("machineType", "rootVolumeSize")
+            join(group.path, key) for key in ("machineType", "otherMachineTypes", "rootVolumeSize")
         ]
         if misfit.fields == ("maxPods",):
             using += ["network.plugin", "network.nodeCidrMaskSize"]

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from .addresses import edge_subnet, has_edge_subnets, node_subnet, zone_settings
 from .findings import Finding
+from .machines import machine_type
 from .model import ClusterSpec
-from .topology import etcd_clusters
+from .topology import etcd_clusters, node_groups, zone_count
 
 Facts = dict[str, Any]
 
@@ -14,6 +16,7 @@ IDENTITY = {
     "clusterName": "the cluster's bucket, volumes and keys are named after it, and would be replaced",
 }
 FIXED = {
+    "network.vpcId": "every machine and etcd's addresses would be replaced",
     "network.cidr": "a new VPC would replace every machine and etcd's addresses",
     "network.topology": "every machine would lose its route while it still runs",
     "network.serviceCidr": "existing Services keep addresses from the old range",
@@ -21,7 +24,11 @@ FIXED = {
     "network.plugin": "pods on old and new nodes couldn't reach each other",
     "network.podCidr": "existing Nodes keep ranges from the old one",
     "network.nodeCidrMaskSize": "existing Nodes keep ranges of the old size",
+    "security.kmsKeyArn": "etcd's volumes would be replaced, and start blank",
 }
+# Each of these moves the subnets as well, and is reported in their place.
+_ABOVE_SUBNETS = ("network.vpcId", "network.cidr", "network.zones", "network.topology")
+_UNSET = "none"  # Pulumi drops a null on its way to a provider
 
 
 def facts(spec: ClusterSpec) -> Facts:
@@ -39,6 +46,9 @@ def facts(spec: ClusterSpec) -> Facts:
         "network.serviceCidr": str(network.service_cidr),
         "network.clusterDomain": network.cluster_domain,
         "network.plugin": network.plugin,
+        "network.vpcId": network.vpc_id or _UNSET,
+        "security.kmsKeyArn": spec.security.kms_key_arn or _UNSET,
+        **_subnet_facts(spec),
     }
     if network.plugin != "vpc":
         found |= {
@@ -47,7 +57,20 @@ def facts(spec: ClusterSpec) -> Facts:
         }
     for name, cluster in etcd_clusters(spec).items():
         found |= {f"etcd.{name}.placement": cluster.placement, f"etcd.{name}.volumeSize": cluster.volume_size}
+    for group in node_groups(spec):
+        architecture = machine_type(group.machine.machine_type).architecture
+        found |= {f"{group.path}.architecture": architecture, f"{group.path}.isMixed": group.is_mixed}
     return found
+
+
+def _subnet_facts(spec: ClusterSpec) -> Facts:
+    """Each zone's subnets as they are built, by id or by range, however the stack spells them."""
+    network, zones = spec.network, range(zone_count(spec))
+    nodes = [zone_settings(network, zone).id or str(node_subnet(network, zone)) for zone in zones]
+    if not has_edge_subnets(spec):
+        return {"network.subnets": nodes}
+    edges = [zone_settings(network, zone).edge_id or str(edge_subnet(network, zone)) for zone in zones]
+    return {"network.subnets": nodes, "network.subnets.edge": edges}
 
 
 def identity_refusals(before: Facts, after: Facts) -> list[Finding]:
@@ -60,7 +83,9 @@ def irreversible(before: Facts, after: Facts) -> list[Finding]:
     return [
         *_changed(before, after, FIXED),
         *_zones(before["network.zones"], after["network.zones"]),
+        *_subnets(before, after),
         *_volumes(before, after),
+        *_architectures(before, after),
     ]
 
 
@@ -106,6 +131,30 @@ def _zones(before: int | list[str], after: int | list[str]) -> list[Finding]:
         return []
     reason = "control-plane machines and etcd's volumes would move to other zones and start blank"
     return [Finding("network.zones", f"can't change from {before} to {after}: {reason}. {NEW_CLUSTER}")]
+
+
+def _subnets(before: Facts, after: Facts) -> list[Finding]:
+    if _changed(before, after, dict.fromkeys(_ABOVE_SUBNETS, "")):
+        return []
+    reasons = {
+        "network.subnets": "every machine and etcd's addresses would be replaced",
+        "network.subnets.edge": "the NAT gateways and the load balancer would be replaced while in use",
+    }
+    return [Finding("network.subnets", found.message) for found in _changed(before, after, reasons)]
+
+
+def _architectures(before: Facts, after: Facts) -> list[Finding]:
+    groups = [path.removesuffix(".architecture") for path in after if path.endswith(".architecture")]
+    return [
+        Finding(
+            f"{group}.machineType",
+            f"can't change from {old} to {new} in a group with spot instances or several types: its types "
+            "would change before its image does. Add a group with the new types, then remove this one",
+        )
+        for group in groups
+        if (new := after[f"{group}.architecture"]) != (old := before.get(f"{group}.architecture", new))
+        and (before[f"{group}.isMixed"] or after[f"{group}.isMixed"])
+    ]
 
 
 def _volumes(before: Facts, after: Facts) -> list[Finding]:

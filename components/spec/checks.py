@@ -1,23 +1,26 @@
-"""The checks that span settings, and those of groups, machines and quorum."""
+"""The checks that span settings, and those of groups and quorum."""
 
 import re
 from collections import Counter
 
-from pydantic import BaseModel
-
+from .access_checks import check_access
 from .api_checks import check_api
 from .capacity_checks import check_capacity
 from .findings import Finding, Report, join
 from .flags import check_flags
 from .gates import check_gates, check_removed_gates
 from .group_kubelet import Kubelet
+from .iam_checks import check_iam
+from .idle import warn_idle
 from .kubelet_checks import check_kubelet, check_release
 from .kubelet_idle import check_idle
-from .machines import machine_type
+from .machine_checks import check_machines
 from .model import ClusterSpec, MachineSpec, NodeSpec
 from .network_checks import check_network
+from .software_checks import check_software
 from .tables import table
-from .topology import API_ROLES, NODE_ROLES, Group, Role, etcd_clusters, groups, zone_count
+from .tags import check_tags
+from .topology import NODE_ROLES, Group, Role, etcd_clusters, groups, zone_count
 from .versions import release
 
 _GROUP_KEY = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
@@ -45,13 +48,17 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     _check_sizes(spec, report)
     _check_etcd(spec, report)
     if spec.api_servers.count == 0:
-        _warn_idle("apiServers", spec.api_servers, "apiServers.count is 0", "apiServers.count", report)
+        warn_idle("apiServers", spec.api_servers, "apiServers.count is 0", "apiServers.count", report)
     for group in pools:
-        _check_machine(spec, group, report)
+        check_machines(spec, group, report)
         if group.role in NODE_ROLES:
             _check_labels_and_taints(group, report)
     check_network(spec, all_groups, report)
     check_api(spec, report)
+    check_tags("tags", spec.tags, {}, report)
+    check_iam(spec, pools, report)
+    check_access(spec, pools, report)
+    check_software(spec, pools, report)
     if report.was_read("kubernetesVersion"):
         _check_release(spec, report)
     else:
@@ -105,23 +112,9 @@ def _check_sizes(spec: ClusterSpec, report: Report) -> None:
         report.warn("nodeGroups", f"{message}; add a group, or set masters.taints to []", ["masters.taints"])
 
 
-def _warn_idle(
-    path: str,
-    settings: BaseModel,
-    why: str,
-    switch: str,
-    report: Report,
-    among: type[BaseModel] | None = None,
-) -> None:
-    """Warns of each setting, of all or of those that `among` has, that the stack sets, but for the switch."""
-    for name, field in (among or type(settings)).model_fields.items():
-        if name in settings.model_fields_set and f"{path}.{field.alias}" != switch:
-            report.warn(f"{path}.{field.alias}", f"has no effect while {why}", [switch])
-
-
 def _check_etcd(spec: ClusterSpec, report: Report) -> None:
     if not spec.etcd.events.enabled:
-        _warn_idle(
+        warn_idle(
             "etcd.events", spec.etcd.events, "etcd.events.enabled is false", "etcd.events.enabled", report
         )
     masters, zones = spec.masters.count, zone_count(spec)
@@ -130,7 +123,7 @@ def _check_etcd(spec: ClusterSpec, report: Report) -> None:
         members = cluster.members or masters
         using = ["masters.count", f"{path}.placement", f"{path}.members"]
         if cluster.placement == "masters":
-            _warn_idle(
+            warn_idle(
                 path, cluster, "the members run on the masters", f"{path}.placement", report, MachineSpec
             )
             if members != masters:
@@ -143,34 +136,6 @@ def _check_etcd(spec: ClusterSpec, report: Report) -> None:
         if members > 1 and zones < 3:
             message = f"with fewer than 3 zones, losing one zone costs {path} its quorum"
             report.warn("network.zones", message, using)
-
-
-def _check_machine(spec: ClusterSpec, group: Group, report: Report) -> None:
-    machine = machine_type(group.machine.machine_type)
-    path = f"{group.path}.machineType"
-    if not machine.nitro and group.etcd:
-        report.error(
-            path,
-            f"{machine.name} is not a Nitro type, and etcd finds its volume by its NVMe name; try m6i.large",
-        )
-    elif not machine.nitro and spec.network.plugin == "vpc":
-        message = f"{machine.name} is not a Nitro type, so it can't hold the vpc plugin's address prefixes"
-        report.error(
-            path, f"{message}; use one such as t3.medium, or another network.plugin", ["network.plugin"]
-        )
-    if group.role in API_ROLES and (machine.vcpus < 2 or machine.memory_mib < 2048):
-        has = f"{machine.name} has {machine.vcpus} and {machine.memory_mib} MiB"
-        report.error(
-            path, f"the control plane needs 2 vCPUs and 2048 MiB of memory, and {has}; try t3.medium"
-        )
-    elif machine.memory_mib < 1024:
-        report.warn(
-            path, f"{machine.name} has {machine.memory_mib} MiB of memory, little more than the system needs"
-        )
-    named = re.search("amd64|arm64", group.machine.image or "")
-    if named and named[0] != machine.architecture:
-        message = f"is an {named[0]} image, and {machine.name} is {machine.architecture}; change one"
-        report.error(f"{group.path}.image", message, [path])
 
 
 def _check_labels_and_taints(group: Group, report: Report) -> None:

@@ -7,6 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
 
 from . import names, values
+from .audit_rules import audit_rule
+from .cloud_config import cloud_config
 from .findings import listed
 from .kubelet_fields import kubelet_overrides
 
@@ -56,6 +58,14 @@ def _pem(value: object) -> str:
         raise values.expected("a certificate chain in PEM form", value)
     if "PRIVATE KEY" in value:
         raise ValueError("holds a private key; set that with `pulumi config set --secret apiCertificateKey`")
+    return value
+
+
+def _authority(value: object) -> str:
+    if not isinstance(value, str):
+        raise values.expected("certificates in PEM form", value)
+    if "PRIVATE KEY" in value:
+        raise ValueError("holds a private key, which would end up in user data; give only the certificates")
     return value
 
 
@@ -112,14 +122,14 @@ Texts = Annotated[list[str], or_empty(values.list_of(values.text, unique=True))]
 TextMap = Annotated[
     dict[str, str], BeforeValidator(values.dotted_map_of(lambda _, value: values.text(value)))
 ]
-Document = Annotated[dict[str, Any], BeforeValidator(values.as_map)]
-Documents = Annotated[list[dict[str, Any]], or_empty(values.list_of(values.as_map))]
+CloudConfig = Annotated[dict[str, Any], BeforeValidator(cloud_config)]
+AuditRules = Annotated[list[dict[str, Any]], or_empty(values.list_of(audit_rule))]
 OptionalCidr = Annotated[IPv4Network | None, optional(names.cidr)]
 OptionalCidrs = Annotated[list[IPv4Network], or_empty(values.list_of(names.cidr, unique=True))]
 HttpsUrl = Annotated[str | None, optional(_https_url)]
 MirrorUrl = Annotated[str | None, optional(lambda value: _mirror_url(value).rstrip("/"))]
 Registry = Annotated[str | None, optional(_registry)]
-Authority = Annotated[str | None, optional(_pem)]
+Authority = Annotated[str | None, optional(_authority)]
 Namespace = Annotated[str, BeforeValidator(_namespace)]
 ObjectName = Annotated[str | None, optional(names.dns_name)]
 

@@ -19,6 +19,11 @@ _OWNED = {
     "node-cidr-mask-size*": "set network.nodeCidrMaskSize",
     "cluster-name": "set clusterName",
     "tls-sni-cert-key": "set api.certificate",
+    "audit-policy-file audit-log-path": "set security.auditLog.enabled, and its rules",
+    "audit-log-maxage": "set security.auditLog.maxAgeDays",
+    "audit-log-maxbackup": "set security.auditLog.maxFiles",
+    "audit-log-maxsize": "set security.auditLog.maxSizeMb",
+    "encryption-provider-config*": "set security.encryptSecrets",
     "advertise-address bind-address secure-port master peer-advertise-*": "nodes and probes rely on it",
     "apiserver-count endpoint-reconciler-type": "API servers find each other by leases",
     "cloud-provider cloud-config external-cloud-volume-plugin": "these components no longer talk to a cloud",
@@ -33,7 +38,17 @@ _OWNED = {
     "admission-control": "use enable-admission-plugins",
     "emulated-version min-compatibility-version *emulation-forward-compatible": "set kubernetesVersion",
 }
-_NAMES_A_FILE = "*-file *-config *-manifest *-filepath-* config encryption-provider-config-automatic-reload"
+_OIDC_SETTINGS = {
+    "oidc-issuer-url": "issuerUrl",
+    "oidc-client-id": "clientId",
+    "oidc-username-claim": "usernameClaim",
+    "oidc-username-prefix": "usernamePrefix",
+    "oidc-groups-claim": "groupsClaim",
+    "oidc-groups-prefix": "groupsPrefix",
+    "oidc-required-claim": "requiredClaims",
+    "oidc-ca-file": "certificateAuthority",
+}
+_NAMES_A_FILE = "*-file *-config *-manifest *-filepath-* config"
 _EXITS = ("help", "version", "write-config-to")
 _MUST_STAY_ON = {
     "allow-privileged": "kube-proxy is privileged",
@@ -67,12 +82,10 @@ def _refusal(flag: str, value: str, component: str, gates: Gates) -> str | None:
     if flag in _EXITS:
         return f"would make {component} exit at once"
     if flag != "runtime-config" and matches(flag, _NAMES_A_FILE):
-        exists = (flag, value) == ("oidc-ca-file", _HOST_TRUST_STORE)
-        return (
-            None
-            if exists
-            else f"needs a file that no machine will have, so {component} would not start; remove it"
-        )
+        if (flag, value) == ("oidc-ca-file", _HOST_TRUST_STORE):
+            return None
+        fix = "use access.oidc and its certificateAuthority" if flag == "oidc-ca-file" else "remove it"
+        return f"needs a file that no machine will have, so {component} would not start; {fix}"
     if flag in _MUST_STAY_ON and value in FALSE:
         return f"must stay on: {_MUST_STAY_ON[flag]}"
     for patterns, gate in _GATED.items():
@@ -83,10 +96,6 @@ def _refusal(flag: str, value: str, component: str, gates: Gates) -> str | None:
 
 def _check_together(path: str, flags: dict[str, str], report: Report) -> None:
     """Among flags that are each valid."""
-    if oidc := [flag for flag in flags if flag.startswith("oidc-")]:
-        for needed in ("oidc-issuer-url", "oidc-client-id"):
-            if not flags.get(needed):
-                report.error(join(path, oidc[0]), f"needs {needed} as well", [join(path, needed)])
     for prefix in ("leader-elect", "coordinated-leadership"):
         defaults = {
             f"{prefix}-lease-duration": "15s",
@@ -111,9 +120,30 @@ def _check_together(path: str, flags: dict[str, str], report: Report) -> None:
         )
     if flags.get("logging-format") == "json" and flags.get("vmodule"):
         report.error(join(path, "vmodule"), "works only with logging-format text")
+    if flags.get("contention-profiling", "false") not in FALSE and flags.get("profiling", "false") in FALSE:
+        message = "has no effect while profiling is off, which is Keelson's default; set profiling to true"
+        report.warn(join(path, "contention-profiling"), message, [join(path, "profiling")])
+
+
+def _check_oidc_flags(spec: ClusterSpec, path: str, flags: dict[str, str], report: Report) -> None:
+    oidc = [flag for flag in flags if flag.startswith("oidc-")]
+    if spec.access.oidc.issuer_url:
+        for flag in filter(_OIDC_SETTINGS.get, oidc):
+            report.error(join(path, flag), f"is set by Keelson: set access.oidc.{_OIDC_SETTINGS[flag]}")
+    elif oidc:
+        for needed in ("oidc-issuer-url", "oidc-client-id"):
+            if not flags.get(needed):
+                using = [join(path, needed), "access.oidc.issuerUrl"]
+                report.error(join(path, oidc[0]), f"needs {needed} as well", using)
+
+
+def _check_audit_flags(spec: ClusterSpec, path: str, flags: dict[str, str], report: Report) -> None:
     for flag in flags:
-        if flag.startswith("audit-"):
-            report.warn(join(path, flag), "has no effect: auditing needs a policy file, which no machine has")
+        if flag.startswith("audit-webhook-"):
+            report.warn(join(path, flag), "has no effect: a webhook needs a file, which no machine has")
+        elif flag.startswith("audit-") and not spec.security.audit_log.enabled:
+            switch = "security.auditLog.enabled"
+            report.warn(join(path, flag), f"has no effect while {switch} is false", [switch])
 
 
 def check_flags(spec: ClusterSpec, report: Report) -> None:
@@ -139,6 +169,8 @@ def check_flags(spec: ClusterSpec, report: Report) -> None:
             else:
                 valid[flag] = value
         _check_together(path, valid, report)
+        _check_oidc_flags(spec, path, valid, report)
+        _check_audit_flags(spec, path, valid, report)
     only_tls_13 = spec.kube_api_server.extra_args.get("tls-min-version") == "VersionTLS13"
     if only_tls_13 and spec.api.load_balancer != "none":
         report.error(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..agent import layout
 from .findings import Report, join, listed, suggestion
 from .flag_values import cipher_faults, hidden_metrics_faults
 from .gates import check_dependencies, check_names
@@ -53,9 +54,9 @@ _CLASHING_CPU_OPTIONS = (
 _TAKEN_PORTS = {
     22: "SSH",
     53: "the resolver",
-    **dict.fromkeys((2379, 2380, 2381, 2382), "etcd"),
-    6443: "the API",
-    7443: "the node's proxy to the API",
+    **dict.fromkeys((*layout.ETCD_CLIENT_PORTS.values(), *layout.ETCD_PEER_PORTS.values()), "etcd"),
+    layout.API_PORT: "the API",
+    layout.API_PROXY_PORT: "the node's proxy to the API",
     10250: "the kubelet's own API",
     **dict.fromkeys((10249, 10256), "kube-proxy"),
     10257: "the controller manager",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .findings import join
 from .group_kubelet import Kubelet
-from .machines import machine_type
+from .machines import smallest
 
 _NEEDS_GATE = {"memoryThrottlingFactor": "MemoryQoS", "qosReserved": "QOSReserved"}
 _NEEDS_FIELD = {"evictionMaxPodGracePeriod": "evictionSoft", "staticPodURLHeader": "staticPodURL"}
@@ -37,7 +37,7 @@ def _idle(kubelet: Kubelet) -> Iterator[Idle]:
     for signal in kubelet.get("evictionSoftGracePeriod", {}):
         if kubelet.get(soft := f"evictionSoft/{signal}") is None:
             yield Idle(f"evictionSoftGracePeriod/{signal}", soft, f"without {join('evictionSoft', signal)}")
-    by_cores = kubelet.get("podsPerCore", 0) * machine_type(kubelet.group.machine.machine_type).vcpus
+    by_cores = kubelet.get("podsPerCore", 0) * smallest(kubelet.group.machine_types).vcpus
     if 0 < by_cores < kubelet.get("maxPods", 0):
         yield Idle("maxPods", "podsPerCore", "on the number of pods, since podsPerCore allows fewer")
 

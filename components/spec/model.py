@@ -128,7 +128,7 @@ class MachineSpec(Settings):
     )
     root_volume_iops: fields.OptionalWhole = Field(default=None, description="Its IOPS. Not for gp2.")
     root_volume_throughput: fields.OptionalWhole = Field(default=None, description="Its MiB/s. Only for gp3.")
-    cloud_config: fields.Document = Field(
+    cloud_config: fields.CloudConfig = Field(
         default={}, description="More cloud-config. Its runcmd runs before the machine joins."
     )
     security_groups: aws_fields.SecurityGroupIds = Field(

@@ -18,7 +18,7 @@ _LABEL_WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
 _LABEL_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 
 
-def _is_dns_name(name: str) -> bool:
+def is_dns_name(name: str) -> bool:
     return len(name) <= MAX_DNS_NAME and bool(_DNS_NAME.fullmatch(name))
 
 
@@ -37,7 +37,7 @@ def is_within(name: str, domain: str) -> bool:
 def dns_name(value: object) -> str:
     """In lower case, with no final dot."""
     name = text(value).lower().removesuffix(".")
-    if not _is_dns_name(name) or name.rpartition(".")[2].isdigit():
+    if not is_dns_name(name) or name.rpartition(".")[2].isdigit():
         rule = f"letters, digits and '-', at most 63 between dots and {MAX_DNS_NAME} in all"
         raise expected(f"a DNS name ({rule})", value)
     return name
@@ -60,7 +60,7 @@ def cluster_name(value: object) -> str:
     name = text(value)
     if len(name) > MAX_CLUSTER_NAME:
         raise ValueError(f"has {len(name)} characters, and AWS's tag keys leave room for {MAX_CLUSTER_NAME}")
-    if not _is_dns_name(name):
+    if not is_dns_name(name):
         raise expected("lower-case letters, digits, '-' and '.', as in a DNS name", value)
     return name
 
@@ -72,6 +72,12 @@ def region(value: object) -> str:
             f"{expected('a region such as eu-west-1', value)}{suggestion(name, table('regions'))}"
         )
     return name
+
+
+def partition(region: str) -> str:
+    """The second field of the region's ARNs."""
+    prefixes = {"cn-": "aws-cn", "us-gov-": "aws-us-gov", "eusc-": "aws-eusc"}
+    return next((name for start, name in prefixes.items() if region.startswith(start)), "aws")
 
 
 def kubernetes_version(value: object) -> str:
@@ -117,7 +123,7 @@ def cidr(value: object) -> IPv4Network:
 def label_key(value: object) -> str:
     key = text(value)
     prefix, slash, name = key.rpartition("/")
-    if not _LABEL_WORD.fullmatch(name) or (slash and not _is_dns_name(prefix)):
+    if not _LABEL_WORD.fullmatch(name) or (slash and not is_dns_name(prefix)):
         raise ValueError(
             f"{shown(key)} is not a valid key: after an optional lower-case DNS name and '/', "
             f"it takes {_LABEL_RULE}"

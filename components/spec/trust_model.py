@@ -35,9 +35,13 @@ class OidcSpec(Settings):
     )
     client_id: fields.OptionalText = Field(default=None, description="The audience that tokens must have.")
     username_claim: fields.Text = Field(default="sub", description="The claim that names the user.")
-    username_prefix: fields.Text = Field(default="oidc:", description="Put before each user's name.")
+    username_prefix: fields.Text = Field(
+        default="oidc:", description="Put before each user's name. - is none."
+    )
     groups_claim: fields.Text = Field(default="groups", description="The claim that lists the user's groups.")
-    groups_prefix: fields.Text = Field(default="oidc:", description="Put before each group's name.")
+    groups_prefix: fields.Text = Field(
+        default="oidc:", description="Put before each group's name. - is none."
+    )
     required_claims: fields.TextMap = Field(default={}, description="Claims that a token must have.")
     certificate_authority: fields.Authority = Field(
         default=None, description="The PEM certificates that vouch for the provider. Unset: the public ones."
@@ -49,7 +53,7 @@ class OidcSpec(Settings):
 
 class AccessSpec(Settings):
     ssm: fields.Switch = Field(default=False, description="Offer a shell through SSM Session Manager.")
-    ssh_key_name: fields.OptionalText = Field(default=None, description="An existing EC2 key pair.")
+    ssh_key_name: aws_fields.KeyPairName = Field(default=None, description="An existing EC2 key pair.")
     ssh_public_keys: aws_fields.SshKeys = Field(default=[], description="Keys that may log in as admin.")
     ssh_cidrs: fields.OptionalCidrs = Field(default=[], description="Who may reach port 22.")
     oidc: OidcSpec = Field(default=OidcSpec(), description="Login for people through an OpenID provider.")
@@ -57,7 +61,7 @@ class AccessSpec(Settings):
 
 class AuditLogSpec(Settings):
     enabled: fields.Switch = Field(default=False, description="Keep an audit log on each API server.")
-    rules: fields.Documents = Field(
+    rules: fields.AuditRules = Field(
         default=[], description="Rules of an audit Policy, which come before Keelson's own."
     )
     max_age_days: fields.Whole = Field(default=30, ge=1, le=3650, description="How long old files are kept.")

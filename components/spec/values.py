@@ -6,7 +6,7 @@ A reader raises ValueError with the cause and the fix, or a Refusal for several 
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from .findings import join, listed, shown, suggestion
@@ -218,6 +218,23 @@ def list_of(read: Reader[T], *, unique: bool = False) -> Reader[list[T]]:
 def map_of(read: Callable[[str, Any], T]) -> Reader[dict[str, T]]:
     """`read` is given each key and value."""
     return lambda value: _read_all(as_map(value).items(), read)
+
+
+def record(readers: Mapping[str, Reader[Any]], required: Collection[str] = ()) -> Reader[dict[str, Any]]:
+    """A map with fixed keys, in another program's document."""
+
+    def read_field(key: str, value: object) -> Any:
+        if key not in readers:
+            raise ValueError(unknown_key(key, readers))
+        return readers[key](value)
+
+    def read_record(value: object) -> dict[str, Any]:
+        found = map_of(read_field)(value)
+        if missing := [key for key in required if key not in found]:
+            raise Refusal([((key,), "is required") for key in missing])
+        return found
+
+    return read_record
 
 
 def dotted_map_of(read: Callable[[str, Any], T]) -> Reader[dict[str, T]]:
