@@ -4,13 +4,15 @@ from typing import Any
 
 import click
 
-from ..agent import layout
-from ..operations.agents import in_parallel
+from ..agent.etcd import member_names
+from ..operations.batches import in_parallel
 from ..operations.link import Link
 from ..operations.quorum import EtcdView
 from ..operations.restore import backups
 from .live import with_cluster
 from .table import table
+
+LEAVING = "no longer in its group"
 
 
 @click.command()
@@ -19,7 +21,12 @@ def status(link: Link) -> None:
     """Show machines, etcd members, the last backup and the earliest expiry of a certificate."""
     machines = link.fleet.machines()
     reports = dict(zip(machines, in_parallel(link.agents.status, machines), strict=True))
-    rows = [(m.group, m.id, m.address, m.zone, m.revision, _state(report)) for m, report in reports.items()]
+    groups = link.fleet.states({machine.group for machine in machines})
+    members_of_groups = {machine for group in groups.values() for machine in group.machines}
+    rows = [
+        (m.group, m.id, m.address, m.zone, m.revision, _state(report) if m in members_of_groups else LEAVING)
+        for m, report in reports.items()
+    ]
     click.echo(table(("GROUP", "INSTANCE", "ADDRESS", "ZONE", "REVISION", "STATE"), rows))
 
     members = [row for view in link.survey().clusters for row in _members(link, view)]
@@ -43,7 +50,7 @@ def _state(report: dict[str, Any]) -> str:
 
 
 def _members(link: Link, view: EtcdView) -> list[tuple[str, str, str]]:
-    planned = {name.removesuffix(".json") for name in link.bucket.names(layout.etcd_members(view.cluster))}
+    planned = set(member_names(link.bucket, view.cluster))
 
     def state(name: str) -> str:
         if name in view.healthy:

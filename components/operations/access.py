@@ -1,23 +1,15 @@
 """The AWS identity that operations act as: the same as the stack's AWS provider."""
 
 import json
+import threading
 from collections.abc import Mapping
 from typing import Any
 
-import botocore.session
-from botocore.config import Config
-from botocore.credentials import (
-    AssumeRoleCredentialFetcher,
-    CredentialResolver,
-    DeferredRefreshableCredentials,
-)
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from .errors import OperationFailed
-
-CLIENT_CONFIG = Config(retries={"mode": "standard", "max_attempts": 10}, max_pool_connections=32)
 
 
 class Stored(BaseModel):
@@ -63,8 +55,12 @@ class AwsAccess(Stored):
 
 
 class Aws:
+    """botocore is imported late, since the Pulumi program needs only the settings above."""
+
     def __init__(self, access: AwsAccess, region: str) -> None:
         self._region = region
+        self._clients: dict[str, Any] = {}
+        self._making = threading.Lock()  # threads may share a client, but not a session
         self._endpoints = {service: url for table in access.endpoints for service, url in table.items()}
         try:
             self._session = _session(access, region)
@@ -73,8 +69,16 @@ class Aws:
             raise OperationFailed(f"Could not sign in to AWS: {error}") from None
 
     def client(self, service: str) -> Any:
-        endpoint = self._endpoints.get(service)
-        return self._session.create_client(service, self._region, endpoint_url=endpoint, config=CLIENT_CONFIG)
+        from botocore.config import Config
+
+        with self._making:
+            if service not in self._clients:
+                # Once throttled, an adaptive client slows all its requests down, not just the one.
+                config = Config(retries={"mode": "adaptive", "max_attempts": 10}, max_pool_connections=32)
+                self._clients[service] = self._session.create_client(
+                    service, self._region, endpoint_url=self._endpoints.get(service), config=config
+                )
+            return self._clients[service]
 
     def assert_account(self, account: str) -> None:
         if self.account != account:
@@ -85,6 +89,8 @@ class Aws:
 
 
 def _session(access: AwsAccess, region: str) -> Any:
+    import botocore.session
+
     session = botocore.session.Session(profile=access.profile)
     session.set_config_variable("region", region)
     for variable, files in (
@@ -109,10 +115,15 @@ class _Assumed:
         self._fetcher = fetcher
 
     def load(self) -> Any:
+        from botocore.credentials import DeferredRefreshableCredentials
+
         return DeferredRefreshableCredentials(self._fetcher.fetch_credentials, self.METHOD)
 
 
 def _assume(source: Any, role: AssumedRole, region: str) -> Any:
+    import botocore.session
+    from botocore.credentials import AssumeRoleCredentialFetcher, CredentialResolver
+
     if source.get_credentials() is None:
         raise NoCredentialsError
     arguments = {

@@ -2,22 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from ..agent import layout
 from ..agent.bucket import Bucket
 from ..agent.instances import Instance
+from .batches import in_parallel
 from .errors import OperationFailed
-
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    with ThreadPoolExecutor(16) as pool:
-        return list(pool.map(work, items))
 
 
 class Agents:

@@ -1,20 +1,28 @@
 """The cluster's Kubernetes API, for an operation that outlives any one API server."""
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ..agent import nodes
+from ..agent.instances import Instance
 from ..agent.kube import Api, ApiFailure
 from .plan import Plan
 
+NODES = "/api/v1/nodes"
 PAGE_SIZE = 500
+FEW_NODES = 20  # more than these are found sooner by listing all
 PATIENCE_SECONDS = 60
+TOO_MANY_REQUESTS = 429
+
+Node = dict[str, Any]
 
 
 class ClusterApi:
     def __init__(self, servers: list[Api]) -> None:
         self._servers = servers
+        self._naming: dict[str, int] = {}  # by group: which of a machine's names its last Node went by
 
     def send(
         self,
@@ -25,33 +33,59 @@ class ClusterApi:
         seconds: float = PATIENCE_SECONDS,
     ) -> Any:
         """Tries every address, and again for a while: a load balancer is slow to drop a dead target."""
-        deadline = time.monotonic() + seconds
+        deadline, pause = time.monotonic() + seconds, 1.0
         while True:
             for server in self._servers:
                 try:
                     answer = server.send(method, path, body, tolerate)
                 except ApiFailure as failure:
+                    last = failure
+                    if failure.code == TOO_MANY_REQUESTS:
+                        pause = min(2 * pause, 8)
+                        break
                     if failure.code is not None and failure.code < 500:
                         raise
-                    last = failure
                 else:
                     self._servers = [server, *(other for other in self._servers if other is not server)]
                     return answer
-            if time.monotonic() > deadline:
+            if time.monotonic() >= deadline:
                 raise last
-            time.sleep(1)
+            time.sleep(pause)
+
+    def each(
+        self, path: str, query: str = "", seconds: float = PATIENCE_SECONDS, page_size: int = PAGE_SIZE
+    ) -> Iterator[dict[str, Any]]:
+        """Fetches a page only when the last is used up."""
+        cursor = ""
+        while True:
+            page = self.send("GET", f"{path}?limit={page_size}&continue={cursor}&{query}", seconds=seconds)
+            yield from page["items"]
+            if not (cursor := page["metadata"].get("continue")):
+                return
 
     def items(self, path: str, query: str = "", seconds: float = PATIENCE_SECONDS) -> list[dict[str, Any]]:
-        found, cursor = [], ""
-        while True:
-            page = self.send("GET", f"{path}?limit={PAGE_SIZE}&continue={cursor}&{query}", seconds=seconds)
-            found += page["items"]
-            if not (cursor := page["metadata"].get("continue")):
-                return found
+        return list(self.each(path, query, seconds))
 
-    def nodes(self, seconds: float = PATIENCE_SECONDS) -> dict[str | None, dict[str, Any]]:
+    def nodes(self, seconds: float = PATIENCE_SECONDS) -> dict[str | None, Node]:
         """By instance id."""
-        return {nodes.instance_id(node): node for node in self.items("/api/v1/nodes", seconds=seconds)}
+        return {nodes.instance_id(node): node for node in self.each(NODES, seconds=seconds)}
+
+    def nodes_of(self, machines: list[Instance], seconds: float = PATIENCE_SECONDS) -> dict[str, Node]:
+        """By instance id, for those that have one."""
+        if len(machines) > FEW_NODES:
+            every = self.nodes(seconds)
+            return {machine.id: every[machine.id] for machine in machines if machine.id in every}
+        return {machine.id: node for machine in machines if (node := self._node_of(machine, seconds))}
+
+    def _node_of(self, machine: Instance, seconds: float) -> Node | None:
+        names = [machine.address, machine.id, machine.private_dns_name]
+        likeliest = names[self._naming.get(machine.group, 0)]
+        for name in filter(None, dict.fromkeys([likeliest, *names])):
+            node: Node | None = self.send("GET", f"{NODES}/{name}", tolerate=(404,), seconds=seconds)
+            if node and nodes.instance_id(node) == machine.id:
+                self._naming[machine.group] = names.index(name)
+                return node
+        return None
 
     def problem(self) -> str | None:
         try:

@@ -7,7 +7,7 @@ from ..agent.instances import Instance
 from ..render.roll_order import role_order
 from ..spec.topology import API_ROLES, Role
 from . import records, restore, retirement
-from .agents import in_parallel
+from .batches import in_parallel
 from .errors import SETBACKS, OperationFailed
 from .fleet import Size
 from .health import Health
@@ -29,8 +29,8 @@ class ControlPlaneRoll:
         self._backed_up = False
 
     def run(self) -> None:
-        for name, size in self.fleet.sizes(list(self.groups)).items():
-            if size != ONE:  # emptied by a roll that was then reverted
+        for name, state in self.fleet.states(self.groups).items():
+            if state.size != ONE:  # emptied by a roll that was then reverted
                 self.fleet.resize(name, ONE)
         if self._is_established():
             self._change()
@@ -41,7 +41,8 @@ class ControlPlaneRoll:
     def _is_established(self) -> bool:
         if self.link.bucket.read(records.COMPLETED) is not None:
             return True
-        # The first `up` may have failed for the workers alone.
+        # The first `up` may have failed for the workers alone, or before it had installed a pod network.
+        self.health.needs_ready_nodes = False
         machines = self.link.control_plane()
         changes = not all(map(self.health.is_current, machines))
         return changes and not self.health.pending(
@@ -57,7 +58,7 @@ class ControlPlaneRoll:
                 self._terminate(machine)
         for name in self.groups:
             self._wait_for_successor(name)
-        founders = {name: 1 for name, group in self.groups.items() if group.role is not Role.API_SERVER}
+        founders = [name for name, group in self.groups.items() if group.role is not Role.API_SERVER]
         self.health.wait_for(founders, "the control plane to boot", registered=False)
         self.health.wait_for_api(self.plan.boot_seconds)
         if any(machine.group not in self.groups for machine in self.link.control_plane()):
@@ -142,7 +143,7 @@ class ControlPlaneRoll:
         for name in names:
             self._provide_prefixes(name)
         if names:
-            self.health.wait_for(dict.fromkeys(names, 1), f"{', '.join(names)} to be up")
+            self.health.wait_for(names, f"{', '.join(names)} to be up")
         for name in names:
             self.fleet.pin(self.groups[name].template_id, self.groups[name].template_version)
             self._notes.forget(name)
@@ -164,7 +165,7 @@ class ControlPlaneRoll:
             self._wait_for_successor(name)
             # Were this run to end now, the group must heal itself with the version that is known to work.
             self.fleet.pin(group.template_id, before["proven"])
-            self.health.wait_for({name: 1}, f"the new {name} to be up")
+            self.health.wait_for([name], f"the new {name} to be up")
         except SETBACKS as failure:
             self.fleet.pin(group.template_id, before["proven"])
             held = list(survey.answers[machine]["etcd"]) if machine in survey.answers else group.etcd
@@ -183,7 +184,7 @@ class ControlPlaneRoll:
         # The proven version runs only the etcd members that it `held`: any other must leave first.
         as_it_was = self.plan.groups | {name: group.model_copy(update={"etcd": held})}
         plan = self.plan.model_copy(update={"groups": as_it_was})
-        failed = list(filter(self.health.is_current, self.fleet.machines(name)))
+        failed = list(filter(self.health.is_current, self.fleet.state(name).machines))
         if proven == group.template_version or not failed or retirement.objections(plan, survey, failed[0]):
             return f"{name} is left as it is."
         retirement.stand_down(self.health, plan, failed[0])
@@ -192,7 +193,8 @@ class ControlPlaneRoll:
         if prefixes > group.prefix_count:
 
             def probe() -> dict[str, Pending]:
-                return {} if set(self.fleet.machines(name)) - set(failed) else {name: Pending("launching")}
+                launched = set(self.fleet.state(name).machines) - set(failed)
+                return {} if launched else {name: Pending("launching")}
 
             self.health.wait(f"{name} to launch its former version", probe)
             self.fleet.provide_prefixes(str(group.interface_id), prefixes)
@@ -205,7 +207,7 @@ class ControlPlaneRoll:
         self.fleet.terminate(machine)
 
     def _wait_for_successor(self, name: str) -> None:
-        self.health.wait_for_launch(name, 1)
+        self.health.wait_for_launch(name)
         self._provide_prefixes(name)
 
     def _provide_prefixes(self, name: str) -> None:

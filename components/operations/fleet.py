@@ -1,19 +1,25 @@
 """The cluster's machines and auto-scaling groups."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from botocore.exceptions import ClientError
 
-from ..agent import instances
+from ..agent import instances, layout
 from ..agent.bucket import error_code
 from ..agent.instances import Instance
 from ..render.names import Names
+from ..spec.topology import Role
 from .access import Aws
+from .batches import batches
 from .waiting import Pending, Say, wait_until
 
-NAMES_PER_CALL = 50
+GROUPS_PER_CALL = 100
+IDS_PER_CALL = 180  # a request's filters hold 200 values in all
 BUSY_SECONDS = 300
+# A machine in any other state doesn't count towards its group's size, though EC2 may still run it.
+MEMBER_STATES = ("Pending", "InService", "ReplacingRootVolume", "RootVolumeReplaced")
 
 
 @dataclass(frozen=True)
@@ -23,32 +29,76 @@ class Size:
     maximum: int
 
 
+@dataclass(frozen=True)
+class GroupState:
+    size: Size
+    machines: list[Instance]
+    lifecycles: dict[str, str]  # by instance id, also of those on their way out
+
+
 class Fleet:
     def __init__(self, aws: Aws, names: Names, say: Say) -> None:
-        self._say = say
+        self._aws, self._say = aws, say
         self.names = names
-        self.ec2 = aws.client("ec2")
-        self.autoscaling = aws.client("autoscaling")
+        self._known: dict[str, Instance] = {}  # what describes a machine never changes
 
-    def machines(self, group: str | None = None) -> list[Instance]:
-        found = instances.alive(self.ec2, self.names.cluster, group)
+    @property
+    def ec2(self) -> Any:
+        return self._aws.client("ec2")
+
+    @property
+    def autoscaling(self) -> Any:
+        return self._aws.client("autoscaling")
+
+    def machines(self) -> list[Instance]:
+        """All that EC2 runs, even those that their group has let go. Too dear to ask for in a loop."""
+        return self._listed({})
+
+    def control_plane(self) -> list[Instance]:
+        return self._listed({f"tag:{layout.ROLE_TAG}": [role for role in Role if role is not Role.WORKER]})
+
+    def described(self, filters: Mapping[str, list[str]]) -> list[dict[str, Any]]:
+        ours = {
+            f"tag:{layout.CLUSTER_TAG}": [self.names.cluster],
+            "instance-state-name": instances.ALIVE,
+            "tag-key": [layout.REVISION_TAG],  # users tag machines of their own with the cluster too
+        }
+        return instances.describe(self.ec2, {**ours, **filters})
+
+    def _listed(self, filters: Mapping[str, list[str]]) -> list[Instance]:
+        found = [_instance(item) for item in self.described(filters) if "PrivateIpAddress" in item]
+        self._known |= {machine.id: machine for machine in found}
         return sorted(found, key=lambda machine: (machine.group, machine.id))
 
-    def sizes(self, groups: list[str]) -> dict[str, Size]:
-        """Of those that exist."""
-        own_names = {self.names.of(group): group for group in groups}
-        wanted, sizes = list(own_names), {}
-        for start in range(0, len(wanted), NAMES_PER_CALL):
-            pages = self.autoscaling.get_paginator("describe_auto_scaling_groups").paginate(
-                AutoScalingGroupNames=wanted[start : start + NAMES_PER_CALL]
+    def states(self, groups: Iterable[str]) -> dict[str, GroupState]:
+        """Of those that exist. EC2 is asked only about machines that weren't seen before."""
+        sizes, lifecycles, members = {}, {}, {}
+        for name, found in self._groups(groups).items():
+            sizes[name] = Size(found["MinSize"], found["DesiredCapacity"], found["MaxSize"])
+            states = lifecycles[name] = {m["InstanceId"]: m["LifecycleState"] for m in found["Instances"]}
+            members[name] = sorted(key for key, state in states.items() if state.startswith(MEMBER_STATES))
+        unseen = [key for keys in members.values() for key in keys if key not in self._known]
+        for batch in batches(unseen, IDS_PER_CALL):
+            self._listed({"instance-id": batch})
+        return {
+            name: GroupState(
+                sizes[name], [self._known[k] for k in keys if k in self._known], lifecycles[name]
             )
-            for found in pages.search("AutoScalingGroups"):
-                size = Size(found["MinSize"], found["DesiredCapacity"], found["MaxSize"])
-                sizes[own_names[found["AutoScalingGroupName"]]] = size
-        return sizes
+            for name, keys in members.items()
+        }
 
-    def size(self, group: str) -> Size:
-        return self.sizes([group])[group]
+    def state(self, group: str) -> GroupState:
+        return self.states([group]).get(group) or GroupState(Size(0, 0, 0), [], {})
+
+    def _groups(self, groups: Iterable[str]) -> dict[str, dict[str, Any]]:
+        own_names, found = {self.names.of(group): group for group in groups}, {}
+        for batch in batches(own_names, GROUPS_PER_CALL):
+            pages = self.autoscaling.get_paginator("describe_auto_scaling_groups").paginate(
+                AutoScalingGroupNames=batch, PaginationConfig={"PageSize": GROUPS_PER_CALL}
+            )
+            for page in pages:
+                found |= {own_names[item["AutoScalingGroupName"]]: item for item in page["AutoScalingGroups"]}
+        return found
 
     def resize(self, group: str, size: Size) -> None:
         self.autoscaling.update_auto_scaling_group(
@@ -58,21 +108,50 @@ class Fleet:
             MaxSize=size.maximum,
         )
 
-    def terminate(self, machine: Instance, *, shrink: bool = False) -> None:
-        """Unless the group shrinks with it, it launches another."""
+    def bound(self, group: str, minimum: int, maximum: int) -> None:
+        """Leaves the desired size to the autoscaler. AWS pulls it within the bounds."""
+        self.autoscaling.update_auto_scaling_group(
+            AutoScalingGroupName=self.names.of(group), MinSize=minimum, MaxSize=maximum
+        )
+
+    def terminate(self, machine: Instance, *, shrink: bool = False) -> bool:
+        """Whether the group shrank with it, rather than launch another. It may have left already."""
 
         def attempt() -> dict[str, Pending]:
+            nonlocal shrink
             try:
                 self.autoscaling.terminate_instance_in_auto_scaling_group(
                     InstanceId=machine.id, ShouldDecrementDesiredCapacity=shrink
                 )
             except ClientError as error:
-                if error_code(error) != "ScalingActivityInProgress":
+                if error_code(error) == "ScalingActivityInProgress":
+                    return {str(machine): Pending("its group is busy")}
+                if error_code(error) != "ValidationError":
                     raise
-                return {str(machine): Pending("its group is busy")}
+                now = self.state(machine.group)
+                if shrink and machine in now.machines and now.size.desired <= now.size.minimum:
+                    shrink = False  # something else has shrunk the group meanwhile
+                    return attempt()
+                if machine in now.machines:
+                    raise
+                shrink = False
             return {}
 
-        wait_until(f"{machine.group} to accept a termination", attempt, BUSY_SECONDS, self._say, pause=5)
+        wait_until(f"{machine.group} to accept a termination", attempt, BUSY_SECONDS, self._say, pause=2)
+        return shrink
+
+    def complete_drain(self, machine: Instance) -> None:
+        """Ends the hook's hold on a machine in Terminating:Wait, unless its agent was quicker."""
+        try:
+            self.autoscaling.complete_lifecycle_action(
+                AutoScalingGroupName=self.names.of(machine.group),
+                LifecycleHookName=layout.DRAIN_HOOK,
+                InstanceId=machine.id,
+                LifecycleActionResult="CONTINUE",
+            )
+        except ClientError as error:
+            if error_code(error) != "ValidationError":  # "No active Lifecycle Action found"
+                raise
 
     def launch_problem(self, group: str) -> str | None:
         activities = self.autoscaling.describe_scaling_activities(
@@ -81,14 +160,26 @@ class Fleet:
         failed = activities and activities[0]["StatusCode"] in ("Failed", "Cancelled")
         return activities[0].get("StatusMessage") if failed else None
 
-    def pinned_version(self, template_id: str) -> int:
+    def pinned_versions(self, template_ids: Iterable[str]) -> dict[str, int]:
         """Groups launch their template's default version, which only a roll moves."""
-        found = self.ec2.describe_launch_templates(LaunchTemplateIds=[template_id])["LaunchTemplates"]
-        return int(found[0]["DefaultVersionNumber"])
+        paginator = self.ec2.get_paginator("describe_launch_templates")
+        return {
+            template["LaunchTemplateId"]: int(template["DefaultVersionNumber"])
+            for batch in batches(template_ids, IDS_PER_CALL)
+            for page in paginator.paginate(LaunchTemplateIds=batch)
+            for template in page["LaunchTemplates"]
+        }
+
+    def pinned_version(self, template_id: str) -> int:
+        return self.pinned_versions([template_id])[template_id]
+
+    def pin_all(self, versions: Mapping[str, int]) -> None:
+        for template_id, pinned in self.pinned_versions(versions).items():
+            if pinned != (version := versions[template_id]):
+                self.ec2.modify_launch_template(LaunchTemplateId=template_id, DefaultVersion=str(version))
 
     def pin(self, template_id: str, version: int) -> None:
-        if self.pinned_version(template_id) != version:
-            self.ec2.modify_launch_template(LaunchTemplateId=template_id, DefaultVersion=str(version))
+        self.pin_all({template_id: version})
 
     def prefixes(self, interface_id: str) -> list[str]:
         found = self.ec2.describe_network_interfaces(NetworkInterfaceIds=[interface_id])["NetworkInterfaces"]
@@ -108,3 +199,20 @@ class Fleet:
         except ClientError as error:
             return [f"(its console can't be read: {error_code(error)})"]
         return [line for line in answer.get("Output", "").splitlines() if line.strip()][-lines:]
+
+
+def tags_of(described: dict[str, Any]) -> dict[str, str]:
+    return {tag["Key"]: tag["Value"] for tag in described["Tags"]}
+
+
+def _instance(described: dict[str, Any]) -> Instance:
+    tags = tags_of(described)
+    return Instance(
+        id=described["InstanceId"],
+        address=described["PrivateIpAddress"],
+        private_dns_name=described["PrivateDnsName"],
+        zone=described["Placement"]["AvailabilityZone"],
+        group=tags[layout.GROUP_TAG],
+        role=tags[layout.ROLE_TAG],
+        revision=tags[layout.REVISION_TAG],
+    )

@@ -1,6 +1,7 @@
 """When a machine counts as up, and what it is doing until then."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -11,6 +12,7 @@ from ..spec.topology import Role
 from . import drain
 from .cluster_api import ClusterApi
 from .errors import OperationFailed
+from .fleet import MEMBER_STATES, GroupState
 from .link import Link
 from .plan import Plan
 from .waiting import Pending, wait_until
@@ -25,31 +27,76 @@ class Health:
         self.api = api
         self._booted: set[str] = set()
         self._launch_problems: dict[str, tuple[float, str | None]] = {}
+        self.needs_ready_nodes = plan.has_pod_network
 
     def is_current(self, machine: Instance) -> bool:
-        return is_current(self.plan, machine)
+        return self.plan.is_current(machine)
 
-    def wait_for(self, counts: Mapping[str, int], what: str, *, registered: bool = True) -> None:
-        """Until each group has so many up-to-date machines, and all of those are up."""
+    def wait_for(self, groups: list[str], what: str, *, registered: bool = True) -> None:
+        """Until each of these control-plane groups has an up-to-date machine that is up."""
 
         def probe() -> dict[str, Pending]:
-            only = next(iter(counts)) if len(counts) == 1 else None
-            machines = [m for m in self.link.fleet.machines(only) if m.group in counts and self.is_current(m)]
-            return self._unlaunched(counts, machines) | self.pending(machines, registered=registered)
+            machines, unlaunched = self._launched(groups)
+            return unlaunched | self.pending(machines, registered=registered)
 
         self.wait(what, probe)
 
-    def wait_for_launch(self, group: str, count: int) -> None:
-        def probe() -> dict[str, Pending]:
-            return self._unlaunched(
-                {group: count}, list(filter(self.is_current, self.link.fleet.machines(group)))
-            )
+    def wait_for_launch(self, group: str) -> None:
+        self.wait(f"{group} to launch a machine", lambda: self._launched([group])[1])
 
-        self.wait(f"{group} to launch a machine", probe)
+    def _launched(self, groups: list[str]) -> tuple[list[Instance], dict[str, Pending]]:
+        machines = [m for m in self.link.control_plane() if m.group in groups and self.is_current(m)]
+        have = Counter(machine.group for machine in machines)
+        return machines, self.unlaunched({group: (have[group], 1) for group in groups})
+
+    def wait_for_all(self) -> dict[str, GroupState]:
+        """Until each group has had as many machines up as it wanted at the start, or has come to want.
+
+        A busy autoscaler always has some machine booting, so what it adds meanwhile isn't waited for.
+        """
+        states: dict[str, GroupState] = {}
+        wanted: dict[str, int] = {}
+        waiting = list(self.plan.groups)
+
+        def probe() -> dict[str, Pending]:
+            now = self.link.fleet.states(waiting)
+            states.update(now)
+            pending = self.pending([machine for state in now.values() for machine in state.machines])
+            found = {name: Pending("has no auto-scaling group") for name in waiting if name not in now}
+            waiting[:], counts = found, {}
+            for name, state in now.items():
+                wanted[name] = min(wanted.get(name, state.size.desired), state.size.desired)
+                down = {key: pending[key] for key in map(str, state.machines) if key in pending}
+                if len(state.machines) - len(down) < wanted[name]:
+                    waiting.append(name)
+                    counts[name] = (len(state.machines), wanted[name])
+                    found |= down
+            return self.unlaunched(counts) | found
+
+        self.wait("every machine to be up", probe)
+        return states
 
     def wait_until_gone(self, machines: list[Instance]) -> None:
+        """For machines of the control plane."""
+
         def probe() -> dict[str, Pending]:
-            return {str(m): Pending("terminating") for m in self.link.fleet.machines() if m in machines}
+            return {str(m): Pending("terminating") for m in self.link.control_plane() if m in machines}
+
+        self.wait("machines to terminate", probe)
+        drain.forget(self.api, machines)
+
+    def release(self, machines: list[Instance]) -> None:
+        """Sees terminated workers past their group's hook: they are drained, and their agents may be dead."""
+        left = list(machines)
+
+        def probe() -> dict[str, Pending]:
+            states = self.link.fleet.states({machine.group for machine in left})
+            lifecycles = {key: now for state in states.values() for key, now in state.lifecycles.items()}
+            for machine in left:
+                if lifecycles.get(machine.id) == "Terminating:Wait":
+                    self.link.fleet.complete_drain(machine)
+            left[:] = [machine for machine in left if _is_before_hook(lifecycles.get(machine.id, ""))]
+            return {str(machine): Pending("terminating") for machine in left}
 
         self.wait("machines to terminate", probe)
         drain.forget(self.api, machines)
@@ -65,7 +112,7 @@ class Health:
         """Until kube-proxy and CoreDNS are rolled out, and a master can look up a Service through them."""
         if not self.plan.has_pod_network:
             return
-        self.wait("kube-proxy and CoreDNS", self._system_pods)
+        self.wait("kube-proxy and CoreDNS", partial(self._system_pods, {}))
         name = f"kubernetes.default.svc.{self.plan.cluster_domain}."
 
         def probe() -> dict[str, Pending]:
@@ -78,7 +125,7 @@ class Health:
         self.wait(f"cluster DNS to answer for {name}", probe)
 
     def a_master(self) -> Instance:
-        for machine in self.link.fleet.machines():
+        for machine in self.link.control_plane():
             if machine.role == Role.MASTER and machine.id in self._booted and self.is_current(machine):
                 return machine
         raise OperationFailed("No master is up.")
@@ -87,6 +134,7 @@ class Health:
         wait_until(what, probe, self.plan.boot_seconds, self.link.say)
 
     def pending(self, machines: list[Instance], *, registered: bool = True) -> dict[str, Pending]:
+        """Has an entry for each machine that isn't up."""
         booting = [machine for machine in machines if machine.id not in self._booted]
         found = self.link.booting(booting)
         self._booted |= {machine.id for machine in booting if str(machine) not in found}
@@ -95,47 +143,47 @@ class Health:
 
     def _unready(self, machines: list[Instance]) -> dict[str, Pending]:
         try:
-            registered = self.api.nodes(seconds=0)
+            registered = self.api.nodes_of(machines, seconds=0)
         except ApiFailure as failure:
-            return {"the API": Pending(str(failure), self._path_advice)}
+            return dict.fromkeys(map(str, machines), Pending(str(failure), self._path_advice))
         found = {}
         for machine in machines:
             node = registered.get(machine.id)
             if node is None:
                 found[str(machine)] = Pending("its Node is missing")
-            elif self.plan.has_pod_network and not nodes.is_ready(node):
+            elif self.needs_ready_nodes and not nodes.is_ready(node):
                 said = [
                     c.get("message", "") for c in node["status"].get("conditions", []) if c["type"] == "Ready"
                 ]
                 found[str(machine)] = Pending("its Node is not Ready", partial(list, said))
         return found
 
-    def _unlaunched(self, counts: Mapping[str, int], machines: list[Instance]) -> dict[str, Pending]:
-        have = dict.fromkeys(counts, 0)
-        for machine in machines:
-            have[machine.group] += 1
-        return {
-            group: Pending(self._launch_problem(group) or f"launching {count - have[group]} of {count}")
-            for group, count in counts.items()
-            if have[group] < count
-        }
+    def unlaunched(self, counts: Mapping[str, tuple[int, int]]) -> dict[str, Pending]:
+        """Of groups that have so many machines, and want so many. At most one is asked why."""
+        short, now = [group for group, (have, want) in counts.items() if have < want], time.monotonic()
+        asked = {group: self._launch_problems.setdefault(group, (now, None))[0] for group in short}
+        if short and now - asked[oldest := min(short, key=asked.__getitem__)] > LAUNCH_PATIENCE_SECONDS:
+            self._launch_problems[oldest] = (now, self.link.fleet.launch_problem(oldest))
+        found = {}
+        for group in short:
+            (have, want), problem = counts[group], self._launch_problems[group][1]
+            found[group] = Pending(
+                f"can't launch: {problem}" if problem else f"launching {want - have} of {want}"
+            )
+        return found
 
-    def _launch_problem(self, group: str) -> str | None:
-        asked, problem = self._launch_problems.setdefault(group, (time.monotonic(), None))
-        if time.monotonic() - asked > LAUNCH_PATIENCE_SECONDS:
-            problem = self.link.fleet.launch_problem(group)
-            self._launch_problems[group] = (time.monotonic(), problem)
-        return problem and f"can't launch: {problem}"
-
-    def _system_pods(self) -> dict[str, Pending]:
+    def _system_pods(self, fewest: dict[str, int]) -> dict[str, Pending]:
+        """`fewest` remembers what each has wanted, so that nodes which join meanwhile aren't waited for."""
         found = {}
         for path, label in (("daemonsets/kube-proxy", "kube-proxy"), ("deployments/coredns", "kube-dns")):
             workload = self.api.send("GET", f"/apis/apps/v1/namespaces/kube-system/{path}")
             status = workload["status"]
-            wanted = workload["spec"].get("replicas", status.get("desiredNumberScheduled"))
+            wanted = workload["spec"].get("replicas", status.get("desiredNumberScheduled", 0))
             updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
             available = status.get("availableReplicas", status.get("numberAvailable", 0))
             seen = status.get("observedGeneration") == workload["metadata"]["generation"]
+            if seen:
+                wanted = fewest[label] = min(fewest.get(label, wanted), wanted)
             if not seen or min(updated, available) < wanted:
                 state = f"{min(updated, available)} of {wanted} ready"
                 found[workload["metadata"]["name"]] = Pending(state, partial(self._pod_problems, label))
@@ -159,6 +207,5 @@ class Health:
         ]
 
 
-def is_current(plan: Plan, machine: Instance) -> bool:
-    group = plan.groups.get(machine.group)
-    return group is not None and machine.revision == group.revision and machine.id not in plan.replace
+def _is_before_hook(lifecycle: str) -> bool:
+    return lifecycle == "Terminating" or lifecycle.startswith(MEMBER_STATES)

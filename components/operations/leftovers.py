@@ -1,4 +1,4 @@
-"""Before the network is destroyed: removes what the cluster made in it, and names what else is there."""
+"""Before the network is destroyed: removes what the cluster made in it, and names what else is in the way."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from botocore.exceptions import ClientError
 
 from ..agent import layout
 from ..agent.bucket import error_code
+from .batches import batches
 from .link import Link
 from .waiting import Pending, wait_until
 
@@ -16,56 +17,47 @@ STILL_IN_USE = (
     "InvalidParameterValue",
     "ResourceInUse",
 )
+NAT_GATEWAY = ("nat_gateway", "natGateway")  # as EC2 says, and as its model does
+
+Described = dict[str, Any]
 
 
-def clear_network(link: Link, vpc_id: str, seconds: float) -> None:
-    sweep = _Sweep(link, vpc_id)
-    wait_until(
-        f"{vpc_id} to be empty. Remove what is left, then destroy again", sweep.once, seconds, link.say, 3
-    )
+def clear_network(link: Link, vpc_id: str, seconds: float, *, shared: bool = False) -> None:
+    """A `shared` VPC stays, so others' things in it matter only where they hold on to the cluster's."""
+    goal = f"the cluster's things to leave {vpc_id}" if shared else f"{vpc_id} to be empty"
+    sweep = _Sweep(link, vpc_id, shared)
+    wait_until(f"{goal}. Remove what is left, then destroy again", sweep.once, seconds, link.say, 3)
 
 
 class _Sweep:
-    def __init__(self, link: Link, vpc_id: str) -> None:
-        self.names, self.vpc_id = link.names, vpc_id
+    def __init__(self, link: Link, vpc_id: str, shared: bool) -> None:
+        self.names, self.vpc_id, self.shared = link.names, vpc_id, shared
         self.ec2, self.elb = link.fleet.ec2, link.aws.client("elbv2")
         self.classic = link.aws.client("elb")
 
     def once(self) -> dict[str, Pending]:
-        self._remove_balancers()
-        left: dict[str, Pending] = {}
-        for interface in self._in_vpc("describe_network_interfaces", "NetworkInterfaces"):
-            name, tags = interface["NetworkInterfaceId"], interface.get("TagSet", [])
-            if interface.get("InterfaceType") in (
-                "nat_gateway",
-                "natGateway",
-            ):  # as EC2 says, and as its model does
-                continue  # deleted with the network
-            if not (
-                self._is_the_clusters(tags)
-                and self._try(self.ec2.delete_network_interface, NetworkInterfaceId=name)
-            ):
-                holder = interface.get("Attachment", {}).get("InstanceId") or interface.get("Description")
-                left[name] = Pending(f"a network interface of {holder or 'something else'}")
-        for group in self._in_vpc("describe_security_groups", "SecurityGroups"):
-            name, tags = group["GroupId"], group.get("Tags", [])
-            if group["GroupName"] == "default" or any(tag["Key"] == layout.CLUSTER_TAG for tag in tags):
-                continue
-            if not self._is_the_clusters(tags):
-                left[name] = Pending(
-                    f"the security group {group['GroupName']}, which the cluster didn't make"
-                )
-            elif not self._remove_group(name):
-                left[name] = Pending(f"the security group {group['GroupName']} is still in use")
-        return left
+        try:
+            self._remove_balancers()
+            groups = self._in_vpc("describe_security_groups", "SecurityGroups")
+            return self._remove_interfaces(groups) | self._remove_groups(groups)
+        except ClientError as error:
+            if not error_code(error).endswith("NotFound"):
+                raise
+            return {self.vpc_id: Pending(f"something in it went meanwhile ({error_code(error)})")}
 
-    def _is_the_clusters(self, tags: list[dict[str, str]]) -> bool:
+    def _is_a_controllers(self, tags: list[dict[str, str]]) -> bool:
         """Made by a controller in the cluster, rather than by Pulumi or by somebody else."""
         found = {tag["Key"]: tag.get("Value") for tag in tags}
         owned = found.get(self.names.kubernetes_tag) == "owned"
         return layout.CLUSTER_TAG not in found and (
             owned or found.get("elbv2.k8s.aws/cluster") == self.names.cluster
         )
+
+    def _is_pulumis(self, tags: list[dict[str, str]]) -> bool:
+        return {"Key": layout.CLUSTER_TAG, "Value": self.names.cluster} in tags
+
+    def _is_ours(self, group: Described) -> bool:
+        return self._is_pulumis(group.get("Tags", [])) or self._is_a_controllers(group.get("Tags", []))
 
     def _remove_balancers(self) -> None:
         for listing, key, arn_key, remove in (
@@ -74,40 +66,66 @@ class _Sweep:
         ):
             found = self.elb.get_paginator(listing).paginate().search(key)
             arns = [item[arn_key] for item in found if item.get("VpcId") == self.vpc_id]
-            for start in range(0, len(arns), TAGS_PER_CALL):
-                for item in self.elb.describe_tags(ResourceArns=arns[start : start + TAGS_PER_CALL])[
-                    "TagDescriptions"
-                ]:
-                    if self._is_the_clusters(item.get("Tags", [])):
+            for batch in batches(arns, TAGS_PER_CALL):
+                for item in self.elb.describe_tags(ResourceArns=batch)["TagDescriptions"]:
+                    if self._is_a_controllers(item.get("Tags", [])):
                         self._try(remove, **{arn_key: item["ResourceArn"]})
-        for item in (
-            self.classic.get_paginator("describe_load_balancers")
-            .paginate()
-            .search("LoadBalancerDescriptions")
-        ):
-            if item.get("VPCId") == self.vpc_id:
-                name = item["LoadBalancerName"]
-                if self._is_the_clusters(
-                    self.classic.describe_tags(LoadBalancerNames=[name])["TagDescriptions"][0]["Tags"]
-                ):
-                    self.classic.delete_load_balancer(LoadBalancerName=name)
+        pages = self.classic.get_paginator("describe_load_balancers").paginate()
+        found = pages.search("LoadBalancerDescriptions")
+        names = [item["LoadBalancerName"] for item in found if item.get("VPCId") == self.vpc_id]
+        for batch in batches(names, TAGS_PER_CALL):
+            for item in self.classic.describe_tags(LoadBalancerNames=batch)["TagDescriptions"]:
+                if self._is_a_controllers(item.get("Tags", [])):
+                    self.classic.delete_load_balancer(LoadBalancerName=item["LoadBalancerName"])
 
-    def _remove_group(self, group_id: str) -> bool:
+    def _remove_interfaces(self, groups: list[Described]) -> dict[str, Pending]:
+        ours, left = {group["GroupId"] for group in groups if self._is_ours(group)}, {}
+        for interface in self._in_vpc("describe_network_interfaces", "NetworkInterfaces"):
+            name = interface["NetworkInterfaceId"]
+            if interface.get("InterfaceType") in NAT_GATEWAY:
+                continue  # deleted with the network
+            if self._is_a_controllers(interface.get("TagSet", [])):
+                if self._try(self.ec2.delete_network_interface, NetworkInterfaceId=name):
+                    continue
+            elif self.shared and ours.isdisjoint(held["GroupId"] for held in interface.get("Groups", [])):
+                continue
+            holder = interface.get("Attachment", {}).get("InstanceId") or interface.get("Description")
+            left[name] = Pending(f"a network interface of {holder or 'something else'}")
+        return left
+
+    def _remove_groups(self, groups: list[Described]) -> dict[str, Pending]:
+        left = {}
+        changeable = [group for group in groups if not self.shared or self._is_ours(group)]
+        foreign = [group for group in groups if self.shared and not self._is_ours(group)]
+        for group in groups:
+            key, name = group["GroupId"], group["GroupName"]
+            if not self._is_ours(group):
+                if not self.shared and name != "default":
+                    left[key] = Pending(f"the security group {name}, which the cluster didn't make")
+            elif holder := next((other for other in foreign if _names(other, key)), None):
+                left[key] = Pending(
+                    f"the security group {name} is named by a rule of {holder['GroupName']} "
+                    f"({holder['GroupId']}), which the cluster didn't make"
+                )
+            elif self._is_a_controllers(group["Tags"]) and not self._remove_group(key, changeable):
+                left[key] = Pending(f"the security group {name} is still in use")
+        return left
+
+    def _remove_group(self, group_id: str, others: list[Described]) -> bool:
         """Controllers open the nodes' groups to theirs, and a group that a rule names can't be deleted."""
-        for group in self._in_vpc("describe_security_groups", "SecurityGroups"):
+        for group in others:
             naming = [
                 {key: rule[key] for key in ("IpProtocol", "FromPort", "ToPort") if key in rule}
                 | {"UserIdGroupPairs": [{"GroupId": group_id}]}
-                for rule in group["IpPermissions"]
-                if any(pair["GroupId"] == group_id for pair in rule.get("UserIdGroupPairs", []))
+                for rule in _rules_naming(group["IpPermissions"], group_id)
             ]
             if naming:
                 self.ec2.revoke_security_group_ingress(GroupId=group["GroupId"], IpPermissions=naming)
         return self._try(self.ec2.delete_security_group, GroupId=group_id)
 
-    def _in_vpc(self, listing: str, key: str) -> list[dict[str, Any]]:
+    def _in_vpc(self, listing: str, key: str) -> list[Described]:
         pages = self.ec2.get_paginator(listing).paginate(
-            Filters=[{"Name": "vpc-id", "Values": [self.vpc_id]}]
+            Filters=[{"Name": "vpc-id", "Values": [self.vpc_id]}], PaginationConfig={"PageSize": 1000}
         )
         return list(pages.search(key))
 
@@ -119,3 +137,11 @@ class _Sweep:
                 raise
             return False
         return True
+
+
+def _names(group: Described, other_id: str) -> bool:
+    return bool(_rules_naming(group["IpPermissions"] + group.get("IpPermissionsEgress", []), other_id))
+
+
+def _rules_naming(rules: list[Described], group_id: str) -> list[Described]:
+    return [r for r in rules if any(pair["GroupId"] == group_id for pair in r.get("UserIdGroupPairs", []))]

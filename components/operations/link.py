@@ -6,9 +6,9 @@ from typing import Any
 from ..agent.bucket import Bucket
 from ..agent.instances import Instance
 from ..render.names import Names
-from ..spec.topology import Role
-from .access import Aws, AwsAccess
-from .agents import Agents, in_parallel
+from .access import Aws
+from .agents import Agents
+from .batches import in_parallel
 from .fleet import Fleet
 from .plan import Location
 from .quorum import Survey
@@ -24,8 +24,7 @@ class Link:
         self.agents = Agents(self.bucket)
 
     @classmethod
-    def to(cls, location: Location, access: AwsAccess, say: Say) -> "Link":
-        aws = Aws(access, location.region)
+    def to(cls, location: Location, aws: Aws, say: Say) -> "Link":
         aws.assert_account(location.account)
         return cls(aws, Names(location.cluster, location.region, location.account), say)
 
@@ -34,7 +33,7 @@ class Link:
         return Fleet(self.aws, self.names, self.say)
 
     def control_plane(self) -> list[Instance]:
-        return [machine for machine in self.fleet.machines() if machine.role != Role.WORKER]
+        return self.fleet.control_plane()
 
     def survey(self) -> Survey:
         return Survey(self.agents.inspect(self.control_plane()))

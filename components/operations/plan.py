@@ -1,5 +1,6 @@
 """What a roll is asked to bring about. These are the inputs of its resource, so they lie in users' state."""
 
+from ..agent.instances import Instance
 from ..spec.topology import API_ROLES, NODE_ROLES, Role
 from .access import AwsAccess, Stored
 
@@ -17,6 +18,7 @@ class GroupPlan(Stored):
     etcd: list[str] = []
     interface_id: str | None = None
     prefix_count: int = 0
+    tags: dict[str, str] = {}  # the user's
 
     @property
     def is_node(self) -> bool:
@@ -52,6 +54,11 @@ class Plan(Stored):
     boot_seconds: int
     drain_seconds: int
     replace: list[str] = []
+    encrypts_secrets: bool | None = None
+
+    def is_current(self, machine: Instance) -> bool:
+        group = self.groups.get(machine.group)
+        return group is not None and machine.revision == group.revision and machine.id not in self.replace
 
     def etcd_members(self, cluster: str) -> set[str]:
         return {name for name, group in self.groups.items() if cluster in group.etcd}

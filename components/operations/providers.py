@@ -1,30 +1,18 @@
-"""The dynamic providers. Users' state names this module and these classes, so they never move."""
+"""The dynamic providers. Users' state names this module and these classes, so they never move.
+
+The program imports it only to name them, and a preview only checks and diffs. So each method imports
+what it needs itself.
+"""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from botocore.exceptions import ClientError
 from pulumi.dynamic import CheckFailure, CheckResult, CreateResult, DiffResult, ResourceProvider, UpdateResult
 
-from ..agent.bucket import error_code
-from ..render.roll_order import lone_machines_to_replace
-from ..spec import changes
-from ..spec.topology import Role
-from . import records
-from .access import AwsAccess
-from .cluster_api import connect
-from .control_plane_roll import ControlPlaneRoll
-from .engine import ending_with_pulumi, say, warn
 from .errors import SETBACKS, OperationFailed
-from .health import Health, is_current
-from .leftovers import clear_network
-from .link import Link
-from .node_roll import NodeRoll
-from .plan import Location, Plan
 
 Properties = dict[str, Any]
 
@@ -39,18 +27,6 @@ def _plain_errors() -> Iterator[None]:
         raise OperationFailed(str(error)) from None
 
 
-def _link(properties: Properties) -> Link:
-    access = AwsAccess.model_validate(properties.get("access", {}))
-    return Link.to(Location.model_validate(properties["location"]), access, say)
-
-
-@contextmanager
-def _rolling(properties: Properties) -> Iterator[Health]:
-    plan, private = Plan.model_validate(properties), TemporaryDirectory(prefix="keelson-")
-    with private as folder, ending_with_pulumi(private.cleanup):
-        yield Health(_link(properties), plan, connect(plan, Path(folder)))
-
-
 def _whole_numbers(value: Any) -> Any:
     """Pulumi carries every number as a float."""
     if isinstance(value, dict):
@@ -63,7 +39,7 @@ class _Provider(ResourceProvider):
 
     serialize_as_secret_always = False
 
-    def act(self, properties: Properties) -> None:
+    def act(self, olds: Properties, news: Properties) -> None:
         pass
 
     def is_behind(self, properties: Properties) -> bool:
@@ -74,7 +50,7 @@ class _Provider(ResourceProvider):
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
         with _plain_errors():
-            self.act(_news)
+            self.act(_olds, _news)
         return UpdateResult(_news)
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
@@ -87,71 +63,77 @@ class GuardProvider(_Provider):
         """Judges by the last change that completed, so that one which failed can be reverted."""
         if not _olds:
             return CheckResult(_news, [])
+        if all(_olds[key] == _news[key] for key in ("facts", "location")):  # they have passed before
+            # Every resource waits for this answer, and the rolls will soon ask about AWS.
+            threading.Thread(target=_warm_up, args=(_news,), daemon=True).start()
+            return CheckResult(_news, [])
+        from ..spec import changes
+        from .lookups import completed_facts
+
         before, after = _whole_numbers(_olds["facts"]), _whole_numbers(_news["facts"])
         refused = changes.identity_refusals(before, after)
         if not refused:
             with _plain_errors():
-                completed = self._completed(_link(_news | {"location": _olds["location"]}))
+                completed = completed_facts(_news | {"location": _olds["location"]})
             refused = changes.refusals(completed, after) if completed else []
             refused += [found for found in changes.irreversible(before, after) if found not in refused]
         return CheckResult(_news, [CheckFailure("", str(finding)) for finding in refused])
 
-    def _completed(self, link: Link) -> changes.Facts | None:
-        try:
-            return dict(link.bucket.read(records.COMPLETED) or {})
-        except ClientError as error:
-            if error_code(error) == "NoSuchBucket":
-                return None
-            raise
+
+def _warm_up(properties: Properties) -> None:
+    from .lookups import warm_up
+
+    warm_up(properties)
 
 
 class ControlPlaneRollProvider(_Provider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         result = super().diff(_id, _olds, _news)
-        if result.changes and (alone := lone_machines_to_replace(_olds, _news)):
-            warn(f"Nothing stands in for {' and '.join(alone)}: the API will be down while it is replaced.")
+        if result.changes:
+            from ..render.roll_order import lone_machines_to_replace
+            from .engine import warn
+
+            if alone := " and ".join(lone_machines_to_replace(_olds, _news)):
+                warn(f"Nothing stands in for {alone}: the API will be down while it is replaced.")
         return result
 
-    def act(self, properties: Properties) -> None:
-        with _rolling(properties) as health:
-            ControlPlaneRoll(health).run()
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .updates import roll_control_plane
+
+        roll_control_plane(olds, news)
 
     def is_behind(self, properties: Properties) -> bool:
-        plan, link = Plan.model_validate(properties), _link(properties)
-        machines = link.control_plane()
-        if link.bucket.read(records.CONTROL_PLANE_ROLL) is not None:
-            return True
-        return {m.group for m in machines} != plan.groups.keys() or not all(
-            is_current(plan, m) for m in machines
-        )
+        from .lookups import control_plane_is_behind
+
+        return control_plane_is_behind(properties)
 
 
 class NodeRollProvider(_Provider):
-    def act(self, properties: Properties) -> None:
-        with _rolling(properties) as health:
-            NodeRoll(health).run(_whole_numbers(properties["facts"]))
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .updates import roll_nodes
+
+        roll_nodes(olds, news, _whole_numbers(news["facts"]))
 
     def is_behind(self, properties: Properties) -> bool:
-        plan, link = Plan.model_validate(properties), _link(properties)
-        if link.bucket.read(records.NODE_ROLL) is not None:
-            return True
-        workers = {name: group for name, group in plan.groups.items() if group.role is Role.WORKER}
-        bounds = {
-            name: (size.minimum, size.maximum) for name, size in link.fleet.sizes(list(workers)).items()
-        }
-        if bounds != {name: (group.min_size, group.max_size) for name, group in workers.items()}:
-            return True
-        return not all(is_current(plan, machine) for machine in link.fleet.machines())
+        from .lookups import nodes_are_behind
+
+        return nodes_are_behind(properties)
 
 
 class FirstVersionsProvider(_Provider):
-    def act(self, properties: Properties) -> None:
-        fleet, templates = _link(properties).fleet, _whole_numbers(properties["templates"])
-        for group in templates.keys() - fleet.sizes(list(templates)).keys():
-            fleet.pin(templates[group]["id"], templates[group]["version"])
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .lookups import link_of
+
+        fleet, templates = link_of(news).fleet, _whole_numbers(news["templates"])
+        unborn = [templates[group] for group in templates.keys() - fleet.states(templates).keys()]
+        fleet.pin_all({template["id"]: template["version"] for template in unborn})
 
 
 class LeftoversProvider(_Provider):
     def delete(self, _id: str, _props: Properties) -> None:
+        from .leftovers import clear_network
+        from .lookups import link_of
+
         with _plain_errors():
-            clear_network(_link(_props), _props["vpcId"], _props["seconds"])
+            link = link_of(_props)
+            clear_network(link, _props["vpcId"], _props["seconds"], shared=_props.get("shared", False))

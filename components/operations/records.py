@@ -5,6 +5,7 @@ from ..agent.bucket import Bucket
 COMPLETED = "state/completed.json"  # the facts of the last change that ended with a healthy cluster
 CONTROL_PLANE_ROLL = "state/control-plane-roll.json"
 NODE_ROLL = "state/node-roll.json"
+SECRETS = "state/secrets.json"  # how Secrets should be stored, and how far their rewriting has got
 
 
 class RollNotes:
@@ -20,8 +21,9 @@ class RollNotes:
         return self.note(group, **values | self.groups.get(group, {}))
 
     def note(self, group: str, **values: int) -> dict[str, int]:
-        self.groups[group] = self.groups.get(group, {}) | values
-        self._save()
+        if (noted := self.groups.get(group, {}) | values) != self.groups.get(group):
+            self.groups[group] = noted
+            self._save()
         return self.groups[group]
 
     def forget(self, group: str) -> None:

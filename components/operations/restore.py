@@ -6,8 +6,9 @@ from datetime import datetime
 
 from ..agent import layout
 from ..agent.bucket import Bucket
+from ..agent.etcd import member_names
 from ..agent.instances import Instance
-from .agents import in_parallel
+from .batches import in_parallel
 from .errors import OperationFailed
 from .link import Link
 from .quorum import Survey
@@ -75,7 +76,7 @@ def restore(link: Link, backup: Backup, seconds: float) -> None:
 
 
 def _founder(link: Link, cluster: str, reachable: list[Instance]) -> str | None:
-    members = sorted(name.removesuffix(".json") for name in link.bucket.names(layout.etcd_members(cluster)))
+    members = member_names(link.bucket, cluster)
     answering = [name for name in members if name in {machine.group for machine in reachable}]
     return next(iter(answering if cluster == "main" else answering + members), None)
 

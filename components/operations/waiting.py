@@ -1,12 +1,16 @@
 """Waiting with a deadline, while saying what for."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from .errors import OperationFailed
 
 Say = Callable[[str], None]
+
+MOST_SUBJECTS = 8
+LONGEST_PAUSE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -21,27 +25,42 @@ class Pending:
 def wait_until(
     what: str, probe: Callable[[], Mapping[str, Pending]], seconds: float, say: Say, pause: float = 1
 ) -> None:
-    """Repeats `probe` until nothing is pending, and says each change."""
+    """Repeats `probe` until nothing is pending, and says what changes. A long wait asks less often."""
     started = time.monotonic()
     said: dict[str, str] = {}
     while True:
         pending = probe()
-        for subject in said.keys() - pending.keys():
-            say(f"{subject}: done")
-        for subject, found in pending.items():
-            if said.get(subject) != found.state:
-                say(f"{subject}: {found.state}")
-        said = {subject: found.state for subject, found in pending.items()}
+        states = {subject: found.state for subject, found in pending.items()}
+        for line in _news(what, said, states):
+            say(line)
+        said = states
         if not pending:
             return
         waited = time.monotonic() - started
         hopeless = {subject: found for subject, found in pending.items() if found.is_hopeless}
         if hopeless or waited > seconds:
             raise OperationFailed(_account(f"Waited {waited:.0f} s for {what}.", hopeless or pending))
-        time.sleep(pause)
+        time.sleep(max(pause, min(waited / 60, LONGEST_PAUSE_SECONDS)))
 
 
-def _account(headline: str, pending: Mapping[str, Pending], most: int = 8) -> str:
+def few(names: list[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _news(what: str, before: dict[str, str], now: dict[str, str]) -> list[str]:
+    """A line for each change, or one for them all when there are too many to read."""
+    if now == before:
+        return []
+    if max(len(before), len(now)) <= MOST_SUBJECTS:
+        done = [f"{subject}: done" for subject in before if subject not in now]
+        return done + [
+            f"{subject}: {state}" for subject, state in now.items() if before.get(subject) != state
+        ]
+    commonest = [f"{state} ({count})" for state, count in Counter(now.values()).most_common()]
+    return [f"Waiting for {what}: " + (f"{len(now)} left: {few(commonest)}" if now else "done")]
+
+
+def _account(headline: str, pending: Mapping[str, Pending], most: int = MOST_SUBJECTS) -> str:
     lines = [headline]
     for subject, found in list(pending.items())[:most]:
         lines.append(f"{subject}: {found.state}")

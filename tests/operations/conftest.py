@@ -1,6 +1,9 @@
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
 
-from pulumi_keelson.operations import cluster_api, control_plane_roll, health, link, waiting
+from pulumi_keelson.operations import batches, cluster_api, health, waiting
 from tests.agent.fakes import Clock
 
 
@@ -10,6 +13,5 @@ def clock(monkeypatch):
     fake = Clock()
     for module in (cluster_api, health, waiting):
         monkeypatch.setattr(module, "time", fake)
-    for module in (control_plane_roll, link):
-        monkeypatch.setattr(module, "in_parallel", lambda work, items: list(map(work, items)))
+    monkeypatch.setattr(batches, "ThreadPoolExecutor", lambda threads: nullcontext(SimpleNamespace(map=map)))
     return fake

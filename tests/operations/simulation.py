@@ -1,5 +1,6 @@
 """A cluster in memory, for the real rolls to act on: groups, machines, their agents, etcd and the API."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -8,10 +9,12 @@ from pulumi_keelson.agent.bucket import Bucket
 from pulumi_keelson.agent.instances import Instance
 from pulumi_keelson.agent.kube import ApiFailure
 from pulumi_keelson.agent.settings import Settings
+from pulumi_keelson.operations.cluster_api import ClusterApi
 from pulumi_keelson.operations.errors import OperationFailed
-from pulumi_keelson.operations.fleet import Size
+from pulumi_keelson.operations.fleet import Fleet, Size
 from pulumi_keelson.operations.link import Link
-from tests.agent.fakes import S3, aws_error, instance, merge_patched, node
+from tests.agent.fakes import S3, instance, merge_patched, node
+from tests.operations.simulated_aws import Aws
 
 
 class Killed(BaseException):
@@ -32,13 +35,16 @@ class Group:
     pinned: int = 1
 
 
-@dataclass
+@dataclass(eq=False)
 class Machine:
     instance: Instance
     version: Version
     phase: str = "booting"
     runs: set[str] = field(default_factory=set)  # etcd clusters, and "api"
     node: dict | None = None
+    lifecycle: str = "InService"
+    age: int = 0
+    tags: dict = field(default_factory=lambda: defaultdict(dict))  # its own under "", and its volumes'
 
 
 class World:
@@ -48,22 +54,36 @@ class World:
         self.volumes = {}  # by cluster and member: the generation and the id in its data
         self.terminated, self.numbers = [], count(1)
         self.fuse, self.watch = -1, lambda: None
+        self.on_act = self.on_tick = lambda: None
+        self.clock, self.boot_ticks, self.launches, self.said = clock, 1, [], []
+        self.aws, self.server = Aws(self), Server(self)
         self.link = Link.__new__(Link)
-        vars(self.link).update(
-            say=lambda text: None, bucket=self.bucket, agents=Agents(self), fleet=Fleet(self)
-        )
-        self.api = Api(self)
+        fleet = Fleet(self.aws, self.aws.names, self.said.append)
+        vars(self.link).update(say=self.said.append, bucket=self.bucket, agents=Agents(self), fleet=fleet)
+        self.api = ClusterApi([self.server])
         clock.on_sleep = self.tick
 
     def act(self):
         """Before each change that a roll makes."""
         self.watch()
+        self.on_act()
         self.fuse -= 1
         if self.fuse == -1:
             raise Killed
 
     def of(self, group):
-        return [machine for machine in self.machines.values() if machine.instance.group == group]
+        return [m for m in self.machines.values() if m.instance.group == group and m.lifecycle == "InService"]
+
+    def terminate(self, machine):
+        """A worker is held by its hook from the next tick on, and its agent never completes it."""
+        self.terminated.append(machine)
+        machine.lifecycle = "Terminating"
+        if machine.instance.role != "worker":
+            del self.machines[machine.instance.id]
+
+    def settle(self):
+        for _ in range(self.boot_ticks + 2):
+            self.tick()
 
     def healthy(self, cluster):
         voters = self.voters.get(cluster, {})
@@ -80,16 +100,25 @@ class World:
 
     def tick(self):
         self.watch()
+        self.on_tick()
         for machine in self.machines.values():
-            if machine.phase == "booting":
+            machine.age += 1
+            if machine.lifecycle == "Terminating":
+                machine.lifecycle = "Terminating:Wait"
+            elif (
+                machine.lifecycle == "InService"
+                and machine.phase == "booting"
+                and machine.age >= self.boot_ticks
+            ):
                 self._boot(machine)
         for name, group in self.groups.items():
             for machine in self.of(name)[group.size.desired :]:
-                self.terminated.append(self.machines.pop(machine.instance.id))
+                self.terminate(machine)
             for _ in range(group.size.desired - len(self.of(name))):
                 version = group.versions[group.pinned - 1]
                 made = instance(next(self.numbers), version.settings.role, name, version.revision)
                 self.machines[made.id] = Machine(made, version)
+                self.launches.append(self.clock.now)
 
     def _boot(self, machine):
         settings = machine.version.settings
@@ -121,55 +150,13 @@ class World:
         return name in self.healthy(cluster)
 
 
-class Fleet:
-    """A group's template and its interface go by its own name."""
-
-    def __init__(self, world):
-        self.world, self.groups = world, world.groups
-
-    def machines(self, group=None):
-        found = [m.instance for m in self.world.machines.values() if group in (None, m.instance.group)]
-        return sorted(found, key=lambda machine: (machine.group, machine.id))
-
-    def sizes(self, groups):
-        return {name: self.groups[name].size for name in groups if name in self.groups}
-
-    def size(self, group):
-        return self.groups[group].size
-
-    def resize(self, group, size):
-        self.world.act()
-        if not size.minimum <= size.desired <= size.maximum:
-            raise aws_error("ValidationError")
-        self.groups[group].size = size
-
-    def terminate(self, machine, *, shrink=False):
-        self.world.act()
-        if shrink:
-            size = self.size(machine.group)
-            self.resize(machine.group, Size(size.minimum, size.desired - 1, size.maximum))
-        self.world.terminated.append(self.world.machines.pop(machine.id))
-
-    def pinned_version(self, template_id):
-        return self.groups[template_id].pinned
-
-    def pin(self, template_id, version):
-        if self.pinned_version(template_id) != version:
-            self.world.act()
-            self.groups[template_id].pinned = version
-
-    def prefixes(self, *arguments):
-        return []
-
-    limit_prefixes = launch_problem = console = prefixes
-
-
 class Agents:
     def __init__(self, world):
         self.world = world
 
     def status(self, machine):
-        return {"phase": self.world.machines[machine.id].phase}
+        found = self.world.machines.get(machine.id)
+        return {"phase": found.phase} if found else {}
 
     def inspect(self, machines):
         return {machine: self._inspect(self.world.machines[machine.id]) for machine in machines}
@@ -203,27 +190,30 @@ class Agents:
             assert action in ("back-up", "synchronise", "label-nodes")
 
 
-class Api:
-    """No pod runs, so a node that is cordoned is drained."""
+class Server:
+    """The API. No pod runs, so a node that is cordoned is drained."""
 
     def __init__(self, world):
         self.world = world
-
-    def problem(self):
-        return None if self.world.has_api else "no API server answers"
-
-    def nodes(self, seconds=60):
-        for _ in range(min(seconds, 3)):
-            if self.problem():
-                self.world.tick()
-        if problem := self.problem():
-            raise ApiFailure(problem, None)
-        return {name: machine.node for name, machine in self.world.machines.items() if machine.node}
-
-    def items(self, path, query):
-        return []
+        self.secrets = {}  # how often each was rewritten
 
     def send(self, method, path, body, tolerate):
-        self.world.act()
-        machine = self.world.machines[path.rpartition("/")[2]]
-        machine.node = merge_patched(machine.node, body)
+        if not self.world.has_api:
+            raise ApiFailure("no API server answers", None)
+        if method != "GET":
+            self.world.act()
+        path = path.partition("?")[0]
+        name, machines = path.rpartition("/")[2], self.world.machines
+        if name in ("nodes", "pods", "secrets", "readyz"):
+            nodes = [machine.node for machine in machines.values() if machine.node]
+            secrets = [{"metadata": {"namespace": "shop", "name": secret}} for secret in self.secrets]
+            return {"items": {"nodes": nodes, "secrets": secrets}.get(name, []), "metadata": {}}
+        if "/secrets/" in path:
+            if name == "forbidden":
+                raise ApiFailure(f"PATCH {path}: 403", 403)
+            self.secrets[name] += 1
+        elif name in machines:
+            machine = machines[name]
+            machine.node = {"PATCH": merge_patched(machine.node, body), "GET": machine.node}.get(method)
+            return machine.node
+        return None

@@ -18,21 +18,21 @@ REFUSAL = {
 }
 
 
-def pod(name, host="n1", owner="ReplicaSet", phase="Running"):
+def pod(name, host="i-1", owner="ReplicaSet", phase="Running"):
     metadata = {"name": name, "namespace": "shop", "ownerReferences": [{"kind": owner}]}
     return {"metadata": metadata, "spec": {"nodeName": host}, "status": {"phase": phase}}
 
 
 class Server:
     def __init__(self):
-        self.nodes = {f"n{number}": node(f"n{number}", f"i-{number}") for number in (1, 2, 3)}
+        self.nodes = {f"i-{number}": node(f"i-{number}", f"i-{number}") for number in (1, 2, 3)}
         self.pods = [
             pod("agent", owner="DaemonSet"),
             pod("static", owner="Node"),
             pod("job", phase="Succeeded"),
         ]
-        self.pods += [pod("db"), pod("web"), pod("elsewhere", "n2")]
-        self.evicted, self.refusals = [], 0
+        self.pods += [pod("db"), pod("web"), pod("elsewhere", "i-2")]
+        self.evicted, self.refusals, self.throttled = [], 0, 0
 
     @property
     def cordoned(self):
@@ -48,6 +48,11 @@ class Server:
 
     def _answer(self, method, url, body):
         query, name = parse_qs(url.query), url.path.rpartition("/")[2]
+        if self.throttled:
+            self.throttled -= 1
+            return 429, {"message": "Too many requests"}
+        if method == "GET" and not query:
+            return (200, self.nodes[name]) if name in self.nodes else (404, {})
         if method == "GET":  # in pages of one
             here = [
                 p
@@ -65,7 +70,7 @@ class Server:
         if method == "PATCH":
             self.nodes[name] = merge_patched(self.nodes[name], body)
             return 200, self.nodes[name]
-        assert name == "eviction" and "n1" in self.cordoned
+        assert name == "eviction" and "i-1" in self.cordoned
         if body["metadata"]["name"] == "db" and self.refusals:
             self.refusals -= 1
             return 429, REFUSAL
@@ -89,19 +94,32 @@ def drain_first():
 def test_only_pods_that_can_move_are_evicted_as_their_budgets_allow(server):
     server.refusals = 3
     drain_first()
-    assert (server.evicted, server.cordoned) == (["web", "db"], ["n1"])
+    assert (server.evicted, server.cordoned) == (["web", "db"], ["i-1"])
 
 
-@pytest.mark.parametrize("by_a_person", ["n1", "n3"])
+@pytest.mark.parametrize("by_a_person", ["i-1", "i-3"])
 def test_a_blocked_drain_names_the_budget_and_lifts_only_its_own_cordon(server, by_a_person):
     server.refusals, server.nodes[by_a_person]["spec"]["unschedulable"] = 1000, True
-    with pytest.raises(OperationFailed, match=r"n1 to drain\.\n.*pod shop/db stays: .*db-budget needs 2"):
+    with pytest.raises(OperationFailed, match=r"i-1 to drain\.\n.*pod shop/db stays: .*db-budget needs 2"):
         drain_first()
     assert server.cordoned == [by_a_person]
 
 
 @pytest.mark.parametrize("unready", [[1], [2, 3]])
 def test_a_dead_node_and_the_last_ready_one_are_not_drained(server, unready):
-    server.nodes |= {f"n{number}": node(f"n{number}", f"i-{number}", ready=False) for number in unready}
+    server.nodes |= {f"i-{number}": node(f"i-{number}", f"i-{number}", ready=False) for number in unready}
     drain_first()
     assert (server.evicted, server.cordoned) == ([], [])
+
+
+def test_a_node_that_dies_while_it_drains_is_not_waited_for(server, clock):
+    server.refusals = 1000
+    clock.on_sleep = lambda: server.nodes.pop("i-1", None)
+    drain_first()
+    assert (server.evicted, clock.now) == (["web"], 1)
+
+
+def test_a_busy_api_is_asked_again_after_longer_pauses(server, clock):
+    server.throttled = 3
+    drain_first()
+    assert (server.evicted, clock.now) == (["db", "web"], 2 + 4 + 8 + 1)

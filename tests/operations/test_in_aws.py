@@ -9,7 +9,7 @@ from unittest.mock import MagicMock
 import pytest
 
 from pulumi_keelson.agent import layout
-from pulumi_keelson.operations import providers, records
+from pulumi_keelson.operations import lookups, providers, records
 from pulumi_keelson.operations.access import Aws, AwsAccess
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.leftovers import clear_network
@@ -38,7 +38,7 @@ def aws():
 
 @pytest.fixture(scope="module")
 def link(aws):
-    made = Link.to(Location(**asdict(NAMES)), AwsAccess.from_config(KEYS), print)
+    made = Link.to(Location(**asdict(NAMES)), Aws(AwsAccess.from_config(KEYS), REGION), print)
     made.bucket.client.create_bucket(
         Bucket=NAMES.bucket, CreateBucketConfiguration={"LocationConstraint": REGION}
     )
@@ -80,13 +80,13 @@ def test_another_account_is_refused(aws):
     with pytest.raises(
         OperationFailed, match=f"account 999999999999, but Keelson would act in {NAMES.account}"
     ):
-        Link.to(elsewhere, AwsAccess.from_config(KEYS), print)
+        Link.to(elsewhere, Aws(AwsAccess.from_config(KEYS), REGION), print)
 
 
 @pytest.fixture
 def guard(link, monkeypatch):
     monkeypatch.setattr(sys, "tracebacklimit", 1000, raising=False)  # a provider that fails lowers it
-    monkeypatch.setattr(Link, "to", lambda *arguments: link)
+    monkeypatch.setattr(lookups, "link_of", lambda properties: link)
 
     def inputs(config):
         as_pulumi_has_them = json.loads(json.dumps(facts(spec_of(**config))), parse_int=float)
@@ -162,8 +162,12 @@ class Network:
             *(found["NetworkInterfaceId"] for found in interfaces if found["Description"] == "a database"),
         }
 
-    def clear(self):
-        clear_network(self.link, self.aws.vpc, 2)
+    def open(self, group, to):
+        rule = {"IpProtocol": "tcp", "FromPort": 80, "ToPort": 80, "UserIdGroupPairs": [{"GroupId": to}]}
+        self.aws.ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[rule])
+
+    def clear(self, shared=False):
+        clear_network(self.link, self.aws.vpc, 2, shared=shared)
 
 
 @pytest.fixture
@@ -173,17 +177,19 @@ def network(aws, link, monkeypatch):
     return Network(aws, link, classic)
 
 
-def test_what_the_clusters_controllers_made_is_removed(network, aws):
+@pytest.mark.parametrize("shared", [False, True])
+def test_what_the_clusters_controllers_made_is_removed(network, aws, shared):
     nodes = network.group("nodes", **OWNED, **NAMES.tags)
     service = network.group("service", **{"elbv2.k8s.aws/cluster": NAMES.cluster})
-    rule = {"IpProtocol": "tcp", "FromPort": 80, "ToPort": 80, "UserIdGroupPairs": [{"GroupId": service}]}
-    aws.ec2.authorize_security_group_ingress(GroupId=nodes, IpPermissions=[rule])
+    network.open(nodes, to=service)
     network.interface(**OWNED)
     network.balancer("web", **OWNED)
     listing = network.classic.get_paginator().paginate().search
     listing.return_value = [{"VPCId": vpc, "LoadBalancerName": vpc} for vpc in (aws.vpc, "vpc-other")]
-    network.classic.describe_tags.return_value = {"TagDescriptions": tagged("", **OWNED)}
-    network.clear()
+    network.classic.describe_tags = lambda LoadBalancerNames: {
+        "TagDescriptions": [tagged("", **OWNED)[0] | {"LoadBalancerName": n} for n in LoadBalancerNames]
+    }
+    network.clear(shared)
     assert network.left() == {"default", "nodes"}
     assert {call.kwargs["LoadBalancerName"] for call in network.classic.delete_load_balancer.mock_calls} == {
         aws.vpc
@@ -201,6 +207,33 @@ def test_what_is_foreign_is_named_and_left_alone(network):
     assert f"{interface}: a network interface of a database" in str(failure.value)
     assert "the security group theirs, which the cluster didn't make" in str(failure.value)
     assert network.left() == {"default", "theirs", "shared", interface, "foreign", "pulumis"}
+
+
+def test_a_shared_vpcs_other_tenants_are_neither_touched_nor_waited_for(network):
+    network.group("theirs", **{"kubernetes.io/cluster/shop2": "owned"})
+    network.group("other-keelson", **{layout.CLUSTER_TAG: "shop2"})
+    network.group("service", **OWNED)
+    interface = network.interface(team="data")
+    network.balancer("tenant", team="data")
+    network.clear(shared=True)
+    assert network.left() == {"default", "theirs", "other-keelson", interface, "tenant"}
+
+
+def test_in_a_shared_vpc_what_holds_on_to_the_clusters_groups_is_named_and_left_alone(network, aws):
+    nodes, service = network.group("nodes", **NAMES.tags), network.group("service", **OWNED)
+    database = network.group("database", team="data")
+    network.open(database, to=service)
+    interface = aws.interface(network.subnet, Description="a function", Groups=[nodes])["NetworkInterfaceId"]
+    with pytest.raises(OperationFailed, match="the cluster's things to leave") as failure:
+        network.clear(shared=True)
+    assert f"{interface}: a network interface of a function" in str(failure.value)
+    assert f"service is named by a rule of database ({database})" in str(failure.value)
+    assert aws.ec2.describe_security_groups(GroupIds=[database])["SecurityGroups"][0]["IpPermissions"]
+
+
+def test_providers_sign_in_once(aws):
+    properties = {"location": asdict(NAMES), "access": AwsAccess.from_config(KEYS).as_input()}
+    assert lookups.link_of(properties).fleet.ec2 is lookups.link_of(properties).fleet.ec2
 
 
 def test_only_a_group_that_does_not_exist_yet_moves_to_its_newest_template(link):

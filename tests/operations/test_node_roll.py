@@ -7,9 +7,9 @@ import pytest
 
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Size
-from pulumi_keelson.operations.node_roll import next_wave
+from pulumi_keelson.operations.group_roll import next_wave
 from tests.operations.simulation import World
-from tests.operations.updates import BROKEN, interrupted, up
+from tests.operations.updates import BROKEN, interrupted, up, workers
 
 PACES = [pace for pace in product([0, 1, 2, 9], [0, 1, 3]) if any(pace)]
 
@@ -31,13 +31,6 @@ def test_from_any_point_waves_end_within_their_bounds_with_a_canary_first(surge,
             current = max(size, wave.desired - wave.leaving) - outdated
             assert not is_first or current <= 1
         assert current >= size
-
-
-def workers(size=4, surge=1, unavailable=0, generation=0, most=None):
-    pace = {"maxSurge": surge, "maxUnavailable": unavailable}
-    return {
-        "nodeGroups": {"web": {"minSize": size, "maxSize": most or size, "generation": generation, **pace}}
-    }
 
 
 def watched(clock, config, fewest, most):

@@ -26,3 +26,16 @@ def test_what_is_hopeless_ends_the_wait_at_once():
     pending = {"a": Pending("booting"), "b": Pending("no such version", is_hopeless=True)}
     with pytest.raises(OperationFailed, match=r"^Waited 0 s for both\.\nb: no such version$"):
         wait_until("both", lambda: pending, 900, print)
+
+
+def test_many_subjects_take_one_line_for_each_change():
+    def booting(left):
+        return {f"m{index}": Pending("starting" if index % 4 else "joining") for index in range(left)}
+
+    answers, said = iter([booting(1000), booting(1000), booting(400), {}]), []
+    wait_until("the machines", answers.__next__, 10, said.append)
+    assert said == [
+        "Waiting for the machines: 1000 left: starting (750), joining (250)",
+        "Waiting for the machines: 400 left: starting (300), joining (100)",
+        "Waiting for the machines: done",
+    ]

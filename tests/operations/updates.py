@@ -44,17 +44,30 @@ def _provision(world, group, settings):
     )
 
 
-def _health(world, planned):
-    patience = {"boot_seconds": 12, "drain_seconds": 12}
+def workers(size=4, surge=1, unavailable=0, generation=0, most=None):
+    pace = {"maxSurge": surge, "maxUnavailable": unavailable}
+    return {
+        "nodeGroups": {"web": {"minSize": size, "maxSize": most or size, "generation": generation, **pace}}
+    }
+
+
+def _health(world, planned, **more):
+    patience = {"boot_seconds": 12, "drain_seconds": 12, **more}
     plan = Plan.model_construct(groups=planned, api_names=[], api_urls=[], has_pod_network=False, **patience)
     return Health(world.link, plan, world.api)
 
 
-def up(world, config):
+def roll(world, config):
     planned = {g.name: _provision(world, g, settings) for g, settings in _wanted(json.dumps(config))}
     world.tick()
     ControlPlaneRoll(_health(world, {n: g for n, g in planned.items() if g.role is not Role.WORKER})).run()
-    NodeRoll(_health(world, planned)).run({"done": True})
+    encrypts = config.get("security", {}).get("encryptSecrets", True)
+    NodeRoll(_health(world, planned, encrypts_secrets=encrypts)).run({"done": True})
+    return planned
+
+
+def up(world, config):
+    planned = roll(world, config)
     world.watch()
     for name in world.groups.keys() - planned.keys():
         assert world.of(name) == []

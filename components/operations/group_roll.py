@@ -1,0 +1,198 @@
+"""Replaces one node group's outdated machines in waves, and drains what a smaller group loses."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..agent.instances import Instance
+from . import drain, marks
+from .errors import SETBACKS, OperationFailed
+from .fleet import GroupState
+from .health import Health
+from .plan import GroupPlan
+from .records import RollNotes
+from .sizing import Sizing
+from .waiting import Pending, few
+
+FRUITLESS_WAVES = 10  # in a row, as when every new spot machine is taken back
+
+
+@dataclass(frozen=True)
+class Wave:
+    desired: int  # machines in the group while it lasts
+    leaving: int  # outdated machines to drain and terminate, once the new ones are up
+
+
+def next_wave(group: GroupPlan, size: int, current: int, outdated: int) -> Wave:
+    """From what runs alone, so that a roll resumes wherever it was. The first new machine is a canary."""
+    running = current + outdated
+    surge, unavailable = group.max_surge, group.max_unavailable
+    if current == 0:
+        surge, unavailable = (1, 0) if surge else (0, 1)
+    desired = max(running, size + max(0, min(surge, outdated, size - current)))
+    return Wave(desired, min(outdated, max(1, desired - size + unavailable)))
+
+
+class GroupRoll:
+    """Machines vanish and the autoscaler resizes the group at any time, so each step looks afresh."""
+
+    def __init__(self, health: Health, notes: RollNotes, name: str) -> None:
+        self.health, self.api, self.fleet, self.say = health, health.api, health.link.fleet, health.link.say
+        self.name, self.group, self._notes = name, health.plan.groups[name], notes
+        self._sizing = Sizing(self.fleet, notes, name, self.group)
+        self._proven = notes.recall(name, proven=self.fleet.pinned_version(self.group.template_id))["proven"]
+        self._shielded: dict[str, Instance] = {}
+        self._unready: set[str] = set()
+        self._trusted: set[str] = set()  # new machines that were up in two waves
+        self._last_up: set[str] = set()
+        self._all_checked_at = 1  # how many new machines there were when none was taken on trust
+
+    def run(self) -> None:
+        try:
+            now = self._sizing.look()
+            # The new bounds come first, or AWS may refuse to shrink the group with a machine.
+            self._sizing.change(now.size, now.size.desired)
+            self._discard_broken(self._outdated(now))
+            self._replace_all()
+        except SETBACKS as failure:
+            with suppress(*SETBACKS):  # the first failure is the one to report, and the next run resumes
+                self._go_back()
+            with suppress(*SETBACKS):
+                self._lift_shields()
+            raise OperationFailed(
+                f"{failure}\nThe roll of {self.group.pool} stopped, and its other machines are untouched. "
+                "Fix or revert the config, and run `pulumi up` again."
+            ) from None
+        self._pin(self.group.template_version)
+        self._lift_shields()
+        self._shrink()
+        self._notes.forget(self.name)
+
+    def _pin(self, version: int) -> None:
+        self.fleet.pin(self.group.template_id, version)
+
+    def _outdated(self, state: GroupState) -> list[Instance]:
+        return [machine for machine in state.machines if not self.health.is_current(machine)]
+
+    def _discard_broken(self, outdated: list[Instance]) -> None:
+        """Outdated machines that never joined hold nothing, so they need no canary and no drain."""
+        registered = self.api.nodes_of(outdated)
+        self._unready = set(self.health.pending([m for m in outdated if m.id in registered]))
+        if broken := [machine for machine in outdated if machine.id not in registered]:
+            self._pin(self.group.template_version)
+            self._terminate(broken)
+
+    def _replace_all(self) -> None:
+        fewest, fruitless = float("inf"), 0
+        while outdated := len(self._outdated(now := self._sizing.look())):
+            fewest, fruitless = min(fewest, outdated), 0 if outdated < fewest else fruitless + 1
+            if fruitless > FRUITLESS_WAVES:
+                raise OperationFailed(
+                    f"{FRUITLESS_WAVES} waves in a row left {self.group.pool} with no fewer outdated "
+                    "machines. Something else keeps removing the new ones."
+                )
+            self.say(f"{self.group.pool}: {outdated} of {self._sizing.size} still to replace")
+            self._wave(now, outdated)
+            if not self._outdated(now := self._sizing.look()):
+                self._wait_for_new(min(now.size.desired, self._sizing.size))
+
+    def _wave(self, now: GroupState, outdated: int) -> None:
+        """The successors of machines that the last wave took boot together with this wave's."""
+        size, current = self._sizing.size, max(now.size.desired, len(now.machines)) - outdated
+        if current and self._proven != self.group.template_version:
+            self._wait_for_new(current)  # a canary is on its way
+            return
+        wave = next_wave(self.group, size, current, outdated)
+        self._pin(self.group.template_version)
+        self._sizing.change(now.size, wave.desired)
+        up = self._wait_for_new(wave.desired - outdated)
+        left = sorted(self._outdated(self._sizing.look()), key=lambda m: str(m) not in self._unready)
+        staying = wave.desired - wave.leaving + self._sizing.size - size
+        if leaving := left[: max(0, min(wave.leaving, up + len(left) - staying))]:
+            self._retire(leaving)
+
+    def _wait_for_new(self, count: int) -> int:
+        """For so many, or as many as the group still has room for. Returns how many are up.
+
+        Until the canary is up, the group is pinned to the proven version whenever it isn't launching.
+        """
+        up: list[Instance] = []
+
+        def look() -> tuple[int, list[Instance]]:
+            now = self._sizing.look()
+            new = list(filter(self.health.is_current, now.machines))
+            return min(count, now.size.desired - len(now.machines) + len(new)), new
+
+        def launched() -> dict[str, Pending]:
+            wanted, new = look()
+            return self.health.unlaunched({self.name: (len(new), wanted)})
+
+        def are_up() -> dict[str, Pending]:
+            wanted, new = look()
+            pending = self.health.pending([machine for machine in new if machine.id not in self._trusted])
+            up[:] = [machine for machine in new if not pending or str(machine) not in pending]
+            self._shield(up)
+            return (
+                {} if len(up) >= wanted else self.health.unlaunched({self.name: (len(new), wanted)}) | pending
+            )
+
+        self._pin(self.group.template_version)
+        if self._proven != self.group.template_version:
+            self.health.wait(f"{self.group.pool} to launch a machine", launched)
+            self._pin(self._proven)
+        self.health.wait(f"the new machines of {self.group.pool} to be up", are_up)
+        if up:
+            self._proven = self._notes.note(self.name, proven=self.group.template_version)["proven"]
+        self._pin(self.group.template_version)
+        self._trust({machine.id for machine in up})
+        return len(up)
+
+    def _trust(self, up: set[str]) -> None:
+        """Checking every new machine in every wave would be quadratic, so that waits until they double."""
+        self._trusted, self._last_up = up & self._last_up, up
+        if len(up) >= 2 * self._all_checked_at:
+            self._trusted, self._all_checked_at = set(), len(up)
+
+    def _shield(self, machines: list[Instance]) -> None:
+        if fresh := {machine.id: machine for machine in machines if machine.id not in self._shielded}:
+            self._shielded |= fresh
+            marks.SHIELD.put(self.api, self.api.nodes_of(list(fresh.values())).values())
+
+    def _lift_shields(self) -> None:
+        marks.SHIELD.lift(self.api, self.api.nodes_of(list(self._shielded.values())).values())
+
+    def _retire(self, machines: list[Instance]) -> None:
+        drain.drain(self.api, machines, self.health.plan.drain_seconds, self.say)
+        self._terminate(machines)
+
+    def _terminate(self, machines: list[Instance]) -> None:
+        self.say(f"{self.group.pool}: terminating {few([machine.id for machine in machines])}")
+        self._sizing.terminate(machines)
+        self.health.release(machines)
+
+    def _go_back(self) -> None:
+        self._pin(self._proven)
+        now = self._sizing.look()
+        self._sizing.change(now.size, max(self._sizing.size, len(now.machines)))  # ends launches that fail
+        if self._proven != self.group.template_version:
+            new = list(filter(self.health.is_current, now.machines))
+            pending = self.health.pending(new)
+            if failing := [machine for machine in new if str(machine) in pending]:
+                self._terminate(failing)
+
+    def _shrink(self) -> None:
+        """Drains the surplus first, and stops if a budget forbids it. The hook would let it go in the end."""
+        now = self._sizing.look()
+        if surplus := most_dispensable(now.machines, len(now.machines) - self._sizing.size):
+            self._sizing.change(now.size, len(now.machines))
+            self._retire(surplus)
+            now = self._sizing.look()
+        self._sizing.change(now.size, self._sizing.size)
+
+
+def most_dispensable(machines: list[Instance], count: int) -> list[Instance]:
+    """From the fullest zones, since the group doesn't rebalance."""
+    zones = defaultdict(list)
+    for machine in machines:
+        zones[machine.zone].append(machine)
+    return [max(zones.values(), key=len).pop() for _ in range(count)]

@@ -1,0 +1,46 @@
+"""What a roll puts on Nodes for a while. Each mark is signed, so that only our own are ever lifted."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ..agent import layout
+from .batches import in_parallel
+from .cluster_api import NODES, ClusterApi, Node
+
+
+@dataclass(frozen=True)
+class Mark:
+    signature: str  # an annotation
+    path: tuple[str, ...]  # of the field that it sets
+    value: object
+
+    def put(self, api: ClusterApi, nodes: Iterable[Node]) -> None:
+        self._patch(api, [node for node in nodes if self._read(node) != self.value], on=True)
+
+    def lift(self, api: ClusterApi, nodes: Iterable[Node]) -> None:
+        signed = [node for node in nodes if self.signature in node["metadata"].get("annotations", {})]
+        self._patch(api, signed, on=False)
+
+    def _read(self, node: Node) -> object:
+        for key in self.path[:-1]:
+            node = node.get(key, {})
+        return node.get(self.path[-1])
+
+    def _patch(self, api: ClusterApi, nodes: list[Node], *, on: bool) -> None:
+        patch: dict[str, Any] = {"metadata": {"annotations": {self.signature: "true" if on else None}}}
+        parent = patch
+        for key in self.path[:-1]:
+            parent = parent.setdefault(key, {})
+        parent[self.path[-1]] = self.value if on else None
+        paths = [f"{NODES}/{node['metadata']['name']}" for node in nodes]
+        in_parallel(lambda path: api.send("PATCH", path, patch, tolerate=(404,)), paths)
+
+
+CORDON = Mark(f"{layout.DOMAIN}/cordoned", ("spec", "unschedulable"), True)
+# A roll's new nodes are empty at first, which is just what the cluster autoscaler looks for.
+SHIELD = Mark(
+    f"{layout.DOMAIN}/shielded",
+    ("metadata", "annotations", "cluster-autoscaler.kubernetes.io/scale-down-disabled"),
+    "true",
+)
