@@ -7,11 +7,12 @@ from importlib import import_module
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from .manifests import autoscaler, catalog
+from .manifests import autoscaler, catalog, plugins
 from .manifests.addon import Addon, Site
 from .manifests.cloud_controller import cloud_config
 from .manifests.objects import NAMESPACE, Object
 from .part import Part
+from .render.mirrors import mirrored_file
 from .render.names import Names
 from .service_accounts import Issuer, ServiceAccountRole, ServiceAccountRoleArgs
 from .spec.model import ClusterSpec
@@ -42,11 +43,27 @@ class Addons(Part):
             opts=self.child(),
         )
         self._apply_all(catalog.cluster_objects(spec), [])
+        self._install_plugin()
         config = pulumi.Output.from_input(args.vpc_id).apply(lambda vpc_id: cloud_config(spec, vpc_id))
         for addon in catalog.addons(spec):
             self._apply_all(addon.objects(Site(spec, args.names, config)), self._role(addon))
         self._warn_of_missing_tags()
         self.register_outputs({})
+
+    def _install_plugin(self) -> None:
+        before: list[pulumi.Resource] = []
+        for release in plugins.releases(self._args.spec):
+            made = kubernetes.helm.v3.Release(
+                f"{self.part_name}-{release.name}",
+                name=release.name,
+                namespace=release.namespace,
+                create_namespace=release.namespace != NAMESPACE,
+                chart=mirrored_file(self._args.spec, release.chart),
+                values=release.values,
+                skip_await=bool(release.images),  # the next release needs definitions to be established
+                opts=self._in_cluster(before),
+            )
+            before = [made]
 
     def _role(self, addon: Addon) -> list[pulumi.Resource]:
         if addon.statements is None:

@@ -41,8 +41,8 @@ def _pins(cloud_controller: str, autoscaler: str, metrics_server: str, storage: 
 _EARLY, _LATE = _Storage("5.3.0", "1.14.0"), _Storage("6.3.0", "2.2.1")
 PINS = {
     32: _pins("1.32.8", "1.32.7", "0.8.1", _EARLY),
-    33: _pins("1.33.4", "1.33.6", "0.8.1", _EARLY),
-    34: _pins("1.34.3", "1.34.5", "0.9.0", _LATE),
+    33: _pins("1.33.4", "1.33.5", "0.8.1", _EARLY),
+    34: _pins("1.34.3", "1.34.4", "0.9.0", _LATE),
     35: _pins("1.35.2", "1.35.2", "0.9.0", _LATE),
     36: _pins("1.36.1", "1.36.1", "0.9.0", _LATE),
 }

@@ -102,7 +102,7 @@ def aws_pod(names: Names, account: str, containers: list[Object], volumes: list[
         "AWS_WEB_IDENTITY_TOKEN_FILE": f"{TOKEN_FOLDER}/token",
         "AWS_REGION": names.region,
         "AWS_STS_REGIONAL_ENDPOINTS": "regional",
-        "AWS_EC2_METADATA_DISABLED": "true",  # it is out of a pod's reach, and each try would have to time out
+        "AWS_EC2_METADATA_DISABLED": "true",  # out of a pod's reach: each try would have to time out
     }
     first, *others = containers
     mount = {"name": "aws-token", "mountPath": TOKEN_FOLDER, "readOnly": True}

@@ -89,8 +89,9 @@ class Client:
             timeout=TIMEOUT,
         )
 
-    def apply(self, manifest: Manifest, manager: str, force: bool) -> Manifest:
-        query = urlencode({"fieldManager": manager, "force": str(force).lower(), "fieldValidation": "Strict"})
+    def apply(self, manifest: Manifest, manager: str, force: bool, dry_run: bool = False) -> Manifest:
+        options = {"fieldManager": manager, "force": str(force).lower(), "fieldValidation": "Strict"}
+        query = urlencode(options | ({"dryRun": "All"} if dry_run else {}))
         applied = self._request("PATCH", f"{self._path(manifest)}?{query}", manifest)
         assert applied is not None
         return applied

@@ -1,4 +1,7 @@
-"""A stand-in for pulumi-kubernetes: server-side apply, with no waiting for readiness."""
+"""A stand-in for pulumi-kubernetes: server-side apply, with no waiting for readiness.
+
+It accepts two things without making them, and says so: Helm releases, and APIs that a pod would serve.
+"""
 
 import hashlib
 import os
@@ -10,6 +13,7 @@ from google.protobuf import empty_pb2
 from pulumi.runtime.proto import provider_pb2
 
 from ..errors import SandboxError
+from . import helm
 from .kube_client import Client, Manifest, Unreachable, active_context
 from .plugin import Provider, diff_response, generated_name, type_token
 from .values import UNKNOWN, Properties, at, differences, from_wire, to_wire
@@ -77,6 +81,10 @@ class KubernetesProvider(Provider):
     def Check(self, request: Any) -> Any:
         old, new = from_wire(request.olds), from_wire(request.news)
         token = type_token(request.urn)
+        if token == helm.RELEASE:
+            self.warn(helm.notice(new), request.urn)
+            name = old.get("name") or generated_name(request)
+            return provider_pb2.CheckResponse(inputs=to_wire({"name": name, "namespace": "default"} | new))
         if token.endswith(("Patch", "List")) or token.startswith("kubernetes:helm.sh"):
             raise SandboxError(f"The sandbox's Kubernetes provider can't rehearse {token}.")
         metadata = new.setdefault("metadata", {})
@@ -90,11 +98,20 @@ class KubernetesProvider(Provider):
                 "and the sandbox's Kubernetes provider does not.",
                 request.urn,
             )
+        if _is_served_by_pods(new):
+            self.warn(
+                "NOT REHEARSED: the API server checks this APIService, but the sandbox does not keep it. "
+                "With no pod to serve it, it would break discovery and the deletion of namespaces.",
+                request.urn,
+            )
         return provider_pb2.CheckResponse(inputs=to_wire(new))
 
     def Diff(self, request: Any) -> Any:
         old, new = from_wire(request.old_inputs), from_wire(request.news)
         changed = list(differences(old, new))
+        if _is_release(request):
+            renaming = [path for path in changed if path in (["name"], ["namespace"])]
+            return diff_response(old, new, changed, renaming, delete_first=True)
         fixed = [path.split(".") for path in REPLACED_BY.get(new["kind"], ())]
         if self._enabled(f"enable{new['kind']}Mutable") and not old.get("immutable"):
             fixed = [path for path in fixed if path == ["type"]]
@@ -108,6 +125,9 @@ class KubernetesProvider(Provider):
         if request.preview:
             return provider_pb2.CreateResponse(properties=request.properties)
         manifest = from_wire(request.properties)
+        if _is_release(request):
+            identifier = f"{manifest['namespace']}/{manifest['name']}"
+            return provider_pb2.CreateResponse(id=identifier, properties=self._substitute(manifest))
         if not self._enabled("upsertExistingObjects") and (existing := self._client.get(manifest)):
             raise SandboxError(
                 f"{manifest['kind']} {_identifier(existing)} already exists. "
@@ -121,11 +141,17 @@ class KubernetesProvider(Provider):
     def Update(self, request: Any) -> Any:
         if request.preview:
             return provider_pb2.UpdateResponse(properties=request.news)
+        if _is_release(request):
+            return provider_pb2.UpdateResponse(properties=self._substitute(from_wire(request.news)))
         outputs = self._apply(from_wire(request.news), from_wire(request.olds)[MANAGER])
         return provider_pb2.UpdateResponse(properties=to_wire(outputs))
 
     def Read(self, request: Any) -> Any:
         known = from_wire(request.properties)
+        if known and (_is_release(request) or _is_served_by_pods(known)):
+            return provider_pb2.ReadResponse(
+                id=request.id, properties=request.properties, inputs=request.inputs
+            )
         if MANAGER not in known:
             raise SandboxError("The sandbox's Kubernetes provider reads only the objects that it made.")
         try:
@@ -144,14 +170,12 @@ class KubernetesProvider(Provider):
 
     def Delete(self, request: Any) -> Any:
         known = from_wire(request.properties)
-        seconds = request.timeout or DELETE_DEADLINE_SECONDS
-        deadline = time.monotonic() + seconds
         try:
-            self._client.delete(known)
-            while at(self._client.get(known), ["metadata", "uid"]) == known["metadata"]["uid"]:
-                if time.monotonic() > deadline:
-                    raise SandboxError(f"{known['kind']} {request.id} is still there after {seconds:.0f} s.")
-                time.sleep(0.5)
+            if not _is_release(request):
+                self._delete(known, request.timeout or DELETE_DEADLINE_SECONDS)
+            elif helm.brings_pod_network(known):
+                for manifest in helm.substitute_network():
+                    self._client.delete(manifest)
         except Unreachable:
             if not self._enabled("deleteUnreachable"):
                 raise
@@ -167,7 +191,32 @@ class KubernetesProvider(Provider):
 
     def _apply(self, manifest: Manifest, manager: str) -> Properties:
         force = self._enabled("enablePatchForce") or _marked(manifest, "pulumi.com/patchForce")
-        return _outputs(self._client.apply(manifest, manager, force), manager)
+        return _outputs(self._client.apply(manifest, manager, force, _is_served_by_pods(manifest)), manager)
+
+    def _substitute(self, release: Properties) -> Any:
+        if helm.brings_pod_network(release):
+            for manifest in helm.substitute_network():
+                self._client.apply(manifest, helm.SUBSTITUTE, force=True)
+        status = {"name": release["name"], "namespace": release["namespace"], "status": "not rehearsed"}
+        return to_wire(release | {"status": status})
+
+    def _delete(self, known: Manifest, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self._client.delete(known)
+        while at(self._client.get(known), ["metadata", "uid"]) == known["metadata"]["uid"]:
+            if time.monotonic() > deadline:
+                raise SandboxError(
+                    f"{known['kind']} {_identifier(known)} is still there after {seconds:.0f} s."
+                )
+            time.sleep(0.5)
+
+
+def _is_release(request: Any) -> bool:
+    return type_token(request.urn) == helm.RELEASE
+
+
+def _is_served_by_pods(manifest: Manifest) -> bool:
+    return manifest.get("kind") == "APIService" and at(manifest, ["spec", "service"]) is not None
 
 
 def as_found(wanted: Any, live: Any) -> Any:

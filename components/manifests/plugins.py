@@ -1,0 +1,106 @@
+"""Cilium and Calico as Helm releases. Both tunnel by VXLAN, and leave Services to kube-proxy."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..agent import layout
+from ..render.mirrors import mirrored
+from ..spec.model import ClusterSpec
+from ..spec.versions import release
+from .objects import NAMESPACE
+from .workloads import replicas, tolerations
+
+# By Kubernetes' minor. Cilium must not skip a minor of its own.
+CILIUM = {32: "1.19.6", 33: "1.19.6", 34: "1.19.6", 35: "1.19.6", 36: "1.20.0"}
+CALICO, CALICO_OPERATOR = "v3.32.1", "v1.42.3"
+CALICO_PROGRAMS = ("node", "cni", "typha", "kube-controllers", "apiserver")
+CALICO_SMALLEST_PREFIX = 20  # of a block of addresses
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    namespace: str
+    chart: str  # its address, before any mirror
+    values: dict[str, Any] = field(default_factory=dict)
+    images: list[str] = field(default_factory=list)  # likewise
+
+
+def releases(spec: ClusterSpec) -> list[Release]:
+    """In the order in which they are installed."""
+    if spec.network.plugin == "cilium":
+        return [_cilium(spec)]
+    return _calico(spec) if spec.network.plugin == "calico" else []
+
+
+def _cilium(spec: ClusterSpec) -> Release:
+    version = CILIUM[release(spec.kubernetes_version).minor]
+    agent, operator = (f"quay.io/cilium/{name}:v{version}" for name in ("cilium", "operator-generic"))
+    # Nodes are not Ready until the operator has run.
+    not_ready = {"key": "node.kubernetes.io/not-ready", "operator": "Exists"}
+    values: dict[str, Any] = {
+        "ipam": {"mode": "kubernetes"},
+        "k8s": {"requireIPv4PodCIDR": True},
+        "routingMode": "tunnel",
+        "tunnelProtocol": "vxlan",
+        "kubeProxyReplacement": False,
+        "cni": {"chainingMode": "portmap"},  # or hostPort would do nothing
+        "k8sServiceHost": "127.0.0.1",
+        "k8sServicePort": str(layout.API_PROXY_PORT),
+        "rollOutCiliumPods": True,
+        "envoy": {"enabled": False},  # as a pod of its own; the agent starts one when a policy needs it
+        "hubble": {"enabled": False},
+        "operator": {
+            "replicas": replicas(spec),
+            "rollOutPods": True,
+            "tolerations": [*tolerations(spec), not_ready],
+        },
+    }
+    if spec.mirrors.images:  # else the chart's own names hold, which have digests
+        values["image"] = {"override": mirrored(spec, agent)}
+        values["operator"]["image"] = {"override": mirrored(spec, operator)}
+    return Release(
+        "cilium", NAMESPACE, f"https://helm.cilium.io/cilium-{version}.tgz", values, [agent, operator]
+    )
+
+
+def _calico(spec: ClusterSpec) -> list[Release]:
+    """It reaches the API by its Service, since some of its pods are off the node's network."""
+    registry = mirrored(spec, "quay.io/")
+    pool = {
+        "cidr": str(spec.network.pod_cidr),
+        "blockSize": max(spec.network.node_cidr_mask_size, CALICO_SMALLEST_PREFIX),
+        "encapsulation": "VXLAN",
+        "natOutgoing": "Enabled",
+    }
+    installation = {
+        "registry": registry,
+        "cni": {"type": "Calico"},
+        "flexVolumePath": "None",
+        "controlPlaneReplicas": replicas(spec),
+        "controlPlaneTolerations": tolerations(spec),
+        "calicoNetwork": {
+            "bgp": "Disabled",
+            "linuxDataplane": "Nftables",  # it must be kube-proxy's
+            "nodeAddressAutodetectionV4": {"kubernetes": "NodeInternalIP"},
+            "ipPools": [pool],
+        },
+    }
+    values = {
+        "installation": installation,
+        "tigeraOperator": {"registry": registry},
+        "priorityClassName": "system-cluster-critical",
+        "manageCRDs": False,
+        "goldmane": {"enabled": False},
+        "whisker": {"enabled": False},
+    }
+    images = [f"quay.io/calico/{program}:{CALICO}" for program in CALICO_PROGRAMS]
+    images.append(f"quay.io/tigera/operator:{CALICO_OPERATOR}")
+    return [
+        Release("calico-crds", NAMESPACE, _calico_chart("crd.projectcalico.org.v1")),
+        Release("calico", "tigera-operator", _calico_chart("tigera-operator"), values, images),
+    ]
+
+
+def _calico_chart(name: str) -> str:
+    return f"https://github.com/projectcalico/calico/releases/download/{CALICO}/{name}-{CALICO}.tgz"
