@@ -1,4 +1,4 @@
-"""Hands each request on the sandbox's internet to AWS's APIs, to ECR's registries or to the download sites."""
+"""Hands each request on the sandbox's internet to AWS's APIs, ECR's registries or the download sites."""
 
 import json
 from collections.abc import Iterable

@@ -85,8 +85,8 @@ def test_the_real_cache_serves_checksums_that_match():
             url = f"https://dl.k8s.io/release/v{version}/bin/linux/{arch}/{name}"
             expected[url] = text(f"{url}.sha256")
     release = f"https://github.com/etcd-io/etcd/releases/download/v{etcd.version_in(contents.etcd)}"
-    digest, name = text(f"{release}/SHA256SUMS").split()
-    expected[f"{release}/{name}"] = digest
+    for digest, name in map(str.split, text(f"{release}/SHA256SUMS").splitlines()):
+        expected[f"{release}/{name}"] = digest
     archive = f"https://{mirror.image.ARCHIVE_HOST}/debian"
     index = text(f"{archive}/dists/trixie/main/binary-{arch}/Packages")
     for name, digest in re.findall(r"Filename: (\S+)\nSize: \d+\nSHA256: (\w+)", index):

@@ -127,14 +127,16 @@ def test_ranges_and_head(site):
     assert (head.content_length, head.data) == (len("kubelet 1.34.3"), b"")
 
 
+@pytest.mark.parametrize("architecture", store.ARCHITECTURES)
 @pytest.mark.parametrize(
     ("version", "listed"), [("3.5.30", []), ("3.5.24", ["etcd 3.5.24 is played by 3.5.30"])]
 )
-def test_etcd_has_the_upstream_layout(site, version, listed):
-    top = f"etcd-v{version}-linux-{ARCH}"
+def test_etcd_has_the_upstream_layout(site, version, listed, architecture):
+    top = f"etcd-v{version}-linux-{architecture}"
     response = get(site, f"{ETCD}/v{version}/{top}.tar.gz")
     assert response.content_encoding is None
-    assert get(site, f"{ETCD}/v{version}/SHA256SUMS").text == f"{sha256(response.data)}  {top}.tar.gz\n"
+    sums = get(site, f"{ETCD}/v{version}/SHA256SUMS").text.splitlines()
+    assert f"{sha256(response.data)}  {top}.tar.gz" in sums
     with tarfile.open(fileobj=io.BytesIO(response.data), mode="r:gz") as tar:
         programs = {entry.name: entry.mode for entry in tar if entry.isfile()}
     assert programs == {f"{top}/{name}": 0o755 for name in ("etcd", "etcdctl", "etcdutl")}
