@@ -1,6 +1,7 @@
 """Hands each request on the sandbox's internet to AWS's APIs, ECR's registries or the download sites."""
 
 import json
+import re
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -13,7 +14,7 @@ from ..mirror.site import Site
 from .names import is_aws_api
 
 # AWS publishes the SSM agent in buckets of its own, which the account doesn't hold.
-_SSM_AGENT = "/amazon-ssm-agent."
+_SSM_BUCKET = re.compile(r"([^/]+/)?(amazon-ssm-[a-z0-9-]+[./]|ec2-downloads-windows/SSMAgent/)")
 
 
 def by_host(account: Account, site: Site) -> WSGIApplication:
@@ -25,7 +26,7 @@ def by_host(account: Account, site: Site) -> WSGIApplication:
             except Refusal as refusal:
                 return _as_a_registry_refuses(refusal, host)
             return site.as_private_registry
-        is_download = _SSM_AGENT in request.path and "Authorization" not in request.headers
+        is_download = _SSM_BUCKET.match(host + request.path) and "Authorization" not in request.headers
         return account.app if is_aws_api(host) and host not in site.hosts and not is_download else site
 
     def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
