@@ -47,6 +47,6 @@ def haproxy_config(addresses: Iterable[str], own_address: str) -> str:
 
 def configure(machine: Machine) -> None:
     addresses = [server["address"] for server in machine.cluster["apiServers"].values()]
-    changed = write(Path("/etc/haproxy/haproxy.cfg"), haproxy_config(addresses, machine.identity.address))
-    if changed or not machine.is_ready:
+    config = haproxy_config(addresses, machine.identity.address)
+    if write(Path("/etc/haproxy/haproxy.cfg"), config) or not machine.is_ready:
         run("systemctl", "reload-or-restart", "haproxy")

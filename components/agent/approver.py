@@ -2,18 +2,24 @@
 
 import base64
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from cryptography import x509
 from cryptography.x509.oid import NameOID
 
 from . import certificates, instances, issuing, kube, kubelet, layout, nodes
+from .errors import Failure
 from .instances import Instance
 from .machine import Machine
 
 SERVING_SIGNER = "kubernetes.io/kubelet-serving"
 NODE_PREFIX = "system:node:"
+# A request lingers for an hour after its verdict. This label keeps it out of the masters' lists.
+JUDGED = f"{layout.DOMAIN}/judged"
+UNJUDGED = f"{issuing.SIGNING_REQUESTS}?labelSelector=!{JUDGED}"
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +43,23 @@ def parse(spec: dict[str, Any]) -> x509.CertificateSigningRequest:
     return request
 
 
+def claimed_user(spec: dict[str, Any]) -> str:
+    """Whom the certificate is for."""
+    if spec["signerName"].startswith(issuing.OWN_SIGNERS):
+        return str(spec["username"])
+    return ",".join(
+        str(part.value) for part in parse(spec).subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+    )
+
+
 def judge(
-    spec: dict[str, Any], alive: list[Instance], vouched_key: Callable[[Instance], str | None]
+    spec: dict[str, Any], alive: Mapping[str, Instance], vouched_key: Callable[[Instance], str | None]
 ) -> tuple[Instance, str]:
     """The machine that may have this certificate, and its Node's name. Raises Refusal if there is none."""
     request, signer, requester = parse(spec), spec["signerName"], spec["username"]
-    for_api_server = signer.startswith(issuing.OWN_SIGNERS)
-    common_names = [str(part.value) for part in request.subject.get_attributes_for_oid(NameOID.COMMON_NAME)]
-    user = requester if for_api_server else ",".join(common_names)
+    for_api_server, user = signer.startswith(issuing.OWN_SIGNERS), claimed_user(spec)
     name = user.removeprefix(NODE_PREFIX)
-    owner = next((instance for instance in alive if name in instance.names), None)
+    owner = alive.get(name)
     if owner is None or not user.startswith(NODE_PREFIX):
         raise Refusal(f"{user} is no machine of this cluster")
     if for_api_server:
@@ -67,25 +80,45 @@ def judge(
 
 
 def decide_pending(machine: Machine) -> None:
+    """If no request is pending, waits a while for one."""
     api = kube.as_master()
-    pending = list(
-        filter(is_ours_to_judge, api.get(f"{issuing.SIGNING_REQUESTS}?resourceVersion=0")["items"])
-    )
-    if not pending:
-        return
-    alive = instances.alive(machine.ec2, machine.settings.cluster)
+    pending = _pending(api)
+    names = []
+    for request in pending:
+        with suppress(Refusal):  # it is refused in its turn
+            names.append(claimed_user(request["spec"]).removeprefix(NODE_PREFIX))
+    alive = instances.named(machine.ec2, machine.settings.cluster, names) if names else {}
+    group_config = cache(lambda group: machine.require(layout.group_config(group)))
+    problems = []
     for request in pending:
         try:
-            _decide(machine, api, request, alive)
+            _decide(machine, api, request, alive, group_config)
         except Exception as error:  # it stays pending, and those after it must not wait for it
-            log.warning("could not judge %s: %s", request["metadata"]["name"], error)
-    if any(request["spec"]["signerName"] == SERVING_SIGNER for request in pending):
-        nodes.reconcile(machine)  # a kubelet asks right after it registers: give it its role labels now
+            problems.append(f"{request['metadata']['name']}: {error}")
+    if problems:
+        raise Failure("; ".join(problems))
 
 
-def _decide(machine: Machine, api: kube.Api, request: dict[str, Any], alive: list[Instance]) -> None:
+def _pending(api: kube.Api) -> list[dict[str, Any]]:
+    listed = api.get(f"{UNJUDGED}&resourceVersion=0")
+    if pending := list(filter(is_ours_to_judge, listed["items"])):
+        return pending
+    with suppress(kube.ApiFailure):  # watches break; if the API is down, the next list says so
+        event = api.next_event(UNJUDGED, listed["metadata"]["resourceVersion"])
+        if event and event["type"] == "ADDED" and is_ours_to_judge(event["object"]):
+            return [event["object"]]
+    return []
+
+
+def _decide(
+    machine: Machine,
+    api: kube.Api,
+    request: dict[str, Any],
+    alive: Mapping[str, Instance],
+    group_config: Callable[[str], dict[str, Any]],
+) -> None:
     def vouched_key(owner: Instance) -> str | None:
-        role_id = machine.require(layout.group_config(owner.group))["roleId"]
+        role_id = group_config(owner.group)["roleId"]
         try:
             return str(machine.bucket.read(layout.report(role_id, owner.id, "key"))["fingerprint"])
         except (TypeError, KeyError, ValueError):  # the machine wrote it, so it may be anything
@@ -104,11 +137,14 @@ def _decide(machine: Machine, api: kube.Api, request: dict[str, Any], alive: lis
         verdict = {"type": "Denied", "message": str(refusal)}
     log.info("certificate request %s: %s: %s", request["metadata"]["name"], *verdict.values())
     request["status"] = {"conditions": [verdict | {"status": "True", "reason": "Keelson"}]}
+    request["metadata"].setdefault("labels", {})[JUDGED] = "true"
     # A conflict means that another master was quicker.
     decided = api.send("PUT", f"{path}/approval", request, tolerate=(404, 409))
     if decided and certificate:
         decided["status"]["certificate"] = base64.b64encode(certificate.encode()).decode()
         api.send("PUT", f"{path}/status", decided)
+    if decided and verdict["type"] == "Approved" and spec["signerName"] == SERVING_SIGNER:
+        nodes.welcome(name, group_config(owner.group))  # a kubelet asks right after it registers
 
 
 def _sign_for_api_server(machine: Machine, spec: dict[str, Any], owner: Instance) -> str:

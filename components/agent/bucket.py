@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from botocore.exceptions import ClientError
 
-
-def error_code(error: ClientError) -> str:
-    return str(error.response.get("Error", {}).get("Code"))
+def error_code(error: Exception) -> str:
+    """AWS's name for a refusal. botocore's types aren't named, since a worker's upkeep runs without it."""
+    response = getattr(error, "response", None)
+    return str(response.get("Error", {}).get("Code")) if isinstance(response, dict) else ""
 
 
 class Bucket:
@@ -34,7 +34,7 @@ class Bucket:
         condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
         try:
             self.client.put_object(Bucket=self.name, Key=key, Body=json.dumps(document).encode(), **condition)
-        except ClientError as error:
+        except Exception as error:
             if error_code(error) in ("PreconditionFailed", "ConditionalRequestConflict"):
                 return False
             raise
@@ -53,7 +53,7 @@ class Bucket:
     def _get(self, key: str) -> tuple[str | None, str | None]:
         try:
             answer = self.client.get_object(Bucket=self.name, Key=key)
-        except ClientError as error:
+        except Exception as error:
             if error_code(error) == "NoSuchKey":
                 return None, None
             raise

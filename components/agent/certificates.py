@@ -51,7 +51,7 @@ class Profile:
 
 
 ETCD_CLIENT = Profile("apiserver-etcd-client", "etcd", "etcd-client")
-AGENT = Profile("agent/client", "kubernetes", "keelson:agent", "system:masters")
+AGENT = Profile(layout.AGENT_CERTIFICATE, "kubernetes", "keelson:agent", "system:masters")
 CONTROLLER_MANAGER = Profile("controller-manager", "kubernetes", "system:kube-controller-manager")
 SCHEDULER = Profile("scheduler/client", "kubernetes", "system:kube-scheduler")
 

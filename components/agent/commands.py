@@ -17,6 +17,7 @@ from .machine import Machine
 from .system import STATE, attempt, run, wait_for, write
 
 POLL_SECONDS = 2
+BRISK_POLL_SECONDS, BRISK_SECONDS = 0.5, 30  # requests follow a boot, and each other
 RESUME_SECONDS = 900  # a halted machine that nobody terminated goes back to work
 LAST_REQUEST = STATE / "last-request"
 
@@ -93,13 +94,18 @@ ACTIONS: dict[str, Callable[..., object]] = {
 
 
 def serve(machine: Machine) -> None:
+    last_active = time.monotonic()
     while True:
-        time.sleep(POLL_SECONDS)
+        if not machine.is_ready:
+            last_active = time.monotonic()
+        is_brisk = machine.is_ready and time.monotonic() - last_active < BRISK_SECONDS
+        time.sleep(BRISK_POLL_SECONDS if is_brisk else POLL_SECONDS)
         try:
             request = machine.bucket.read(layout.request(machine.identity.instance_id))
             # Noted on disk first: a restart or a reboot must not carry it out again.
             if request and machine.group and write(LAST_REQUEST, request["id"]):
                 machine.report("answer", {"id": request["id"], **_carry_out(machine, request)})
+                last_active = time.monotonic()
                 if request["action"] == "restart":
                     _exit()
         except Exception as error:

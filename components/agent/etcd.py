@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import certificates, layout
+from .bucket import Bucket
 from .errors import Failure
 from .machine import Machine
 from .system import BIN, run, wait_for
@@ -75,9 +76,13 @@ def member_config(machine: Machine, cluster: str, name: str) -> dict[str, Any]:
     return machine.require(f"{layout.etcd_members(cluster)}{name}.json")
 
 
-def member_addresses(machine: Machine, cluster: str) -> dict[str, str]:
+def member_names(bucket: Bucket, cluster: str) -> list[str]:
     """Every member that has a volume: those on their way in or out too."""
-    names = [name.removesuffix(".json") for name in machine.bucket.names(layout.etcd_members(cluster))]
+    return sorted(name.removesuffix(".json") for name in bucket.names(layout.etcd_members(cluster)))
+
+
+def member_addresses(machine: Machine, cluster: str) -> dict[str, str]:
+    names = member_names(machine.bucket, cluster)
     return {name: member_config(machine, cluster, name)["address"] for name in names}
 
 

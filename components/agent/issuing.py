@@ -59,13 +59,13 @@ def ensure_for_etcd(machine: Machine) -> None:
 def ensure_for_api(machine: Machine) -> None:
     _ensure(machine, api_profiles(machine))
     key = machine.secret(layout.SERVICE_ACCOUNT_KEY)
-    write(PKI / "sa.key", key, 0o600)
+    write(PKI / "sa.key", key)
     public = serialization.load_pem_private_key(key.encode(), None).public_key()
     write(PKI / "sa.pub", certificates.public_pem(public))  # type: ignore[arg-type]
     if machine.settings.is_master:
-        write(PKI / "ca.key", machine.secret(layout.AUTHORITY_KEYS["kubernetes"]), 0o600)
+        write(PKI / "ca.key", machine.secret(layout.AUTHORITY_KEYS["kubernetes"]))
     if external := machine.bucket.text(layout.PUBLIC_CERTIFICATE):
-        write(Path(layout.PUBLIC_CERTIFICATE_FILE), external, 0o600)
+        write(Path(layout.PUBLIC_CERTIFICATE_FILE), external)
 
 
 def renew(machine: Machine) -> None:
@@ -128,7 +128,7 @@ def _ensure(machine: Machine, profiles: list[Profile]) -> None:
 def _issue(machine: Machine, profile: Profile) -> str:
     # The key stays, so that a program which reloads the pair never finds two halves that don't match.
     if not profile.key_file.exists():
-        write(profile.key_file, certificates.key_pem(certificates.new_key()), 0o600)
+        write(profile.key_file, certificates.key_pem(certificates.new_key()))
     key = serialization.load_pem_private_key(profile.key_file.read_bytes(), None)
     assert isinstance(key, ec.EllipticCurvePrivateKey)
     if machine.settings.role == "api-server":

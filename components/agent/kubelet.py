@@ -1,9 +1,8 @@
-"""Gets the kubelet its identity, starts it, and sees that its Node exists."""
+"""Starts the kubelet, and sees that its Node exists."""
 
-import time
 from pathlib import Path
 
-from . import api_proxy, certificates, issuing, kube, layout
+from . import api_proxy, ecr, kube, layout
 from .errors import Failure
 from .machine import Machine
 from .system import BIN, command_line, install_service, run, wait_for, write
@@ -40,75 +39,38 @@ def flags(machine: Machine) -> list[str]:
     return [f"--{name}={value}" for name, value in values.items() if value]
 
 
-def wait_for_api_servers(machine: Machine) -> None:
-    """A kubelet must not be newer than any API server that it may be sent to."""
-
-    def none_is_older() -> None:
-        wanted = int(machine.node.kubernetes_version.split(".")[1])
-        silent = []
-        for name, server in machine.cluster["apiServers"].items():
-            try:
-                version = kube.Api(f"https://{server['address']}:{layout.API_PORT}").get("/version")
-            except kube.ApiFailure:
-                silent.append(f"{server['address']}:{layout.API_PORT}")
-                continue
-            if machine.settings.role == "worker" and int(version["gitVersion"].split(".")[1]) < wanted:
-                raise Failure(f"{name} still runs {version['gitVersion']}")
-        if len(silent) == len(machine.cluster["apiServers"]):
-            raise Failure(f"none answers at {', '.join(silent)}")
-
-    issuing.trust(machine, "kubernetes")
-    wait_for("the API servers", none_is_older)
-
-
-def obtain_certificate(machine: Machine) -> None:
-    """The first one only: the kubelet renews it. Its own bootstrap picks a key we can't vouch for."""
-    issuing.trust(machine, "kubernetes")
-    if kube.KUBELET_CERTIFICATE.exists():
-        return
-    key, profile = certificates.new_key(), certificates.kubelet_client(machine.node_name)
-    if machine.settings.is_master:
-        certificate = issuing.sign_here(machine, profile, key.public_key())
-    else:
-        token = wait_for("a join token", lambda: machine.require(layout.JOIN_TOKEN))["token"]
-        certificate = issuing.ask_masters(
-            machine, kube.Api(api_proxy.URL, token=token), CLIENT_SIGNER, profile, key
-        )
-    # The kubelet's rotation wants the current certificate to be a link.
-    first = kube.KUBELET_PKI / "kubelet-client-first.pem"
-    write(first, certificate + certificates.key_pem(key), 0o600)
-    kube.KUBELET_CERTIFICATE.symlink_to(first)
-
-
 def start(machine: Machine) -> None:
     pem = kube.KUBELET_CERTIFICATE
-    write(KUBECONFIG, kube.kubeconfig(api_proxy.URL, kube.AUTHORITY, pem, pem), 0o600)
+    write(KUBECONFIG, kube.kubeconfig_text(api_proxy.URL, kube.AUTHORITY, pem, pem))
+    Path(layout.KUBELET_CONFIG_FILE).chmod(0o600)
     Path("/etc/kubernetes/manifests").mkdir(exist_ok=True)
-    install_service("kubelet", command_line(BIN / "kubelet", *flags(machine)))
+    for_ecr = ecr.install_provider() if machine.node.pulls_from_ecr else []
+    install_service("kubelet", command_line(BIN / "kubelet", *flags(machine), *for_ecr))
     run("systemctl", "start", "kubelet")
 
 
 def ensure_registered(machine: Machine) -> None:
     """A kubelet registers only when it starts, so one whose Node was removed is restarted."""
 
+    is_missing = False
+
     def registered() -> None:
-        node = kube.as_kubelet().get(f"/api/v1/nodes/{machine.node_name}")
+        nonlocal is_missing
+        is_missing = False
+        node = kube.as_kubelet().send("GET", f"/api/v1/nodes/{machine.node_name}", tolerate=(404,))
+        if node is None:
+            is_missing = True
+            raise Failure("there is no such Node")
         if node["spec"].get("providerID") != machine.identity.provider_id:
             raise Failure("the Node of an earlier machine still has this name")
 
-    deadline = time.monotonic() + REGISTRATION_SECONDS
-    while True:
-        try:
-            return registered()
-        except Failure as failure:
-            if time.monotonic() > deadline:
-                if isinstance(failure, kube.ApiFailure) and failure.code == 404:
-                    start(machine)  # with today's labels and taints
-                    run("systemctl", "restart", "kubelet")
-                raise Failure(
-                    f"the kubelet has not registered {machine.node_name}: {failure}", "kubelet"
-                ) from None
-        time.sleep(1)
+    try:
+        wait_for(f"the kubelet to register {machine.node_name}", registered, REGISTRATION_SECONDS, "kubelet")
+    except Failure:
+        if is_missing and not machine.is_leaving:
+            start(machine)  # with today's labels and taints
+            run("systemctl", "restart", "kubelet")
+        raise
 
 
 def wait_for_serving_certificate(machine: Machine) -> None:

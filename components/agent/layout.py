@@ -42,6 +42,7 @@ SETTINGS_FILE = "/etc/keelson/machine.json"
 KUBELET_CONFIG_FILE = "/etc/keelson/kubelet.yaml"
 KUBEADM_CONFIG_FILE = "/etc/keelson/kubeadm.yaml"
 PKI = "/etc/kubernetes/pki"
+AGENT_CERTIFICATE = "agent/client"  # under PKI, with .crt and .key
 PUBLIC_CERTIFICATE_FILE = f"{PKI}/public-name.pem"
 ENCRYPTION_CONFIG_FILE = f"{PKI}/encryption.json"
 

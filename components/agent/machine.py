@@ -1,18 +1,18 @@
 """What every part of the agent works from: who this machine is, and its way to AWS."""
 
+import logging
 import threading
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-import botocore.session
-from botocore.config import Config
-
-from . import layout
+from . import aws, layout
 from .bucket import Bucket
 from .errors import Failure
 from .metadata import Identity
 from .settings import NodeSettings, Settings
+
+log = logging.getLogger(__name__)
 
 
 class Machine:
@@ -23,11 +23,16 @@ class Machine:
         self.cluster: dict[str, Any] = {}
         self.group: dict[str, Any] = {}
         self.status: dict[str, Any] = {"phase": "booting"}
+        self.has_news = False  # the bucket has not got the latest status
         self._reporting = threading.Lock()
 
     @cached_property
     def ec2(self) -> Any:
         return self._client("ec2")
+
+    @cached_property
+    def autoscaling(self) -> Any:
+        return self._client("autoscaling")
 
     @property
     def node(self) -> NodeSettings:
@@ -45,6 +50,15 @@ class Machine:
     @property
     def is_ready(self) -> bool:
         return bool(self.status["phase"] == "ready")
+
+    @property
+    def is_leaving(self) -> bool:
+        return bool(self.status["phase"] == "leaving")
+
+    def earliest_expiry(self) -> str | None:
+        from . import issuing  # it loads what a worker's upkeep must not
+
+        return issuing.earliest_expiry()
 
     def refresh(self) -> None:
         """Reads the settings that change without replacing the machine."""
@@ -68,10 +82,21 @@ class Machine:
 
     def report_status(self, **changes: object) -> None:
         with self._reporting:
+            if self.is_leaving:
+                changes.pop("phase", None)  # there is no way back
             self.status |= {**changes, "updated": datetime.now(UTC).isoformat(timespec="seconds")}
+            self.has_news = True
+            if not self.group:
+                self.refresh()
             self.report("status", self.status)
+            self.has_news = False
+
+    def try_to_report(self, **changes: object) -> None:
+        """For work that must go on without the bucket. The changes are sent with the next report."""
+        try:
+            self.report_status(**changes)
+        except Exception as error:  # the console has it, and the operator looks there next
+            log.warning("could not report status: %s", error)
 
     def _client(self, service: str) -> Any:
-        config = Config(connect_timeout=5, read_timeout=30, retries={"mode": "standard"})
-        session = botocore.session.get_session()
-        return session.create_client(service, region_name=self.settings.region, config=config)
+        return aws.client(service, self.settings.region)

@@ -2,24 +2,41 @@
 
 import os
 from dataclasses import dataclass
+from functools import cache
 
-import requests
+from . import web
 
 DEFAULT_ENDPOINT = "http://169.254.169.254"
+TOKEN_SECONDS = 21600
 
 
 def read(path: str) -> str | None:
+    def get() -> web.Answer:
+        return _ask("GET", f"meta-data/{path}", {"X-aws-ec2-metadata-token": _token()})
+
+    answer = get()
+    if answer.status == 401:  # the token has run out
+        _token.cache_clear()
+        answer = get()
+    return None if answer.status == 404 else _text(answer, path)
+
+
+@cache
+def _token() -> str:
+    lifetime = {"X-aws-ec2-metadata-token-ttl-seconds": str(TOKEN_SECONDS)}
+    return _text(_ask("PUT", "api/token", lifetime), "a token")
+
+
+def _ask(method: str, path: str, headers: dict[str, str]) -> web.Answer:
     # The AWS SDKs' own setting, so that the agent and botocore ask the same server.
     endpoint = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", DEFAULT_ENDPOINT).rstrip("/")
-    lifetime = {"X-aws-ec2-metadata-token-ttl-seconds": "60"}
-    token = requests.put(f"{endpoint}/latest/api/token", headers=lifetime, timeout=5)
-    token.raise_for_status()
-    headers = {"X-aws-ec2-metadata-token": token.text}
-    answer = requests.get(f"{endpoint}/latest/meta-data/{path}", headers=headers, timeout=5)
-    if answer.status_code == 404:
-        return None
-    answer.raise_for_status()
-    return answer.text.strip()
+    return web.request(method, f"{endpoint}/latest/{path}", headers, seconds=5)
+
+
+def _text(answer: web.Answer, what: str) -> str:
+    if answer.status != 200:
+        raise ConnectionError(f"instance metadata answered {answer.status} when asked for {what}")
+    return answer.body.decode().strip()
 
 
 def require(path: str) -> str:

@@ -54,16 +54,30 @@ def reconcile(machine: Machine) -> None:
     api = kube.as_master()
     # Nodes first: a machine that registers in between must not look like one that is gone.
     nodes = api.get("/api/v1/nodes?resourceVersion=0")["items"]
-    alive = instances.alive(machine.ec2, machine.settings.cluster)
-    by_name = {name: instance for instance in alive for name in instance.names}
+    owners = instances.by_name(instances.alive(machine.ec2, machine.settings.cluster))
     by_group: dict[str, list[dict[str, Any]]] = {}
+    strangers = []
     for node in nodes:
-        owner = by_name.get(node["metadata"]["name"])
-        if owner and instance_id(node) == owner.id:
+        owner = owners.get(node["metadata"]["name"])
+        if owner is None:
+            strangers.append(node)
+        elif instance_id(node) == owner.id:
             by_group.setdefault(owner.group, []).append(node)
-        elif owner or _machine_is_gone(machine, node):
+        else:
             _delete(api, node)
+    for node in _without_machine(machine, strangers):
+        _delete(api, node)
     _apply_groups(machine, api, by_group)
+
+
+def welcome(name: str, group: dict[str, Any]) -> None:
+    """Gives a new Node the labels that its kubelet may not set. What is missed here, `reconcile` does."""
+    api, path = kube.as_master(), f"/api/v1/nodes/{name}"
+    for _ in range(5):  # a new Node changes often
+        node = api.send("GET", path, tolerate=(404,))
+        patch = node and patch_for(node, group, {"labels": [], "taints": []})
+        if not patch or api.send("PATCH", path, patch, tolerate=(404, 409)):
+            return
 
 
 def _apply_groups(machine: Machine, api: kube.Api, by_group: dict[str, list[dict[str, Any]]]) -> None:
@@ -102,13 +116,15 @@ def free_name(name: str, owner_id: str) -> bool:
     return True
 
 
-def _machine_is_gone(machine: Machine, node: dict[str, Any]) -> bool:
-    """Asks about the instance itself, since something other than Keelson may have launched it."""
-    claimed = instance_id(node)
-    if claimed is None:
-        return False
-    found = instances.describe(machine.ec2, {"instance-id": [claimed]})
-    return found[0]["State"]["Name"] not in instances.ALIVE if found else not is_ready(node)
+def _without_machine(machine: Machine, nodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Asks about the instances themselves, since something other than Keelson may have launched them."""
+    claims = [(node, claimed) for node in nodes if (claimed := instance_id(node))]
+    states = instances.states(machine.ec2, (claimed for _, claimed in claims))
+    return [
+        node
+        for node, claimed in claims
+        if (states[claimed] not in instances.ALIVE if claimed in states else not is_ready(node))
+    ]
 
 
 def _delete(api: kube.Api, node: dict[str, Any]) -> None:

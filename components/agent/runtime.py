@@ -84,7 +84,7 @@ def configure_pod_network(machine: Machine) -> None:
     run("sysctl", "--write", "net.ipv4.ip_forward=1")
     # When it restarts, systemd-networkd deletes routes that it didn't make: the pods' among them.
     keep_routes = "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n"
-    write(Path("/etc/systemd/networkd.conf.d/keelson.conf"), keep_routes)
+    write(Path("/etc/systemd/networkd.conf.d/keelson.conf"), keep_routes, 0o644)  # it is not root
     wanted = machine.node.prefix_count
     if not wanted:
         return

@@ -1,8 +1,10 @@
 """The API server, and on masters the controller manager and scheduler, as kubeadm lays them out."""
 
+import json
 import socket
 import ssl
 from pathlib import Path
+from typing import Any
 
 import yaml
 from cryptography import x509
@@ -46,6 +48,17 @@ def render(machine: Machine) -> None:
         manifest.unlink()
 
 
+def encryption_config(key: str, encrypts: bool) -> dict[str, Any]:
+    """The first provider writes and both read, so API servers may differ during a roll either way."""
+    secretbox = {"secretbox": {"keys": [{"name": "keelson", "secret": key.strip()}]}}
+    providers = [secretbox, {"identity": {}}] if encrypts else [{"identity": {}}, secretbox]
+    return {
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{"resources": ["secrets"], "providers": providers}],
+    }
+
+
 def place(machine: Machine) -> None:
     """Hands the pods to the kubelet. etcd's names are mapped here, so that no boot waits on DNS."""
     aliases = {
@@ -55,6 +68,8 @@ def place(machine: Machine) -> None:
     }
     others = [line for line in HOSTS_FILE.read_text().splitlines() if not line.endswith(layout.DOMAIN)]
     HOSTS_FILE.write_text("\n".join([*others, *(f"{ip} {name}" for name, ip in aliases.items())]) + "\n")
+    encryption = encryption_config(machine.secret(layout.SECRETS_KEY), machine.settings.encrypts_secrets)
+    write(Path(layout.ENCRYPTION_CONFIG_FILE), json.dumps(encryption))
     if machine.settings.is_master:
         _write_kubeconfigs(machine)
     for component in components(machine):
@@ -62,7 +77,7 @@ def place(machine: Machine) -> None:
         if component == API_SERVER:
             pod["spec"]["hostAliases"] = [{"ip": ip, "hostnames": [name]} for name, ip in aliases.items()]
             pod["spec"]["terminationGracePeriodSeconds"] = SHUTDOWN_SECONDS
-        write(MANIFESTS / f"{component}.yaml", yaml.safe_dump(pod), 0o600)
+        write(MANIFESTS / f"{component}.yaml", yaml.safe_dump(pod))
 
 
 def check_api_server() -> None:
@@ -112,8 +127,8 @@ def _write_kubeconfigs(machine: Machine) -> None:
         # The scheduler's pod sees only its own folder, so each gets the CA beside its certificate.
         authority = profile.certificate_file.with_name("ca.crt")
         write(authority, machine.cluster["authorities"]["kubernetes"])
-        config = kube.kubeconfig(kube.LOCAL_URL, authority, profile.certificate_file, profile.key_file)
-        write(Path(f"/etc/kubernetes/{name}.conf"), config, 0o600)
+        config = kube.kubeconfig_text(kube.LOCAL_URL, authority, profile.certificate_file, profile.key_file)
+        write(Path(f"/etc/kubernetes/{name}.conf"), config)
 
 
 def _connect(port: int) -> socket.socket:

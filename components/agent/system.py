@@ -1,6 +1,7 @@
 """The local machine: commands, files, systemd units and waiting."""
 
 import os
+import stat
 import subprocess
 import time
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ from .errors import Failure, Hopeless
 
 T = TypeVar("T")
 
+ARCHIVE = Path(__file__).parents[1]  # on a machine, the agent as Python runs it
 BIN = Path("/usr/local/bin")
 STATE = Path("/var/lib/keelson")
 UNITS = Path("/etc/systemd/system")
@@ -41,13 +43,16 @@ def attempt(
         raise Failure(f"{Path(command[0]).name} did not finish within {timeout:.0f} s") from None
 
 
-def write(path: Path, content: str, mode: int = 0o644) -> bool:
-    """Replaces a file in one step, and says whether that changed it."""
+def write(path: Path, content: str, mode: int = 0o600) -> bool:
+    """Replaces a file in one step, and says whether its content changed. It is root's alone by default."""
     if path.exists() and path.read_text() == content:
+        if stat.S_IMODE(path.stat().st_mode) != mode:
+            path.chmod(mode)
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.new")  # the kubelet skips dot files among static pods
     with open(draft, "w", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        os.fchmod(file.fileno(), mode)
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
@@ -87,13 +92,15 @@ def journal(unit: str, lines: int = 12) -> list[str]:
 
 def wait_for(what: str, probe: Callable[[], T], seconds: float = 20, unit: str | None = None) -> T:
     """Repeats `probe` until it raises no Failure. Waits are short so that failures are reported soon."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while True:
         try:
             return probe()
         except Hopeless:
             raise
         except Failure as failure:
-            if time.monotonic() > deadline:
+            waited = time.monotonic() - start
+            if waited > seconds:
                 raise Failure(f"waited {seconds:.0f} s for {what}: {failure}", unit or failure.unit) from None
-        time.sleep(1)
+        # A wait overshoots by a tenth or so, and a thousand machines that wait long ask only once a second.
+        time.sleep(min(max(waited / 10, 0.2), 1))

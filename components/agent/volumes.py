@@ -28,6 +28,7 @@ def mount(machine: Machine, cluster: str, volume_id: str, folder: Path) -> None:
         raise Hopeless(f"{volume_id} holds {found}, not ext4, and is left as it is")
     folder.mkdir(parents=True, exist_ok=True)
     run("mount", "--types", "ext4", "--options", "noatime", device, folder)
+    folder.chmod(0o700)
 
 
 def grow(cluster: str, volume_id: str) -> None:

@@ -6,6 +6,7 @@ from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from types import SimpleNamespace
+from urllib.parse import parse_qs
 
 from botocore.exceptions import ClientError
 from cryptography import x509
@@ -73,24 +74,35 @@ def instance(number, role="worker", group=None, revision="current"):
 
 
 class Ec2:
+    FIELDS = {
+        "instance-id": "InstanceId",
+        "private-ip-address": "PrivateIpAddress",
+        "private-dns-name": "PrivateDnsName",
+    }
+
     def __init__(self, *ours, foreign=None):
         """`foreign` holds the states of instances that are not the cluster's, by id."""
-        self.ours, self.foreign = ours, foreign or {}
+        self.ours, self.foreign, self.calls = ours, foreign or {}, []
 
     def get_paginator(self, name):
         return self
 
     def paginate(self, Filters, PaginationConfig):
-        if Filters[0]["Name"] == "instance-id":
-            found = [{"State": {"Name": self.foreign[i]}} for i in Filters[0]["Values"] if i in self.foreign]
-        else:
-            found = list(map(self._described, self.ours))
+        asked = {one["Name"]: one["Values"] for one in Filters}
+        assert sum(map(len, asked.values())) <= 200
+        self.calls.append(asked)
+        found = list(map(self._described, self.ours))
+        if f"tag:{layout.CLUSTER_TAG}" not in asked:
+            found += [{"InstanceId": id, "State": {"Name": state}} for id, state in self.foreign.items()]
+        for name, field in self.FIELDS.items():
+            found = [one for one in found if name not in asked or one.get(field) in asked[name]]
         return [{"Reservations": [{"Instances": found}]}]
 
     def _described(self, one):
         tags = {layout.GROUP_TAG: one.group, layout.ROLE_TAG: one.role, layout.REVISION_TAG: one.revision}
         return {
             "InstanceId": one.id,
+            "State": {"Name": "running"},
             "PrivateIpAddress": one.address,
             "PrivateDnsName": one.private_dns_name,
             "Placement": {"AvailabilityZone": one.zone},
@@ -130,13 +142,23 @@ class Kubernetes:
         }
 
     def get(self, path):
-        return {"items": deepcopy(list(self.listed(path.partition("?")[0]).values())), "metadata": {}}
+        collection, _, query = path.partition("?")
+        without = parse_qs(query).get("labelSelector", ["!"])[0].removeprefix("!")
+        items = [
+            doc
+            for doc in self.listed(collection).values()
+            if without not in doc["metadata"].get("labels", {})
+        ]
+        return {"items": deepcopy(items), "metadata": {"resourceVersion": "1"}}
+
+    def next_event(self, query, version):
+        return None
 
     def send(self, method, path, body=None, tolerate=()):
         if method == "GET" and "?" in path:
             return self.get(path)
         if method == "POST":
-            self.add(path, body)
+            self.add(path, body | {"metadata": {"resourceVersion": "1", **body["metadata"]}})
             return body
         if method == "PUT":  # to a subresource
             path = path.rpartition("/")[0]

@@ -6,12 +6,13 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from pulumi_keelson.agent import approver, certificates, issuing, kubelet, layout
+from pulumi_keelson.agent import approver, certificates, instances, issuing, kubelet, layout
 from tests.agent.fakes import Ec2, FakeMachine, authority, instance, node
 
 WORKER, OTHER, SERVER = instance(5), instance(6), instance(7, "api-server")
 KEY = certificates.new_key()
 VOUCHED = certificates.fingerprint(KEY.public_key())
+PLACED = {"labels": {"node-role.kubernetes.io/web": ""}, "taints": []}
 
 
 def user(name):
@@ -39,7 +40,9 @@ def request(signer, username=None, subject=None, groups=("system:nodes",), hosts
 
 
 def judge(fields):
-    return approver.judge(request(**fields), [WORKER, OTHER, SERVER], {WORKER: VOUCHED, SERVER: VOUCHED}.get)
+    return approver.judge(
+        request(**fields), instances.by_name([WORKER, OTHER, SERVER]), {WORKER: VOUCHED, SERVER: VOUCHED}.get
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,14 +78,20 @@ def test_a_node_may_go_by_any_of_its_machines_names(name):
 
 
 @pytest.fixture
-def decide(api):
+def master():
     master = FakeMachine()
     master.ec2 = Ec2(WORKER, SERVER)
     master.bucket.write(layout.API_NAMES + "kubernetes", "")
     for one in (WORKER, SERVER):
-        master.bucket.write(layout.group_config(one.group), {"roleId": "AROA", "address": one.address})
+        master.bucket.write(
+            layout.group_config(one.group), {"roleId": "AROA", "address": one.address} | PLACED
+        )
         master.bucket.write(layout.report("AROA", one.id, "key"), {"fingerprint": VOUCHED})
+    return master
 
+
+@pytest.fixture
+def decide(api, master):
     def statuses(*specs):
         for index, spec in enumerate(specs):
             api.add(issuing.SIGNING_REQUESTS, {"metadata": {"name": str(index)}, "spec": spec})
@@ -114,3 +123,34 @@ def test_only_the_key_is_taken_from_an_api_servers_request(decide):
     issued.verify_directly_issued_by(x509.load_pem_x509_certificate(authority("kubernetes")[0].encode()))
     assert (issued.subject.rfc4514_string(), issued.public_key()) == ("CN=kube-apiserver", KEY.public_key())
     assert certificates.hosts_of(issued) == {"kubernetes", SERVER.address, "127.0.0.1"}
+
+
+def test_ec2_is_asked_about_the_requester_alone_and_a_verdict_is_not_fetched_again(decide, api, master):
+    decide(request(**JOIN))
+    decide()
+    assert [call["private-ip-address"] for call in master.ec2.calls] == [[WORKER.address]]
+    assert api.get(approver.UNJUDGED)["items"] == []
+
+
+def test_a_request_that_arrives_during_the_wait_is_judged_at_once(decide, api):
+    def arrive(query, version):
+        late = {"metadata": {"name": "late"}, "spec": request(**JOIN)}
+        api.add(issuing.SIGNING_REQUESTS, late)
+        return {"type": "ADDED", "object": late}
+
+    api.next_event = arrive
+    assert [status["conditions"][0]["type"] for status in decide()] == ["Approved"]
+
+
+def test_a_new_node_gets_its_role_with_its_serving_certificate(decide, api):
+    api.add("/api/v1/nodes", node(WORKER.address, WORKER.id))
+    decide(request(**SERVING))
+    assert api.listed("/api/v1/nodes")[WORKER.address]["metadata"]["labels"] == PLACED["labels"]
+
+
+def test_many_names_of_any_kind_take_few_calls():
+    machines = list(map(instance, range(500)))
+    ec2, names = Ec2(*machines), [one.id for one in machines[2:]]
+    names += [machines[0].address, machines[1].private_dns_name, "*", ""]
+    assert set(instances.named(ec2, "cluster", names).values()) == set(machines)
+    assert len(ec2.calls) == 3 + 1 + 1

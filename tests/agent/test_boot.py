@@ -4,13 +4,17 @@ import threading
 
 import pytest
 
-from pulumi_keelson.agent import boot, etcd, issuing, kubelet, layout, static_pods
+from pulumi_keelson.agent import boot, etcd, issuing, joining, kubelet, layout, static_pods
 from pulumi_keelson.agent.errors import Failure, Hopeless
 from tests.agent.fakes import FakeMachine, settings_of
 
 
+def all_steps(settings):
+    return [step for lane in (*boot.lanes(settings), boot.steps(settings)) for step in lane]
+
+
 def assert_in_order(settings, *wanted):
-    assert tuple(step for _, step in boot.steps(settings) if step in wanted) == wanted
+    assert tuple(step for _, step in all_steps(settings) if step in wanted) == wanted
 
 
 @pytest.mark.parametrize("placement", ["masters", "dedicated"])
@@ -21,16 +25,16 @@ def test_etcd_answers_before_the_api_server_starts(group, placement):
     etcd_steps = (boot._mount_volumes, boot._start_members) if stacked else (etcd.wait_for_endpoints,)
     assert_in_order(settings, *etcd_steps, static_pods.place, kubelet.start, kubelet.ensure_registered)
     # kubeadm refuses to run beside a CA certificate that has no key.
-    assert_in_order(settings, static_pods.render, kubelet.obtain_certificate, issuing.ensure_for_api)
+    assert_in_order(settings, static_pods.render, joining.obtain_certificate, issuing.ensure_for_api)
 
 
 def test_workers_have_no_control_plane_steps_and_etcd_hosts_no_kubelet():
     worker, host = (
-        dict(boot.steps(settings_of(group, "dedicated"))) for group in ("nodes-web", "etcd-main-0")
+        dict(all_steps(settings_of(group, "dedicated"))) for group in ("nodes-web", "etcd-main-0")
     )
     assert not any("etcd" in name or "static pods" in name for name in worker)
     assert {"etcd" in name for name in host} == {True}
-    assert_in_order(settings_of("nodes-web"), kubelet.wait_for_api_servers, kubelet.start)
+    assert_in_order(settings_of("nodes-web"), joining.wait_for_api_servers, kubelet.start)
 
 
 @pytest.mark.parametrize(("learners", "problem"), [((), None), (("master-2",), "master-2 can't vote yet")])
@@ -72,6 +76,7 @@ def run_boot(monkeypatch):
             if errors := outcomes[seen[-1]["step"]]:
                 raise errors.pop()
 
+        monkeypatch.setattr(boot, "lanes", lambda settings: [])
         monkeypatch.setattr(boot, "steps", lambda settings: [(name, step) for name in outcomes])
         boot.boot(machine)
         return [*seen, status()]
@@ -102,3 +107,34 @@ def test_a_failing_step_is_reported_and_repeated_until_it_works(run_boot, error,
 def test_a_halted_machine_runs_no_step(run_boot):
     boot.halt()
     assert run_boot(first=[]) == [None]
+
+
+@pytest.mark.usefixtures("run_boot")
+def test_lanes_run_side_by_side_and_a_failing_one_is_not_hidden_by_the_others(monkeypatch):
+    machine, failed, passed, seen = FakeMachine(), threading.Event(), threading.Event(), []
+
+    def failing(machine):
+        if "failure" in machine.status and not machine.status["failure"]:
+            raise Failure("not yet")
+        failed.set()
+        assert passed.wait(30)
+
+    def look(machine):
+        seen.append((machine.status["step"], passed.is_set()))
+        passed.set()
+
+    lanes = [[("slow", lambda machine: failed.wait(30)), ("next", look)], [("failing", failing)]]
+    monkeypatch.setattr(boot, "lanes", lambda settings: lanes)
+    monkeypatch.setattr(boot, "steps", lambda settings: [("last", look)])
+    boot.boot(machine)
+    assert (seen, machine.is_ready) == ([("failing", False), ("last", True)], True)
+
+
+@pytest.mark.usefixtures("run_boot")
+def test_a_notice_calls_the_boot_off(monkeypatch):
+    machine, ran = FakeMachine("nodes-web"), []
+    lane = [("first", lambda machine: machine.report_status(phase="leaving")), ("second", ran.append)]
+    monkeypatch.setattr(boot, "lanes", lambda settings: [lane])
+    monkeypatch.setattr(boot, "steps", lambda settings: [("third", ran.append)])
+    boot.boot(machine)
+    assert (ran, machine.status["phase"]) == ([], "leaving")

@@ -78,3 +78,10 @@ def test_a_dropped_label_leaves_even_a_node_that_was_busy_at_first(api, master):
     api.send = send
     nodes.reconcile(master)
     assert [found["metadata"]["labels"] for found in api.listed(NODES).values()] == [{"tier": "front"}] * 2
+
+
+def test_a_wave_of_dead_machines_takes_few_calls_to_ec2(api, master):
+    master.ec2 = Ec2(foreign={f"i-{number}": "terminated" for number in range(300)})
+    api.add(NODES, *(node(id, id) for id in master.ec2.foreign))
+    nodes.reconcile(master)
+    assert (api.listed(NODES), len(master.ec2.calls)) == ({}, 1 + 2)

@@ -1,0 +1,17 @@
+"""The domains of AWS's partitions."""
+
+_BY_REGION_PREFIX = {
+    "cn-": "amazonaws.com.cn",
+    "eusc-": "amazonaws.eu",
+    "us-iso-": "c2s.ic.gov",
+    "us-isob-": "sc2s.sgov.gov",
+    "eu-isoe-": "cloud.adc-e.uk",
+    "us-isof-": "csp.hci.ic.gov",
+    "": "amazonaws.com",
+}
+DOMAINS = tuple(_BY_REGION_PREFIX.values())
+
+
+def s3_host(region: str) -> str:
+    domain = next(domain for prefix, domain in _BY_REGION_PREFIX.items() if region.startswith(prefix))
+    return f"s3.{region}.{domain}"
