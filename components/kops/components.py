@@ -1,0 +1,112 @@
+"""Settings of the kubelet and the control plane. kOps names most after the flag or field that they set."""
+
+import re
+from typing import Any
+
+from ..spec.tables import table
+from .draft import Draft
+from .ledger import Field, Location
+from .manifest import Manifest
+
+_KUBELET_RENAMES = {
+    "logLevel": "logging.verbosity",
+    "logFormat": "logging.format",
+    "volumePluginDirectory": "volumePluginDir",
+    "experimentalAllowedUnsafeSysctls": "allowedUnsafeSysctls",
+    "authenticationTokenWebhookCacheTtl": "authentication.webhook.cacheTTL",
+    "eventQPS": "eventRecordQPS",
+    "memorySwapBehavior": "memorySwap.swapBehavior",
+    "crashLoopBackOffMaxContainerRestartPeriod": "crashLoopBackOff.maxContainerRestartPeriod",
+}
+_KUBELET_ALREADY = {
+    "anonymousAuth": False,
+    "authenticationTokenWebhook": True,
+    "authorizationMode": "Webhook",
+}
+_KUBELET_PAIRS = ("evictionHard", "evictionSoft", "evictionSoftGracePeriod", "evictionMinimumReclaim")
+_FLAG_RENAMES = {
+    "logLevel": "v",
+    "logFormat": "logging-format",
+    "enableProfiling": "profiling",
+    "enableContentionProfiling": "contention-profiling",
+    "compactionInterval": "etcd-compaction-interval",
+    "requestheaderExtraHeaderPrefixes": "requestheader-extra-headers-prefix",
+    "concurrentHorizontalPodAustoscalerSyncs": "concurrent-horizontal-pod-autoscaler-syncs",
+    "experimentalClusterSigningDuration": "cluster-signing-duration",
+    "leaderElectRenewDeadlineDuration": "leader-elect-renew-deadline",
+    "qps": "kube-api-qps",
+    "burst": "kube-api-burst",
+    **dict.fromkeys(("admissionControl", "appendAdmissionPlugins"), "enable-admission-plugins"),
+}
+_COMPONENTS = (
+    ("kubeAPIServer", "kubeApiServer", "kube-apiserver"),
+    ("kubeControllerManager", "kubeControllerManager", "kube-controller-manager"),
+    ("kubeScheduler", "kubeScheduler", "kube-scheduler"),
+)
+
+
+def _carry_gates(gates: Field, target: Location, draft: Draft) -> None:
+    for name, gate in gates.entries().items():
+        draft.put((*target, "featureGates", name), gate.choice("false", "true") == "true", gate)
+
+
+def _kubelet_value(name: str, field: Field) -> Any:
+    if name in _KUBELET_PAIRS and isinstance(field.value, str):
+        pairs = (
+            re.split("[<=]", pair.strip(), maxsplit=1) for pair in field.value.split(",") if pair.strip()
+        )
+        return {pair[0]: pair[-1] for pair in pairs}
+    if name == "enforceNodeAllocatable" and isinstance(field.value, str):
+        return field.value.split(",")
+    return field.value
+
+
+def carry_kubelet(kubelet: Field, target: Location, draft: Draft) -> None:
+    names = {name.lower(): name for release in table("kubelet").values() for name in release}
+    for key, field in kubelet.entries().items():
+        name = _KUBELET_RENAMES.get(key) or names.get(key.lower())
+        if key in _KUBELET_ALREADY and field.value == _KUBELET_ALREADY[key]:
+            field.same("kubelets always authenticate and authorise their callers")
+        elif key in _KUBELET_ALREADY:
+            field.leave("kubelets always authenticate and authorise their callers")
+        elif key == "featureGates":
+            _carry_gates(field, target, draft)
+        elif name and field and key not in ("logging", "authentication", "memorySwap", "crashLoopBackOff"):
+            draft.put((*target, *name.split(".")), _kubelet_value(name, field), field)
+            field.settle()
+
+
+def _flag_value(field: Field) -> str:
+    if isinstance(field.value, dict):
+        return ",".join(f"{key}={item.text()}" for key, item in field.entries().items())
+    return ",".join(item.text() for item in field.each()) if isinstance(field.value, list) else field.text()
+
+
+def _carry_flags(settings: Field, target: str, component: str, draft: Draft) -> None:
+    flags = {flag for release in table("flags").values() for flag in release[component]}
+    by_letters = {flag.replace("-", ""): flag for flag in flags}
+    admission = []
+    for key, field in (settings.entries() | settings["leaderElection"].entries()).items():
+        flag = _FLAG_RENAMES.get(key) or by_letters.get(key.lower())
+        if flag not in flags or key == "featureGates" or field.location in field.ledger.settled:
+            continue
+        if not _flag_value(field):
+            continue
+        if flag == "enable-admission-plugins":
+            admission.append(field)
+        else:
+            draft.put((target, "extraArgs", flag), _flag_value(field), field)
+        field.settle()
+    if admission:
+        plugins = dict.fromkeys(",".join(map(_flag_value, admission)).split(","))
+        draft.put((target, "extraArgs", "enable-admission-plugins"), ",".join(plugins), *admission)
+
+
+def carry_components(manifest: Manifest, draft: Draft) -> None:
+    """Comes after the steps that give some of these fields a setting of their own."""
+    spec = manifest.spec
+    for key, target, component in _COMPONENTS:
+        _carry_flags(spec[key], target, component, draft)
+        _carry_gates(spec[key]["featureGates"], (target,), draft)
+    _carry_gates(spec["kubeProxy"]["featureGates"], ("kubeProxy",), draft)
+    carry_kubelet(spec["kubelet"], ("kubelet",), draft)

@@ -1,0 +1,101 @@
+"""Lists every field that no step accounted for, with the best reason that is known."""
+
+from .ledger import Field, Kind
+from .manifest import BUILT_ROLES, Manifest
+
+_UNKNOWN = "Keelson has no such setting"
+_RESOURCES = " ".join(
+    f"{component}.{key}"
+    for component in ("kubeAPIServer", "kubeControllerManager", "kubeScheduler", "etcdClusters")
+    for key in ("cpuRequest", "cpuLimit", "memoryRequest", "memoryLimit")
+)
+# Paths under spec, without list positions. A path stands for all that is under it.
+_SAME = {
+    "channel configBase configStore keyStore secretStore target": "serves kOps; Pulumi holds the state",
+    "masterInternalName api.loadBalancer.useForInternalApi gossipConfig dnsControllerGossipConfig": (
+        "nodes reach the API servers by their fixed addresses"
+    ),
+    "topology.masters topology.nodes": "the subnets' types decide network.topology",
+    "subnets.name": "subnets go by their zones",
+    "etcdClusters.etcdMembers.name": "members are numbered",
+    "etcdClusters.enableEtcdTLS etcdClusters.enableTLSAuth": "etcd always uses mutual TLS",
+    "iam.useServiceAccountExternalPermissions": "add-ons always have roles of their own",
+    "serviceAccountIssuerDiscovery.discoveryStore": "Keelson publishes the issuer in a bucket of its own",
+}
+_LEFT = {
+    _RESOURCES: "the control plane's requests and limits are fixed; size its machines instead",
+    "additionalNetworkCIDRs": "the cluster uses one range of its VPC",
+    "subnets.ipv6CIDR": "the cluster has IPv4 only",
+    "subnets.egress subnets.additionalRoutes subnets.publicIP": (
+        "new subnets get Keelson's own routes and NAT gateways; for others, use existing subnets"
+    ),
+    "nonMasqueradeCIDR": "network.podCidr and network.serviceCidr are set on their own",
+    "networking": "the plugin is installed with Keelson's own settings",
+    "nodePortAccess": "node ports stay closed; open them in a group's securityGroups, or use a load balancer",
+    "api.loadBalancer": "Keelson configures the load balancer; api.allowedCidrs says who may reach it",
+    "authentication": "people log in by OIDC (access.oidc) or with `keelson kubeconfig`",
+    "authorization": "RBAC is always on; workloads that relied on AlwaysAllow need roles",
+    "encryptionConfig": "Secrets are encrypted in etcd unless security.encryptSecrets is false",
+    "iam.legacy": "roles have only the rights that Keelson needs, and those that you add",
+    "iam.profile securityGroupOverride": "Keelson makes its own; add iamPolicies or securityGroups",
+    "externalPolicies additionalPolicies fileAssets hooks rollingUpdate": "applies to no group of this stack",
+    "rollingUpdate.drainAndTerminate": "`pulumi up` always drains and replaces the machines that changed",
+    "etcdClusters": "Keelson runs etcd itself, without etcd-manager; `backups` covers both clusters",
+    "etcdClusters.etcdMembers": "etcd's volumes are encrypted gp3, of which only the size is set",
+    "containerRuntime containerd docker": "nodes run Debian's containerd, as Keelson configures it",
+    "kubeDNS": "CoreDNS is installed with Keelson's own settings",
+    "kubeProxy": "kube-proxy always runs, and takes only feature gates",
+    "kubelet masterKubelet": "is not a field of KubeletConfiguration that a stack can set",
+    "kubelet.taints kubelet.nodeLabels": "set each group's taints and labels",
+    "kubeAPIServer kubeControllerManager kubeScheduler": "is not a flag of a release that Keelson builds",
+    "cloudControllerManager cloudConfig clusterAutoscaler metricsServer autoscale autoscalePriority": (
+        "add-ons are installed with Keelson's own settings"
+    ),
+    "addons awsLoadBalancerController certManager externalDns karpenter nodeProblemDetector "
+    "podIdentityWebhook snapshotController": "is not one of Keelson's add-ons; install it yourself",
+    "nodeTerminationHandler": "each node drains itself on an interruption notice or a scale-in",
+    "egressProxy": "machines use no proxy; for a closed network, set mirrors",
+    "instanceMetadata": "machines require IMDSv2 with a hop limit of 1; pods use iam.serviceAccounts",
+    "rootVolumeEncryption": "volumes are always encrypted",
+    "volumes volumeMounts": "a machine has only its root volume; raise rootVolumeSize, or use the EBS driver",
+    "externalLoadBalancers": "attach the groups yourself, or use a Service of type LoadBalancer",
+    "maxPrice mixedInstancesPolicy": "only node groups take spot instances, by a list of types and a share",
+    "mixedInstancesPolicy.spotInstancePools mixedInstancesPolicy.spotAllocationStrategy "
+    "mixedInstancesPolicy.onDemandAllocationStrategy": "Keelson chooses the allocation strategy",
+    "warmPool": "groups have no warm pool",
+}
+_REASONS = {
+    ("spec", *path.split(".")): (kind, reason)
+    for kind, reasons in ((Kind.SAME, _SAME), (Kind.LEFT, _LEFT))
+    for paths, reason in reasons.items()
+    for path in paths.split()
+} | {("metadata",): (Kind.SAME, "is kOps's own bookkeeping")}
+# Elsewhere an empty map switches something on, as in `alwaysAllow: {}`.
+_EMPTY_AS_UNSET = [("spec", key) for key in ("iam", "kubelet", "topology", "authorization", "cloudConfig")]
+_ABOVE_REASONS = {path[:depth] for path in _REASONS for depth in range(1, len(path))}
+
+
+def _list_unaccounted(field: Field) -> None:
+    if field.location in field.ledger.settled:
+        return
+    keys = tuple(step for step in field.location[1:] if isinstance(step, str))
+    children = list(field.children())
+    if field.location in field.ledger.used or (children and keys in _ABOVE_REASONS):
+        for child in children:
+            _list_unaccounted(child)
+    elif field.value in (None, "", []) or (field.value == {} and keys in _EMPTY_AS_UNSET):
+        field.say("is empty", Kind.SAME)
+    else:
+        known = (_REASONS.get(keys[:depth]) for depth in range(len(keys), 0, -1))
+        kind, reason = next(filter(None, known), (Kind.LEFT, _UNKNOWN))
+        field.say(reason, kind)
+
+
+def list_leftovers(manifest: Manifest) -> None:
+    for group in manifest.groups:
+        if group.role not in (*BUILT_ROLES, "Bastion"):
+            group.document.leave("the scheduler and the controller manager run on the masters")
+    for document in manifest.documents:
+        if document.location not in manifest.ledger.used:
+            document.leave("is no part of a stack; apply Kubernetes objects to the new cluster yourself")
+        _list_unaccounted(document)

@@ -1,0 +1,183 @@
+"""Puts a draft through the checks of `keelson check`, and mends or drops what they refuse."""
+
+import re
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from ipaddress import IPv4Network
+from itertools import combinations
+from typing import Any
+
+from ..render.limits import all_errors, user_data_errors
+from ..spec.findings import ConfigError, Finding, join
+from ..spec.load import load_config
+from ..spec.model import NetworkSpec
+from .draft import Draft
+from .ledger import Kind, Ledger, Location, Note
+
+# Without one of these it would be another cluster, or a more open one.
+_ESSENTIAL = re.compile(
+    r"region|clusterName|kubernetesVersion|api\.(loadBalancer|allowedCidrs.*)|iam\.permissionsBoundary"
+    r"|network(\.(topology|plugin|vpcId|cidr|zones.*|subnets.*))?|nodeGroups|etcd|api"
+    r"|(masters|apiServers|etcd\.\w+|nodeGroups\.[^.]+)(\.(count|placement|members|minSize|maxSize))?"
+)
+# What would be left of these would grant something else, so they go as a whole.
+_WHOLE = re.compile(
+    r"iam\.serviceAccounts\.[^.]+(?=$|\.name)|access\.oidc(?=\.(issuerUrl|clientId|requiredClaims|usernameClaim))"
+)
+_ABOUT_ADDRESSES = re.compile(r"network\.(vpcId|cidr|zones|subnets).*|nodeGroups\..*\.maxSize")
+
+
+def config_of(draft: Draft) -> dict[str, Any]:
+    return {"aws:region" if key == "region" else f"keelson:{key}": one for key, one in draft.settings.items()}
+
+
+def _findings(draft: Draft) -> tuple[list[Finding], list[Finding]]:
+    try:
+        loaded = load_config(deepcopy(config_of(draft)), "cluster")
+    except ConfigError as refusal:
+        return all_errors(refusal), refusal.warnings
+    return user_data_errors(loaded.spec), loaded.warnings
+
+
+def _locations(value: Any, location: Location = ()) -> Iterator[Location]:
+    yield location
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _locations(item, (*location, step))
+
+
+def _culprit(error: Finding, places: dict[str, Location], draft: Draft) -> Location | None:
+    """The setting to do without, if the cluster is the same one without it."""
+    path = whole[0] if (whole := _WHOLE.match(error.path)) else error.path
+    if "user data comes to" in error.message:
+        return places.get(f"{path}.cloudConfig")
+    # A group inherits the cluster's kubelet settings, and may be blamed for them.
+    if (
+        path not in places
+        and ".kubelet." in path
+        and (inherited := path[path.index(".kubelet.") + 1 :]) in places
+    ):
+        path = inherited
+    while path not in places and re.search(r"(kubelet\.\w+|cloudConfig\.\w+|\])[.\[]", path):
+        path = path[: max(path.rfind("."), path.rfind("["))]
+    if path not in places or _ESSENTIAL.fullmatch(path) or not path:
+        return None
+    location = places[path]
+    # An item of a list is of a piece: a statement without its condition would allow more.
+    end = next((depth + 1 for depth, step in enumerate(location) if isinstance(step, int)), len(location))
+    item = draft.get(location[:end])
+    denies = isinstance(item, dict) and str(item.get("Effect")).lower() == "deny"
+    return location[: end - 1] if denies else location[:end]
+
+
+def _commands_needing(file: Location, draft: Draft) -> Iterator[Location]:
+    """The commands that the import added to run a file of write_files."""
+    if file[-2:-1] == ("write_files",) and isinstance(entry := draft.get(file), dict):
+        path, commands = str(entry.get("path")), (*file[:-2], "runcmd")
+        for index, command in enumerate(draft.get(commands) or []):
+            if isinstance(command, list) and command[-1:] in ([path], [path.rpartition("/")[2]]):
+                yield (*commands, index)
+
+
+def _lay_out_anew(draft: Draft) -> str:
+    subnets = draft.get("network.subnets")
+    if not subnets or draft.get("network.vpcId"):
+        return ""
+    draft.settings["network"].setdefault("zones", sorted(subnets))
+    draft.remove("network.subnets")
+    return "Keelson cuts the VPC's range into subnets itself"
+
+
+def _narrow_range(draft: Draft) -> str:
+    try:
+        block = IPv4Network(draft.get("network.cidr"))
+    except ValueError:
+        return ""
+    if block.prefixlen >= 16:
+        return ""
+    draft.settings["network"]["cidr"] = str(next(block.subnets(new_prefix=16)))
+    return f"network.cidr is {draft.get('network.cidr')}"
+
+
+def _use_overlay(draft: Draft) -> str:
+    if draft.get("network.plugin"):
+        return ""
+    draft.put("network.plugin", "cilium")
+    return "the plugin is cilium, whose pods take no addresses of the VPC"
+
+
+def _use_new_range(draft: Draft) -> str:
+    if draft.get("network.vpcId") or not draft.get("network.cidr"):
+        return ""
+    _lay_out_anew(draft)
+    draft.remove("network.cidr")
+    return f"the VPC has the default range, {NetworkSpec().cidr}, which Keelson cuts into subnets"
+
+
+def _use_new_vpc(draft: Draft) -> str:
+    if not draft.get("network.vpcId"):
+        return ""
+    draft.remove("network.vpcId")
+    _lay_out_anew(draft)
+    return "the stack builds a VPC of its own"
+
+
+def _undone(draft: Draft, trial: Draft) -> Iterator[str]:
+    """The paths of the fields whose settings a remedy changed."""
+    for key in ("vpcId", "cidr", "subnets", "plugin"):
+        if trial.get(("network", key)) != draft.get(("network", key)):
+            yield from [source.path for source in draft.sources(("network", key))] or ["spec.networking"]
+
+
+Remedy = Callable[[Draft], str]  # says what it did, or nothing if it doesn't apply
+
+
+def _mend_addresses(error: Finding, draft: Draft, ledger: Ledger, keep_plugin: bool) -> bool:
+    """Applies the mildest remedies that leave no error about addresses."""
+    remedies: list[Remedy] = [_narrow_range, _lay_out_anew, _use_new_range, _use_overlay, _use_new_vpc]
+    if keep_plugin:
+        remedies.remove(_use_overlay)
+    for last, strongest in enumerate(remedies):
+        for milder in (chosen for size in range(last + 1) for chosen in combinations(remedies[:last], size)):
+            trial = draft.trial()
+            done = [remedy(trial) for remedy in (strongest, *milder)]
+            if all(done) and not any(_ABOUT_ADDRESSES.fullmatch(one.path) for one in _findings(trial)[0]):
+                reason = f"{'; '.join(done)} ({error})"
+                ledger.notes |= {Note(Kind.CHANGED, path, reason): None for path in _undone(draft, trial)}
+                draft.settings = trial.settings
+                return True
+    return False
+
+
+def _drop(culprits: dict[Location, Finding], draft: Draft, ledger: Ledger) -> None:
+    culprits = culprits | {
+        command: error for file, error in culprits.items() for command in _commands_needing(file, draft)
+    }
+    # Later items and inner parts go first, so that the other places stay true.
+    for location in reversed([place for place in _locations(draft.settings) if place in culprits]):
+        reason = f"the stack can't have {join('', *location)}: {culprits[location].message}"
+        sources = [source.path for source in draft.sources(location)] or [join("", *location)]
+        for path in sources:
+            ledger.notes[Note(Kind.LEFT, path, reason)] = None
+        draft.remove(location)
+
+
+def repair(draft: Draft, ledger: Ledger, keep_plugin: bool) -> list[Finding]:
+    """Returns the warnings of the mended stack. Raises ConfigError if it can't be mended."""
+    while True:
+        errors, warnings = _findings(draft)
+        if not errors:
+            return warnings
+        places = {join("", *location): location for location in _locations(draft.settings)}
+        culprits = {place: error for error in errors if (place := _culprit(error, places, draft))}
+        about_addresses = [error for error in errors if _ABOUT_ADDRESSES.fullmatch(error.path)]
+        if culprits:
+            _drop(culprits, draft, ledger)
+        elif not (about_addresses and _mend_addresses(about_addresses[0], draft, ledger, keep_plugin)):
+            raise ConfigError(
+                Finding(
+                    ", ".join(source.path for source in draft.sources(error.path)[:3]),
+                    f"the stack would be refused, with {error}",
+                )
+                for error in errors
+            )

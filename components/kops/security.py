@@ -1,0 +1,94 @@
+"""OIDC login and the audit log, which kOps sets as flags of the API server and files beside them."""
+
+from .cloud_config import asset_path, asset_text
+from .documents import embedded
+from .draft import Draft
+from .ledger import Field, Kind
+from .manifest import Manifest
+
+_NO_PREFIX = "-"
+_AUDIT_LIMITS = {
+    "auditLogMaxAge": "maxAgeDays",
+    "auditLogMaxBackups": "maxFiles",
+    "auditLogMaxSize": "maxSizeMb",
+}
+
+
+def _asset_at(manifest: Manifest, path: Field) -> Field | None:
+    specs = (manifest.spec, *(group.spec for group in manifest.having("Master")))
+    assets = (asset for spec in specs for asset in spec["fileAssets"].each())
+    return next((asset for asset in assets if asset_path(asset) == path.text()), None)
+
+
+def _use_asset(asset: Field, path: Field) -> None:
+    path.settle()
+    asset["content"].settle()
+    for key in ("path", "isBase64"):
+        asset[key].use()
+    for key in ("name", "roles", "mode"):
+        asset[key].same("Keelson places this file itself")
+
+
+def _carry_oidc(manifest: Manifest, draft: Draft) -> None:
+    server = manifest.spec["kubeAPIServer"]
+    issuer, claim, prefix = server["oidcIssuerURL"], server["oidcUsernameClaim"], server["oidcUsernamePrefix"]
+    if not issuer.text():
+        return
+    draft.copy("access.oidc.issuerUrl", issuer)
+    draft.copy("access.oidc.clientId", server["oidcClientID"])
+    draft.copy("access.oidc.usernameClaim", claim)
+    # RBAC bindings name users and groups with their prefixes, so the flags' defaults are spelt out.
+    implied = _NO_PREFIX if claim.text() == "email" else f"{issuer.text()}#"
+    draft.put("access.oidc.usernamePrefix", prefix.text() or implied, prefix)
+    prefix.settle()
+    if server["oidcGroupsClaim"].text():
+        draft.copy("access.oidc.groupsClaim", server["oidcGroupsClaim"])
+        draft.put(
+            "access.oidc.groupsPrefix",
+            server["oidcGroupsPrefix"].text() or _NO_PREFIX,
+            server["oidcGroupsPrefix"],
+        )
+        server["oidcGroupsPrefix"].settle()
+    else:
+        server["oidcGroupsPrefix"].leave("has no effect without oidcGroupsClaim")
+        server["oidcGroupsClaim"].say("is not set; a token's groups now count, with the prefix oidc:")
+    for required in server["oidcRequiredClaim"].each():
+        name, _, value = required.text().partition("=")
+        draft.put(("access", "oidc", "requiredClaims", name), value, required)
+    server["oidcRequiredClaim"].settle()
+    if asset := _asset_at(manifest, server["oidcCAFile"]):
+        draft.put("access.oidc.certificateAuthority", asset_text(asset), server["oidcCAFile"])
+        _use_asset(asset, server["oidcCAFile"])
+    else:
+        server["oidcCAFile"].leave(
+            "is not among fileAssets; put its text in access.oidc.certificateAuthority"
+        )
+
+
+def _carry_audit_log(manifest: Manifest, draft: Draft) -> None:
+    server = manifest.spec["kubeAPIServer"]
+    path = server["auditPolicyFile"]
+    if path.text():
+        draft.put("security.auditLog.enabled", True, path)
+        for key, name in _AUDIT_LIMITS.items():
+            draft.copy(("security", "auditLog", name), server[key])
+        asset = _asset_at(manifest, path)
+        policy = embedded(asset_text(asset)) if asset else None
+        if asset and isinstance(policy, dict) and isinstance(policy.get("rules"), list):
+            draft.put("security.auditLog.rules", policy["rules"], path)
+            _use_asset(asset, path)
+            path.say("only the policy's rules are kept, and Keelson's own follow them")
+        else:
+            path.leave("no policy is among fileAssets, so the log follows Keelson's own rules", Kind.CHANGED)
+    for key, field in server.entries().items():
+        if key.startswith("audit") and field.location not in field.ledger.settled:
+            field.leave("security.auditLog writes a file on each API server, and has no such setting")
+
+
+def carry_security(manifest: Manifest, draft: Draft) -> None:
+    _carry_oidc(manifest, draft)
+    _carry_audit_log(manifest, draft)
+    spec = manifest.spec
+    if spec["encryptionConfig"].switch():
+        spec["encryptionConfig"].same("Secrets are encrypted in etcd, with a key that Keelson makes")
+    spec["authorization"]["rbac"].same("RBAC is always on")
