@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..review.compare import Review, compare
+from ..review.errors import ReviewError
 from ..review.markdown import markdown
 from ..review.side import read_side, stack_named_by
 from ..spec.findings import Finding
@@ -19,11 +20,11 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 def _preview(file: Path) -> "Preview":
-    from ..review.preview import UnreadablePreviewError, read_preview  # its models take time to build
+    from ..review.preview import read_preview  # its models take time to build
 
     try:
         return read_preview(file)
-    except UnreadablePreviewError as error:
+    except ReviewError as error:
         raise click.BadParameter(f"{click.format_filename(file)} {error}", param_hint="--preview") from None
 
 

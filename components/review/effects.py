@@ -24,7 +24,7 @@ def _later(text: str) -> Effect:
 
 
 AT_BOOT = Effect("none", "No running machine would boot differently for it.")
-FIXED = Effect("none", "The network and its machines stay as they are.")
+FIXED = Effect("none", "What is built stays as it is.")
 UNKNOWN = _in_place("No machine is replaced for it.")
 _TAGS = _in_place("AWS tags are updated.")
 _IAM = _in_place("IAM roles and policies are updated.")
@@ -70,15 +70,15 @@ _OF_CLUSTER = {
     "addons": _in_place("The add-on is installed or removed."),
     "tags": _TAGS,
     "iam.permissionsBoundary": _IAM,
-    "iam.pullFromEcr": _IAM,
+    "iam.pullFromEcr": AT_BOOT,
     "iam.serviceAccounts": _IAM,
     "iam.publishIssuer": _in_place("IAM's trust in service accounts' tokens is updated."),
-    "access.ssm": _IAM,
+    "access.ssm": AT_BOOT,
     **dict.fromkeys(("access.sshKeyName", "access.sshPublicKeys", "access.oidc"), AT_BOOT),
     "access.sshCidrs": _in_place("The firewall's rules for SSH are updated."),
     "access.oidc.adminGroups": _in_place("The binding to cluster-admin is updated."),
     **dict.fromkeys(("security.encryptSecrets", "security.auditLog"), AT_BOOT),
-    "security.kmsKeyArn": AT_BOOT,
+    "security.kmsKeyArn": FIXED,
     "backups.intervalMinutes": _in_place("Machines pick up the new schedule."),
     "backups.keep": _in_place("Backups beyond this number are deleted."),
     "backups.keepAfterDestroy": _later("Decides whether a destroy deletes the backups."),

@@ -12,7 +12,7 @@ from .text import code, codes, counted
 if TYPE_CHECKING:
     from .preview import Preview
 
-_MOST_ROWS = (1000, 300, 100, 30, 10, 3)
+_MOST_ROWS = (1000, 300, 100, 30, 10, 3, 1)
 _DELETED = (
     "**The stack's file is deleted.** That destroys nothing: the cluster keeps running, with no config to "
     "change it by. If it should go, run `pulumi destroy` first."
@@ -71,7 +71,7 @@ class _Page:
     def _summary(self) -> str:
         review = self.review
         if review.errors:
-            return f"**This change is refused**, for {counted(len(review.errors), 'reason')}. Nothing is applied."
+            return f"**This change is refused**, with {counted(len(review.errors), 'error')}."
         if review.stack == "deleted":
             return _DELETED
         if review.stack == "unknown":
@@ -131,7 +131,7 @@ class _Page:
         blocks += self._table(("Order", "Group", "Replaces", "Because of"), rows)
         if self.other_rolls:
             blocks.append(
-                f"Pulumi's preview also rolls {codes(self.other_rolls, 30)}, which these files don't explain. "
+                f"Pulumi also rolls {codes(self.other_rolls, 30)}, which these files don't explain. "
                 "A new release of Keelson does that, and so does an earlier change that isn't applied yet."
             )
         if review.replace:

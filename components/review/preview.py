@@ -6,6 +6,8 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from .errors import ReviewError
+
 # What is lost with each, worst first.
 HOLDS_DATA = {
     "aws:ebs/volume:Volume": "an etcd member's data",
@@ -34,10 +36,6 @@ _ACTIONS = {
     "remove-pending-replace": None,
 }
 _ORDER = ("delete", "replace", "update", "create")
-
-
-class UnreadablePreviewError(Exception):
-    pass
 
 
 class _Part(BaseModel):
@@ -157,11 +155,11 @@ def parse_preview(source: bytes) -> Preview:
     except ValidationError as refusal:
         first = refusal.errors(include_input=False)[0]
         cause = ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
-        raise UnreadablePreviewError(f"is not the output of `pulumi preview --json` ({cause})") from None
+        raise ReviewError(f"is not the output of `pulumi preview --json` ({cause})") from None
 
 
 def read_preview(path: Path) -> Preview:
     try:
         return parse_preview(path.read_bytes())
     except OSError as error:
-        raise UnreadablePreviewError(f"can't be read: {error.strerror}") from None
+        raise ReviewError(f"can't be read: {error.strerror}") from None

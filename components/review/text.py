@@ -3,15 +3,17 @@
 import re
 from collections.abc import Sequence
 
-_LONGEST = 500
+_LONGEST = 800
 
 
 def code(text: str, longest: int = _LONGEST) -> str:
-    """One code span on one line, which is also safe in a table's cell."""
-    if len(text) > longest:
-        text = f"{text[:longest]}..."
+    """One code span on one line, of about `longest` bytes at most. It is safe in a table's cell too."""
+    text = text[: longest + 1]
     # A table splits its cells at | before it looks for code spans.
     text = "".join(char if char.isprintable() and char != "|" else _escaped(char) for char in text)
+    text = text.replace("```", r"``\u0060")  # keeps the fence short
+    if len(text.encode()) > longest:
+        text = text.encode()[:longest].decode(errors="ignore") + "..."
     if not text.strip():
         return '`""`'
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))

@@ -1,0 +1,5 @@
+"""The failure that the commands report without a traceback."""
+
+
+class ReviewError(Exception):
+    pass

@@ -1,0 +1,135 @@
+"""The stacks that a range of commits affects. Files are read from git's objects, and never checked out."""
+
+import hashlib
+import posixpath
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..spec.findings import ConfigError, Finding, Report
+from ..spec.stack_file import read_stack_file
+from .errors import ReviewError
+from .side import Side, read_side, stack_named_by
+
+PROJECT_FILE = "Pulumi.yaml"
+GIT_SECONDS = 300
+MOST_STACKS = 256  # GitHub runs no more jobs from one matrix
+# Pulumi's rule. Nothing that a shell, Markdown or a path would act on gets past it.
+STACK_NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
+# Any other file could be read by the program, and so affects every stack.
+_NOT_PROGRAM = re.compile(r"(docs|tests|\.github)/.*|.*\.md|LICENSE|\.gitignore|.*\.schema\.json", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    old: Side
+    new: Side
+
+    @property
+    def key(self) -> str:
+        """For concurrency groups and artifacts, whose names ignore case where a stack's doesn't."""
+        return f"{self.name}-{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class Affected:
+    stacks: list[Stack]
+    program_files: list[str]  # those that changed
+    misnamed: list[str]  # stack files that Pulumi can have no stack for
+
+
+def git(*arguments: str) -> bytes:
+    try:
+        return subprocess.run(
+            ["git", *arguments], capture_output=True, check=True, timeout=GIT_SECONDS
+        ).stdout
+    except subprocess.CalledProcessError as error:
+        raise ReviewError(
+            f"git {arguments[0]} failed: {error.stderr.decode(errors='replace').strip()}"
+        ) from None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise ReviewError(f"git {arguments[0]} failed: {error}") from None
+
+
+def commit_of(revision: str) -> str | None:
+    with suppress(ReviewError):
+        return git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
+    return None
+
+
+def merge_of(number: int, head: str) -> str | None:
+    """The commit in which GitHub has merged a pull request on trial. None unless it is of this head."""
+    git("fetch", "--no-tags", "--depth=2", "origin", f"refs/pull/{number}/merge")
+    return commit_of("FETCH_HEAD") if commit_of("FETCH_HEAD^2") == head else None
+
+
+class Tree:
+    """A commit's files, from the current folder down."""
+
+    def __init__(self, commit: str | None) -> None:
+        listing = git("ls-tree", "-r", "-z", commit).decode(errors="replace") if commit else ""
+        entries = (entry.split("\t", 1) for entry in listing.split("\0") if entry)
+        self.blobs = {path: about.split()[2] for about, path in entries if about.split()[1] == "blob"}
+        folder = self._stack_folder()
+        self.stack_files = {
+            name: path
+            for path in self.blobs
+            if posixpath.dirname(path) == folder and (name := stack_named_by(posixpath.basename(path)))
+        }
+
+    def _stack_folder(self) -> str:
+        if PROJECT_FILE not in self.blobs:
+            return ""
+        with self._copy(PROJECT_FILE) as copy:
+            try:
+                project = read_stack_file(copy, Report())
+            except ConfigError as refusal:
+                raise ReviewError(str(refusal.errors[0]).replace(str(copy), PROJECT_FILE)) from None
+        folder = project.get("stackConfigDir") if isinstance(project, dict) else None
+        return posixpath.dirname(posixpath.normpath(f"{folder or '.'}/{PROJECT_FILE}"))
+
+    @contextmanager
+    def _copy(self, path: str) -> Iterator[Path]:
+        with TemporaryDirectory(prefix="keelson-") as folder:
+            copy = Path(folder, "file")
+            copy.write_bytes(git("cat-file", "blob", self.blobs[path]))
+            yield copy
+
+    def blob_of(self, stack: str) -> str | None:
+        return self.blobs[self.stack_files[stack]] if stack in self.stack_files else None
+
+    def side(self, stack: str) -> Side:
+        if not (path := self.stack_files.get(stack)):
+            return Side()
+        with self._copy(path) as copy:
+            side = read_side(copy, stack)
+        return replace(
+            side, errors=[Finding(e.path, e.message.replace(str(copy), path)) for e in side.errors]
+        )
+
+
+def affected(base: str | None, head: str) -> Affected:
+    """With no base, every stack is."""
+    old, new = Tree(base), Tree(head)
+    if PROJECT_FILE not in old.blobs | new.blobs:
+        raise ReviewError(
+            f"there is no committed {PROJECT_FILE} here; run this in the Pulumi project's folder"
+        )
+    stack_files = {*old.stack_files.values(), *new.stack_files.values()}
+    changed = {path for path, _ in old.blobs.items() ^ new.blobs.items()}
+    program = sorted(path for path in changed - stack_files if not _NOT_PROGRAM.fullmatch(path))
+    names = sorted(
+        n for n in old.stack_files | new.stack_files if program or old.blob_of(n) != new.blob_of(n)
+    )
+    if len(names) > MOST_STACKS:
+        raise ReviewError(
+            f"{len(names)} stacks are affected, and one run takes {MOST_STACKS}; split the change"
+        )
+    stacks = [Stack(name, old.side(name), new.side(name)) for name in names if STACK_NAME.fullmatch(name)]
+    misnamed = [new.stack_files[n] for n in names if n in new.stack_files and not STACK_NAME.fullmatch(n)]
+    return Affected([s for s in stacks if not (s.old.is_absent and s.new.is_absent)], program, misnamed)
