@@ -54,7 +54,7 @@ def _expect_policy(arn: str | None) -> None:
         policy = AWSManagedPolicy.from_data(name, ACCOUNT_ID, "aws", _aws_managed_policies()[name])
         policies[policy.arn] = policy
     elif re.fullmatch(r"arn:aws:iam::\d{12}:policy/.+", arn) and arn not in ledger().deleted:
-        policies[arn] = _MadeUpPolicy(arn)
+        policies[arn] = _MadeUpPolicy(arn)  # type: ignore[abstract]
         ledger().made_up[arn] = f"IAM policy {arn}, which grants nothing and bounds nothing"
     backend("iam").get_policy(arn)  # refuses any other
 

@@ -5,6 +5,8 @@ import uuid
 from importlib.resources import files
 from pathlib import Path
 
+import yaml
+
 from ..mirror.chroot import SUITE
 from ..mirror.image import ARCHIVE_HOST
 from ..world import Instance, Vpc
@@ -49,8 +51,11 @@ _ARCHIVES = {
     "primary": f"https://{ARCHIVE_HOST}/debian",
     "security": f"https://{ARCHIVE_HOST}/debian-security",
 }
-_AS_ON_THE_AMI = {
-    # cloud-init writes the archives that user data names, or else these, to /etc/apt/mirrors.
+_CLOUD_CONFIG = {
+    # With any other list, cloud-init may look for a metadata service at the link-local address.
+    "datasource_list": ["NoCloud"],
+    "network": {"config": "disabled"},
+    # As on the AMI, cloud-init writes the archives that user data names, or these, to /etc/apt/mirrors.
     "apt": {"generate_mirrorlists": True},
     "system_info": {"package_mirrors": [{"arches": ["default"], "failsafe": _ARCHIVES}]},
     "ssh_genkeytypes": ["ed25519"],  # the AMI also makes an RSA key, which is slow
@@ -105,9 +110,8 @@ def _settings(instance: Instance, vpc: Vpc) -> dict[str, str]:
         "etc/hostname": hostname(instance) + "\n",
         "etc/machine-id": uuid.uuid4().hex + "\n",
         f"{SEED}/meta-data": json.dumps(identity),
-        # With any other list, cloud-init may look for a metadata service at the link-local address.
-        "etc/cloud/cloud.cfg.d/99_machine.cfg": "datasource_list: [NoCloud]\nnetwork: {config: disabled}\n",
-        "etc/cloud/cloud.cfg.d/95_ami.cfg": json.dumps(_AS_ON_THE_AMI),
+        # ds-identify reads the list of datasources only if it is on one line.
+        "etc/cloud/cloud.cfg.d/99_machine.cfg": yaml.safe_dump(_CLOUD_CONFIG, default_flow_style=None),
         "etc/apt/mirrors/debian-security.list": _ARCHIVES["security"] + "\n",
         "etc/apt/sources.list.d/security.sources": "".join(
             f"{k}: {v}\n" for k, v in _SECURITY_SOURCE.items()

@@ -79,16 +79,21 @@ def test_downloads_come_from_the_mirror_alone_and_are_listed(node):
     assert f"http://{MIRROR}/debian-security/dists/trixie-security/Release" in fetched
 
 
-def test_the_ssm_agent_is_reported_as_missing(node):
-    url = f"https://s3.{REGION}.amazonaws.com/amazon-ssm-{REGION}/latest/debian_amd64/amazon-ssm-agent.deb"
+@pytest.mark.parametrize("bucket", ["s3.{0}.amazonaws.com/amazon-ssm-{0}", "amazon-ssm-{0}.s3.amazonaws.com"])
+def test_the_ssm_agent_is_reported_as_missing(node, bucket):
+    url = f"https://{bucket.format(REGION)}/ssm-agent-manifest.json"
     assert status_of(node, url) == "404"
     assert url in control.status()["missing"]
 
 
-def test_ecr_serves_images_to_the_holder_of_a_token(node):
-    url = f"https://123456789012.dkr.ecr.{REGION}.amazonaws.com/v2/team/busybox/manifests/1"
-    assert status_of(node, url) == "401"
-    assert status_of(node, url, f'-u "AWS:$(aws ecr get-login-password --region {REGION})"') == "200"
+def test_containerd_pulls_from_the_mirror_and_with_a_token_from_ecr(node):
+    on(node.id, "apt-get update && apt-get install --yes containerd")
+    eventually(node.id, "ctr version")
+    on(node.id, f"ctr content fetch {MIRROR}/k8s/pause:3.10")
+    assert f"{MIRROR}/k8s/pause:3.10" in control.status()["fetched"]
+    image = f"123456789012.dkr.ecr.{REGION}.amazonaws.com/team/busybox:1"
+    assert "no basic auth credentials" in attempt(node.id, f"ctr content fetch {image}").stderr
+    on(node.id, f'ctr content fetch --user "AWS:$(aws ecr get-login-password --region {REGION})" {image}')
 
 
 def test_a_public_bucket_is_read_with_the_systems_trust(aws, node):
@@ -103,7 +108,7 @@ def test_a_public_bucket_is_read_with_the_systems_trust(aws, node):
     assert on(node.id, f"curl -sSf -m 20 {url}") == "{}"
 
 
-def test_admin_logs_in_with_the_key_and_port_22_obeys_the_group(aws, node):
+def test_admin_logs_in_with_the_key_and_port_22_opens_by_group_and_balancer(aws, node):
     encoding = serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
     private = base64.b64encode(KEY.private_bytes(*encoding)).decode()
     on(node.id, f"umask 077; echo {private} | base64 -d > /root/key")
@@ -117,6 +122,20 @@ def test_admin_logs_in_with_the_key_and_port_22_obeys_the_group(aws, node):
         GroupId=group, IpProtocol="tcp", FromPort=22, ToPort=22, CidrIp="10.7.0.0/16"
     )
     wait_until(lambda: as_operator(greeting).stdout == "SSH-2.0", "port 22 to open", 30)
+
+    elb = aws.client("elbv2")
+    (balancer,) = elb.create_load_balancer(Name="ssh", Type="network", Subnets=[SUBNET])["LoadBalancers"]
+    targets = elb.create_target_group(Name="ssh", Protocol="TCP", Port=22, VpcId=VPC, TargetType="ip")
+    arn = {"TargetGroupArn": targets["TargetGroups"][0]["TargetGroupArn"]}
+    elb.register_targets(**arn, Targets=[{"Id": node.interface.address, "Port": 22}])
+    forward = [{"Type": "forward", **arn}]
+    elb.create_listener(
+        LoadBalancerArn=balancer["LoadBalancerArn"], Protocol="TCP", Port=22, DefaultActions=forward
+    )
+    public = greeting.replace(
+        node.interface.address, control.world().load_balancers[0].interfaces[0].public_address
+    )
+    wait_until(lambda: as_operator(public).stdout == "SSH-2.0", "the public balancer to answer", 60)
 
 
 def test_pods_that_lack_their_images_are_listed_while_they_exist(node):

@@ -63,6 +63,7 @@ PROGRAM = """
             "on_demand_base_capacity": 0,
             "on_demand_percentage_above_base_capacity": 0,
             "spot_allocation_strategy": "price-capacity-optimized",
+            "spot_max_price": "0.05",
         }
         source = {"mixed_instances_policy": {"launch_template": launch, "instances_distribution": spot}}
     group = aws.autoscaling.Group(
@@ -71,7 +72,7 @@ PROGRAM = """
         max_size=2,
         vpc_zone_identifiers=[subnet.id],
         wait_for_capacity_timeout="0",
-        force_delete=True,
+        suspended_processes=["AZRebalance"],
         **source,
     )
     aws.autoscaling.LifecycleHook(
