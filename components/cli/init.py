@@ -11,6 +11,7 @@ import sysconfig
 import venv
 from importlib import metadata, util
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import click
 
@@ -30,6 +31,11 @@ _NOT_TOPOLOGY = re.compile(
 )
 
 
+def _named(url: str) -> str:
+    # Older pips refuse `name @ URL` for a repository with no host.
+    return url if "+file:" in url.partition("/")[0] else f"keelson @ {url}"
+
+
 def requirement(origin: str) -> str:
     """The line that installs Keelson again from the place that an installer's direct_url.json records."""
     record = json.loads(origin)
@@ -42,7 +48,7 @@ def requirement(origin: str) -> str:
     if folder := record.get("subdirectory"):
         details.append(f"subdirectory={folder}")
     url += f"#{'&'.join(details)}" if details else ""
-    return f"--editable {url}" if record.get("dir_info", {}).get("editable") else f"keelson @ {url}"
+    return f"--editable {url}" if record.get("dir_info", {}).get("editable") else _named(url)
 
 
 def _own_requirement(source: str | None) -> str:
@@ -52,7 +58,7 @@ def _own_requirement(source: str | None) -> str:
                 "must be a URL such as git+https://HOST/keelson.git@COMMIT or file:///PATH/TO.whl",
                 param_hint="--source",
             )
-        return f"keelson @ {source}"
+        return _named(source)
     # A checkout on the path shows up as a distribution too, though nothing installed it.
     installed = next(
         (found for found in metadata.distributions(name="keelson") if found.read_text("RECORD")), None
@@ -67,7 +73,8 @@ def _own_requirement(source: str | None) -> str:
 
 def _files(topology: str, own_requirement: str) -> dict[str, str]:
     stack = f"Pulumi.{topology}.yaml"
-    modeline = f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n"
+    # Without the blank line, Pulumi would put its encryptionsalt above it.
+    modeline = f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n\n"
     requirements = [
         "# Keep this a URL: on a package index, the name keelson may be someone else's.",
         own_requirement,
@@ -179,7 +186,7 @@ def init(folder: Path, topology: str, source: str | None) -> None:
             )
         is_foreign = os.path.lexists(environment) and environment.resolve() != Path(sys.prefix).resolve()
         _write(folder, files)
-    except OSError as error:
+    except (OSError, ValueError, CalledProcessError) as error:  # venv raises all three
         raise click.ClickException(f"Nothing was written: {error}") from None
     click.echo(f"Wrote to {click.format_filename(folder)}:" + "".join(f"\n  {name}" for name in files))
     if is_foreign:

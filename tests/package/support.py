@@ -1,6 +1,7 @@
 """Keelson as its users get it: from a repository of the working tree, into an environment of their own."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,11 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 SOURCES = ("pyproject.toml", "README.md", "LICENSE", "Pulumi.yaml", "__main__.py")
 SOURCE_FOLDERS = ("components", "sandbox", "stacks")
+
+
+def blocks(page, language):
+    """The fenced code of a page in docs/."""
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / f"docs/{page}.md").read_text(), re.M | re.S)
 
 
 def outside_environment():

@@ -84,6 +84,11 @@ def test_a_failure_leaves_no_half_project(tmp_path, monkeypatch):
     assert contents(tmp_path) == {tmp_path / "README.md": b"mine"}
 
 
+def test_a_folder_that_can_hold_no_virtualenv_is_refused(tmp_path):
+    result = init(tmp_path / "a:b")
+    assert (result.exit_code, "PATH separator" in result.stderr, contents(tmp_path)) == (1, True, {})
+
+
 @pytest.mark.parametrize("source", ["keelson", "keelson==0.1.0", "https://a.example/k.whl\nother", ""])
 def test_a_source_must_be_a_url(source, tmp_path):
     result = init(tmp_path, "--source", source)

@@ -46,6 +46,8 @@ def assert_project_works(keelson, folder, topology, requirement):
     run(keelson, "init", "shop", "--topology", topology, cwd=folder)
     project = folder / "shop"
     assert requirement in (project / "requirements.txt").read_text().splitlines()
+    pip = (project / ".venv/bin/python", "-m", "pip", "install", "--dry-run", *OFFLINE)
+    run(*pip, "--requirement", "requirements.txt", cwd=project)
     assert "no errors" in run(keelson, "check", f"stacks/Pulumi.{topology}.yaml", cwd=project).stdout
     script = "import pulumi_keelson.stack as found; print(found.__file__)"
     imported = run(project / ".venv/bin/python", "-c", script, cwd=project).stdout
@@ -78,7 +80,7 @@ def test_from_the_wheel(wheel, tmp_path):
 def test_from_a_git_url(repository, tmp_path):
     folder, commit = repository
     keelson = install(tmp_path / "env", f"git+{folder.as_uri()}")
-    assert_project_works(keelson, tmp_path, "dev", f"keelson @ git+{folder.as_uri()}@{commit}")
+    assert_project_works(keelson, tmp_path, "dev", f"git+{folder.as_uri()}@{commit}")
 
 
 def test_an_install_by_name_must_be_told_its_source(wheel, tmp_path):
