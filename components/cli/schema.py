@@ -102,6 +102,8 @@ def _setting(field: FieldInfo, definitions: dict[str, Schema]) -> Schema:
         found = _ref("Kubelet")
     elif has_type(field, fields.Gates):
         found = _ref("FeatureGates")
+    elif has_type(field, fields.CloudConfig):
+        found = _ref("CloudConfig")
     elif has_type(field, aws_fields.Price):
         found = {"type": ["string", "number", "null"]}
     else:
@@ -181,6 +183,7 @@ def _config(definitions: dict[str, Schema]) -> Schema:
 
 def stack_schema() -> Schema:
     definitions = {
+        "CloudConfig": _map(False, **{key: {} for key in table("cloud_config")}),
         "FeatureGates": _feature_gates(),
         "Kubelet": _kubelet(),
         "Switch": _SWITCH,

@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 from functools import cache
 
@@ -17,6 +18,8 @@ from tests.spec.support import findings, load, values_of
 from tests.spec.test_verdicts import read_cases
 
 TOOL = runpy.run_path(str(ROOT / "tools/reference.py"))
+# The schema does not look inside these.
+OTHER_PROGRAMS_DOCUMENTS = r"extraArgs|iamStatements|auditLog\.rules|cloudConfig\.\w+[.\[]"
 CASES = [case.values for case in read_cases()]
 
 
@@ -72,7 +75,7 @@ def test_it_rejects_the_keys_that_check_does_not_know():
     unknown = [
         case
         for case, verdict in CASES
-        if verdict.startswith("error") and "extraArgs" not in verdict
+        if verdict.startswith("error") and not re.search(OTHER_PROGRAMS_DOCUMENTS, verdict.partition(": ")[0])
         if any(word in error.message for error in findings(load, case)[0] for word in words)
     ]
     assert len(unknown) > 5
@@ -116,6 +119,7 @@ def test_it_accepts_what_pulumi_writes():
         "keelson:kubelet: {failSwapOn: maybe}",
         "keelson:featureGates: {NoSuchGate: true}",
         "keelson:network: {topology: privat}",
+        "keelson:masters: {cloudConfig: {runcmds: []}}",
         "keelson:network: private",
         "keelson:kubernetesVersion: 1.30",
         "keelson:apiCertificateKey: in the clear",
