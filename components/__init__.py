@@ -14,22 +14,52 @@ if TYPE_CHECKING:
     from .masters import Masters as Masters
     from .network import Network as Network
     from .node_group import NodeGroup as NodeGroup
+    from .operations.access import AssumedRole as AssumedRole
     from .operations.access import AwsAccess as AwsAccess
+    from .service_accounts import ServiceAccountRole as ServiceAccountRole
+    from .service_accounts import ServiceAccountRoleArgs as ServiceAccountRoleArgs
+    from .spec.model import ApiServersSpec as ApiServersSpec
+    from .spec.model import ApiSpec as ApiSpec
     from .spec.model import ClusterSpec as ClusterSpec
+    from .spec.model import EtcdClusterSpec as EtcdClusterSpec
+    from .spec.model import EtcdSpec as EtcdSpec
+    from .spec.model import EventsEtcdSpec as EventsEtcdSpec
+    from .spec.model import MastersSpec as MastersSpec
+    from .spec.model import NetworkSpec as NetworkSpec
+    from .spec.model import NodeGroupSpec as NodeGroupSpec
+    from .spec.model import Taint as Taint
+    from .spec.software_model import AddonSpec as AddonSpec
+    from .spec.software_model import AddonsSpec as AddonsSpec
+    from .spec.trust_model import IamSpec as IamSpec
     from .stack import ClusterArgs as ClusterArgs
     from .stack import load_stack as load_stack
 
 _MODULES = {
+    "AddonSpec": "spec.software_model",
+    "AddonsSpec": "spec.software_model",
     "ApiEndpoint": "api_endpoint",
     "ApiServers": "masters",
+    "ApiServersSpec": "spec.model",
+    "ApiSpec": "spec.model",
+    "AssumedRole": "operations.access",
     "AwsAccess": "operations.access",
     "Cluster": "cluster",
     "ClusterArgs": "stack",
     "ClusterSpec": "spec.model",
     "EtcdCluster": "etcd",
+    "EtcdClusterSpec": "spec.model",
+    "EtcdSpec": "spec.model",
+    "EventsEtcdSpec": "spec.model",
+    "IamSpec": "spec.trust_model",
     "Masters": "masters",
+    "MastersSpec": "spec.model",
     "Network": "network",
+    "NetworkSpec": "spec.model",
     "NodeGroup": "node_group",
+    "NodeGroupSpec": "spec.model",
+    "ServiceAccountRole": "service_accounts",
+    "ServiceAccountRoleArgs": "service_accounts",
+    "Taint": "spec.model",
     "load_stack": "stack",
 }
 
