@@ -1,0 +1,41 @@
+"""The examples in the pages on configuration and on the library work as they are printed."""
+
+import re
+
+import pulumi_aws as aws
+import pytest
+import yaml
+from jsonschema import Draft7Validator
+
+import pulumi_keelson
+from pulumi_keelson.cli.schema import stack_schema
+from pulumi_keelson.spec.load import load_config
+from tests.package.support import blocks
+from tests.program import rig
+
+
+@pytest.mark.parametrize(
+    "text", blocks("configuration", "yaml"), ids=lambda text: re.findall(r"keelson:\w+", text)[1]
+)
+def test_stack_files(text):
+    document = yaml.safe_load(text)
+    assert load_config(document["config"], "shop").warnings == []
+    Draft7Validator(stack_schema()).validate(document)
+
+
+def test_programs():
+    first, in_another_account, with_a_role = blocks("library", "python")
+
+    def program():
+        names = {name: getattr(pulumi_keelson, name) for name in pulumi_keelson._MODULES}
+        names |= {"aws": aws, "bucket": aws.s3.Bucket("assets")}
+        exec(first.replace("ClusterSpec(", "ClusterSpec(iam={'publish_issuer': True},"), names)
+        exec(in_another_account + with_a_role, names)
+        return names["cluster"]
+
+    built = rig.run({}, program)
+    assert [
+        "assumeRoles" in str(guard["access"]) and "210987654321" in str(guard["access"])
+        for guard in built.all("Guard")
+    ] == [False, True]
+    assert "Bucket/assets/*" in built.by_id["RolePolicy/web"]["policy"]
