@@ -85,7 +85,7 @@ def test_the_tutorial(terminal):
 
     assert "no errors, no warnings" in terminal.outputs("keelson check")[0]
     [diff] = terminal.outputs("keelson diff")
-    assert "workers" in diff and "maxPods" in diff
+    assert "Rolls `workers`" in diff and "nodeGroups.workers.kubelet.maxPods" in diff
     assert re.search(r"maxPods *: 110 => 60", terminal.outputs("pulumi preview")[0])
 
     before, after = map(pods_by_machine, terminal.outputs("kubectl get nodes"))
