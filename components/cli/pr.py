@@ -92,10 +92,11 @@ def _pulumi(verb: str, stack: str, *flags: str, capture: bool = False) -> subpro
 
 
 @pr.command()
-@click.option("--base", default="HEAD^1", show_default=True, help="The commit to compare HEAD with.")
+@click.option("--base", default="HEAD^1", show_default=True, help="What HEAD branched from.")
 def check(base: str) -> None:
     """Check and diff each stack that HEAD affects, with no credentials. Exits with 1 if one is refused."""
-    found = repository.affected(_commit(base), _commit("HEAD"))
+    start = repository.git("merge-base", _commit(base), "HEAD").decode().strip()
+    found = repository.affected(start, _commit("HEAD"))
     reviews = [compare(stack.old, stack.new) for stack in found.stacks]
     pages = [f"{code(path)} is refused: {NAME_RULE}.\n" for path in found.misnamed]
     room = SUMMARY_BYTES // (len(reviews) + 1)

@@ -24,9 +24,11 @@ class Roll:
 
 def rolls(old: ClusterSpec, new: ClusterSpec, changes: list[Change]) -> list[Roll]:
     """In the order in which they happen."""
-    if not changes:
-        return []
-    return [*_control_plane_rolls(old, new, changes), *_node_rolls(old, new, changes)]
+    # A node group's settings reach its own machines only. That keeps the cost linear in the groups.
+    by_group: dict[str | None, list[Change]] = defaultdict(list)
+    for change in changes:
+        by_group[change.steps[1] if change.steps[0] == "nodeGroups" else None].append(change)
+    return [*_control_plane_rolls(old, new, by_group[None]), *_node_rolls(old, new, by_group)]
 
 
 def _control_plane_rolls(old: ClusterSpec, new: ClusterSpec, changes: list[Change]) -> Iterator[Roll]:
@@ -46,15 +48,14 @@ def _named(name: str) -> Finder:
     return lambda spec: {group.name: group for group in control_plane(spec)}[name]
 
 
-def _node_rolls(old: ClusterSpec, new: ClusterSpec, changes: list[Change]) -> Iterator[Roll]:
-    """Each group is judged without the others, and once for all that are alike, so the cost is linear."""
-    by_group: dict[str | None, list[Change]] = defaultdict(list)
-    for change in changes:
-        by_group[change.steps[1] if change.steps[0] == "nodeGroups" else None].append(change)
+def _node_rolls(
+    old: ClusterSpec, new: ClusterSpec, by_group: dict[str | None, list[Change]]
+) -> Iterator[Roll]:
+    """Groups that are alike, before and after, are judged once."""
     judged: dict[str, list[int]] = {}
     for group in node_groups(new):
         key, candidates = group.pool, by_group[None] + by_group[group.pool]
-        if key not in old.node_groups or not candidates:
+        if key not in old.node_groups:
             continue
         likeness = old.node_groups[key].model_dump_json() + group.machine.model_dump_json()
         if likeness not in judged:
@@ -84,6 +85,8 @@ def _reasons(old: ClusterSpec, new: ClusterSpec, candidates: list[Change], find:
     They are taken back in halves, so that many idle ones cost few renderings, and those stay taken back, so
     that settings which act only together are all found. Of two that say the same, the later is named.
     """
+    if not candidates:
+        return []
     wanted = _revision(new, find(new))
 
     def gives_wanted(spec: ClusterSpec) -> bool:

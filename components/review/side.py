@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..render.limits import all_errors
 from ..spec.findings import ConfigError, Finding, Report
 from ..spec.load import CERTIFICATE_KEY, NAMESPACE, RefusedSpecError, load_config
 from ..spec.model import ClusterSpec
@@ -57,7 +58,7 @@ def read_side(path: Path, stack: str) -> Side:
         errors, warnings = [], loaded.warnings
     except ConfigError as refusal:
         spec = refusal.spec if isinstance(refusal, RefusedSpecError) else None
-        errors, warnings = refusal.errors, refusal.warnings
+        errors, warnings = all_errors(refusal), refusal.warnings
     warnings = [*report.warnings, *warnings, *([_ESC] if document.get("environment") else [])]
     return Side(spec, report.errors + errors, warnings, _opaque(document, values), is_blank=not values)
 

@@ -57,6 +57,14 @@ def test_stack_files_that_move_with_their_folder_are_the_same_stacks(project):
     assert "## Stack `dev`\n\nNo setting changes." in keelson("pr", "check").stdout
 
 
+def test_what_the_base_gained_meanwhile_is_no_change(project, offered):
+    project.commit({PROD: ROLLING})
+    project.git("checkout", "--quiet", "--detach", "main^")
+    project.commit({DEV: ROLLING})
+    keelson("pr", "check", "--base=main")
+    assert offered() == ["dev"]
+
+
 def test_a_missing_commit_is_an_error(project):
     result = keelson("pr", "check")
     assert result.exit_code == 1 and "has no commit HEAD^1" in result.stderr
