@@ -41,11 +41,7 @@ class Cluster(Part):
     """`outputs` holds kubeconfig, apiEndpoint and the rest. They resolve when the cluster is healthy."""
 
     def __init__(self, name: str, args: ClusterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        errors = [*(check(args.spec)[0] or user_data_errors(args.spec))]
-        if args.spec.api.certificate and args.api_certificate_key is None:
-            errors.append(Finding("api.certificate", "needs its private key; pass api_certificate_key"))
-        if errors:
-            raise pulumi.RunError(str(ConfigError(errors)))
+        _refuse_faults(args)
         super().__init__("Cluster", name, pulumi.ResourceOptions.merge(opts, tagging(args.spec.tags)))
         self._args, spec = args, args.spec
         account = aws.get_caller_identity(opts=pulumi.InvokeOptions(parent=self)).account_id
@@ -251,6 +247,19 @@ class Cluster(Part):
 
         parts = pulumi.Output.all(_after(after, url), self.pki.cluster_authority, user.certificate, user.key)
         return pulumi.Output.secret(parts.apply(render))
+
+
+def _refuse_faults(args: ClusterArgs) -> None:
+    errors: list[Finding] = []
+    if args.spec is not args.checked:
+        errors, warnings = check(args.spec)
+        for warning in warnings:
+            pulumi.warn(f"{args.spec.cluster_name}: {warning}")
+    errors = errors or user_data_errors(args.spec)
+    if args.spec.api.certificate and args.api_certificate_key is None:
+        errors.append(Finding("api.certificate", "needs its private key; pass api_certificate_key"))
+    if errors:
+        raise pulumi.RunError(str(ConfigError(errors)))
 
 
 def _after(resource: pulumi.CustomResource, value: pulumi.Output[str]) -> pulumi.Output[str]:

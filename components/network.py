@@ -95,6 +95,11 @@ class Network(Part):
             opts=pulumi.InvokeOptions(parent=self),
         )
         offered = sorted(found.names)
+        if not all(zone.startswith(self._names.region) for zone in offered):
+            raise pulumi.RunError(
+                f"region: the spec says {self._names.region}, but its AWS provider has the zones "
+                f"{', '.join(offered)}. Give the Cluster a provider for that region"
+            )
         enough = wanted <= len(offered) if isinstance(wanted, int) else set(wanted) <= set(offered)
         if not enough:
             raise pulumi.RunError(

@@ -17,6 +17,7 @@ class ClusterArgs:
     spec: ClusterSpec
     access: AwsAccess = field(default_factory=AwsAccess)  # must name the identity of the AWS provider in use
     api_certificate_key: pulumi.Input[str] | None = None  # the key of spec.api.certificate
+    checked: ClusterSpec | None = field(default=None, repr=False)  # a spec that needs no second check
 
 
 def load_stack() -> ClusterArgs:
@@ -29,4 +30,4 @@ def load_stack() -> ClusterArgs:
     for warning in loaded.warnings:
         pulumi.warn(str(warning))
     key = pulumi.Config("keelson").get_secret("apiCertificateKey")
-    return ClusterArgs(loaded.spec, AwsAccess.from_config(values), key)
+    return ClusterArgs(loaded.spec, AwsAccess.from_config(values), key, checked=loaded.spec)

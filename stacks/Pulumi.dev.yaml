@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=../stack.schema.json
+
 # One master and two workers, behind a public load balancer.
 config:
   aws:region: eu-west-1

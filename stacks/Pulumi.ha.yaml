@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=../stack.schema.json
+
 # Three masters in three zones, with events in an etcd cluster of their own and a public name.
 config:
   aws:region: eu-west-1

@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=../stack.schema.json
+
 # Private subnets behind a public load balancer, with etcd and API servers on machines of their own.
 # It has the hardening of docs/security.md, and every add-on.
 config:

@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=../stack.schema.json
+
 # The smallest cluster: one machine that also runs the workloads, reached at its own address.
 config:
   aws:region: eu-west-1

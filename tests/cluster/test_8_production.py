@@ -89,7 +89,7 @@ def test_it_boots_from_the_mirrors_alone_and_lists_what_it_fetched(cluster):
     assert "URLError" in cluster.on(worker(cluster), "python3", "-c", public, check=False).stderr
     listed = json.loads(cluster.run("keelson", "downloads", "--json", cluster.stack_file).stdout)
     files = {found["mirror"] for found in listed if found["kind"] == "file"}
-    assert files == {url for url in cluster.status()["mirrored"] if "/files/" in url}
+    assert files == {url for url in cluster.status()["fetched"] if "/files/" in url}
     pods = cluster.get("pods", "--all-namespaces")["items"]
     images = {container["image"] for pod in pods for container in pod["spec"]["containers"]}
     (unseen,) = {found["mirror"] for found in listed if found["kind"] == "image"} ^ images
@@ -103,8 +103,10 @@ def test_a_second_preview_shows_no_change(cluster):
 def test_the_sandbox_says_which_pods_it_could_not_run(cluster):
     names = ("cloud-controller", "ebs-csi", "cluster-autoscaler", "metrics-server")
     eventually(
-        "the add-ons' pods to be named", lambda: all(n in cluster.sandbox("status").stdout for n in names)
+        "the add-ons' pods to be named",
+        lambda: all(name in " ".join(cluster.status()["pods_without_images"]) for name in names),
     )
+    assert "kube-system/metrics-server" in cluster.sandbox("status").stdout
     (default,) = cluster.get("storageclasses")["items"]
     assert default["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true"
 
@@ -237,7 +239,7 @@ def test_tags_change_in_place_and_a_scaled_group_keeps_its_size(cluster):
 def pinned_to(cluster, instance, name):
     """A pod on that machine, which its budget keeps there."""
     pod = workloads.pod(name, cluster.address(instance), "sleep", "3600")
-    pod["spec"]["containers"][0]["image"] = f"{MIRROR}/images/{workloads.IMAGE}"
+    pod["spec"]["containers"][0]["image"] = f"{MIRROR}/images/library/{workloads.IMAGE}"
     cluster.apply(pod, workloads.guarded_service(name, replicas=1, min_available=1)[-1])
     cluster.kubectl("wait", "--for=condition=Ready", f"pod/{name}", "--timeout=90s")
 

@@ -143,7 +143,8 @@ def test_tags_reach_everything_that_takes_them():
 
 def test_every_role_has_the_boundary_and_every_store_the_key():
     program = everything()
-    assert [role["permissionsBoundary"] for role in program.all("Role")] == [BOUNDARY] * 6
+    roles = [role for role in program.all("Role") if role.request.type.startswith("aws:")]
+    assert [role["permissionsBoundary"] for role in roles] == [BOUNDARY] * 6
     disks = [template["blockDeviceMappings"][0]["ebs"] for template in program.all("LaunchTemplate")]
     assert {disk["kmsKeyId"] for disk in [*disks, *program.all("Volume")]} == {KEY}
     keyed = {found["bucket"]: found for found in program.all("BucketServerSideEncryptionConfiguration")}
