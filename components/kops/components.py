@@ -87,7 +87,7 @@ def _carry_flags(settings: Field, target: str, component: str, draft: Draft) -> 
     by_letters = {flag.replace("-", ""): flag for flag in flags}
     admission = []
     for key, field in (settings.entries() | settings["leaderElection"].entries()).items():
-        flag = _FLAG_RENAMES.get(key) or by_letters.get(key.lower())
+        flag = _FLAG_RENAMES.get(key) or by_letters.get(key.lower(), "")
         if flag not in flags or key == "featureGates" or field.location in field.ledger.settled:
             continue
         if not _flag_value(field):

@@ -15,6 +15,9 @@ _TAG = "tag:yaml.org,2002:"
 class _Loader(yaml.CSafeLoader):
     """Keys are text, and so is any number whose spelling would be lost, such as 1.30 or 0440."""
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(node.value)
+
     def construct_whole(self, node: yaml.ScalarNode) -> int | str:
         return int(node.value) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", node.value) else str(node.value)
 
@@ -25,7 +28,7 @@ class _Loader(yaml.CSafeLoader):
 
 _Loader.add_constructor(f"{_TAG}int", _Loader.construct_whole)
 for _name in ("float", "timestamp", "value", "merge"):
-    _Loader.add_constructor(f"{_TAG}{_name}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"{_TAG}{_name}", _Loader.construct_text)
 
 
 def _fault(place: Any, problem: str) -> yaml.MarkedYAMLError:

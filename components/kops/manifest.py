@@ -91,11 +91,15 @@ def _document(ledger: Ledger, number: int, document: Any, taken: set[str]) -> Fi
     return Field(ledger, (label,), document)
 
 
-def _identify(document: Field) -> None:
+def _check_version(document: Field) -> None:
     if document["apiVersion"].text() not in _API_VERSIONS:
         document["apiVersion"].refuse(
             f"must be {_API_VERSIONS[0]}, not {shown(document['apiVersion'].value)}"
         )
+
+
+def _identify(document: Field) -> None:
+    _check_version(document)
     for field in (document["metadata"]["name"], document["spec"]):
         if field.value in (None, ""):
             field.refuse("is required")
@@ -139,6 +143,8 @@ def manifest_of(parsed: list[Any]) -> Manifest:
         names = listed((shown(cluster["metadata"]["name"].text()) for cluster in clusters), "and")
         raise ConfigError([Finding("", f"holds the clusters {names}, and a stack is one; {_HOW}")])
     _identify(clusters[0])
+    for credential in (document for document in documents if document["kind"].text() == "SSHCredential"):
+        _check_version(credential)
     groups = [_group(document) for document in documents if document["kind"].text() == "InstanceGroup"]
     manifest = Manifest(ledger, clusters[0], groups, documents)
     _refuse_unbuildable(manifest)
