@@ -12,8 +12,12 @@ from .trust_model import ServiceAccountSpec
 
 MANAGED_POLICY_QUOTA = 10  # of a role, by default
 MAX_INLINE_CHARACTERS = 10_240  # of all of a role's inline policies
-OWN_INLINE_CHARACTERS = 3_500  # the most that Keelson gives a machine's role
 _ACCOUNT_KEY = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+
+
+def own_inline_characters(group: Group) -> int:
+    """The most that Keelson's own policies take of the group's role."""
+    return 5_000 if group.etcd else 3_500
 
 
 def check_arn(spec: ClusterSpec, path: str, arn: str, report: Report) -> None:
@@ -38,7 +42,9 @@ def _check_resources(spec: ClusterSpec, path: str, statement: dict[str, Any], re
             _check_partition(spec, join(path, key), named[1], report)
 
 
-def _check_role(spec: ClusterSpec, path: str, role: MachineSpec | ServiceAccountSpec, report: Report) -> None:
+def _check_role(
+    spec: ClusterSpec, path: str, role: MachineSpec | ServiceAccountSpec, kept: int, report: Report
+) -> None:
     for index, arn in enumerate(role.iam_policies):
         check_arn(spec, join(path, "iamPolicies", index), arn, report)
     if (count := len(role.iam_policies)) > MANAGED_POLICY_QUOTA:
@@ -48,7 +54,7 @@ def _check_role(spec: ClusterSpec, path: str, role: MachineSpec | ServiceAccount
         return
     for index, statement in enumerate(role.iam_statements):
         _check_resources(spec, join(path, "iamStatements", index), statement, report)
-    room = MAX_INLINE_CHARACTERS - (OWN_INLINE_CHARACTERS if isinstance(role, MachineSpec) else 0)
+    room = MAX_INLINE_CHARACTERS - kept
     if (size := policy_size(role.iam_statements)) > room:
         message = f"come to {size:,} characters, and the role's inline policies have room for {room:,}"
         report.error(f"{path}.iamStatements", f"{message}; move some to a managed policy in iamPolicies")
@@ -70,12 +76,12 @@ def _check_service_accounts(spec: ClusterSpec, report: Report) -> None:
             report.error(path, message, [path, accounts[name]])
         if not account.iam_policies and not account.iam_statements:
             report.warn(path, "its role has no permissions; give it iamPolicies or iamStatements", [path])
-        _check_role(spec, path, account, report)
+        _check_role(spec, path, account, 0, report)
 
 
 def check_iam(spec: ClusterSpec, pools: list[Group], report: Report) -> None:
     for group in pools:
-        _check_role(spec, group.path, group.machine, report)
+        _check_role(spec, group.path, group.machine, own_inline_characters(group), report)
     _check_service_accounts(spec, report)
     if spec.iam.permissions_boundary:
         check_arn(spec, "iam.permissionsBoundary", spec.iam.permissions_boundary, report)

@@ -133,7 +133,7 @@ def _setting_name(key: str, report: Report) -> str | None:
     if namespace != NAMESPACE:
         if suggestion(namespace, [NAMESPACE]):
             report.error(key, f"is in a namespace that nothing reads; did you mean {NAMESPACE}:{name}?")
-        elif name in _SETTINGS:
+        elif name in _SETTINGS and key != "pulumi:tags":  # that one tags the stack itself
             report.warn(key, f"is not read by Keelson; did you mean {NAMESPACE}:{name}?")
         return None
     if name not in _SETTINGS:

@@ -46,6 +46,7 @@ LIMITS = [
     (lambda n: {"tags": {"a" * n: "b"}}, 128, f"error tags.{'a' * 129}: its key has 129"),
     (lambda n: web(iamPolicies=policies(n)), 10, "warning nodeGroups.web.iamPolicies: has 11"),
     (lambda n: web(iamStatements=statements(n)), 6740, "error nodeGroups.web.iamStatements: 6,741"),
+    (lambda n: {"masters": {"iamStatements": statements(n)}}, 5240, "error masters.iamStatements: 5,241"),
     (
         lambda n: {"iam": {"serviceAccounts": {"a": {"iamStatements": statements(n)}}}},
         10_240,

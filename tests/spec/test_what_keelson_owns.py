@@ -2,6 +2,7 @@
 
 import datetime
 import random
+from collections import Counter
 
 import pytest
 import yaml
@@ -11,13 +12,17 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from pulumi_keelson.manifests import autoscaler, cloud_controller, ebs_csi
+from pulumi_keelson.render import firewall, policies
 from pulumi_keelson.render.audit import audit_policy
 from pulumi_keelson.render.limits import ANY_ACCOUNT, all_errors
 from pulumi_keelson.render.names import Names
 from pulumi_keelson.render.user_data import user_data
+from pulumi_keelson.spec.access_checks import OWN_RULES
 from pulumi_keelson.spec.audit_rules import audit_rule
 from pulumi_keelson.spec.findings import ConfigError
+from pulumi_keelson.spec.iam_checks import own_inline_characters
 from pulumi_keelson.spec.software_checks import ADDON_ACCOUNTS
+from pulumi_keelson.spec.statements import policy_size
 from pulumi_keelson.spec.topology import groups
 from tests.spec.support import assert_verdict, load
 
@@ -73,6 +78,35 @@ def test_keelsons_own_audit_rules_pass_unchanged():
 def test_the_add_ons_accounts_are_the_ones_that_have_roles():
     names = {cloud_controller.NAME, ebs_csi.CONTROLLER, autoscaler.NAME}
     assert set(ADDON_ACCOUNTS.values()) == names
+
+
+FULLEST = {
+    "clusterName": "a" * 63,
+    "masters": {"count": 3},
+    "network": {"plugin": "calico"},
+    "etcd": {"events": {"enabled": True}},
+    "apiServers": {"count": 1},
+    "access": {"ssm": True},
+    "iam": {"pullFromEcr": True},
+    "security": {"kmsKeyArn": f"arn:aws:kms:eu-west-1:123456789012:key/{'a' * 36}"},
+}
+
+
+def test_keelsons_inline_policies_fit_the_room_kept_for_them():
+    spec = load(FULLEST).spec
+    names = Names(spec.cluster_name, "ap-southeast-1", ANY_ACCOUNT)
+    for group in groups(spec):
+        own = [policies.role_policy(spec, group, names)]
+        own += [
+            policies.etcd_policy(cluster, group.role, names, "b" * 63, spec.security.kms_key_arn)
+            for cluster in group.etcd
+        ]
+        assert sum(policy_size(policy["Statement"]) for policy in own) <= own_inline_characters(group)
+
+
+def test_keelsons_rules_fit_the_room_kept_for_them():
+    counts = Counter(rule.target for rule in firewall.rules(load(FULLEST).spec))
+    assert max(counts.values()) <= OWN_RULES
 
 
 RICH = {
