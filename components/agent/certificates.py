@@ -109,7 +109,13 @@ def is_current(certificate: x509.Certificate, profile: Profile, now: datetime) -
     return hosts_of(certificate) == profile.hosts and end - now > (end - start) / 3
 
 
-def sign(profile: Profile, key: CertificatePublicKeyTypes, authority_pem: str, authority_key_pem: str) -> str:
+def sign(
+    profile: Profile,
+    key: CertificatePublicKeyTypes,
+    authority_pem: str,
+    authority_key_pem: str,
+    lifetime: timedelta | None = None,
+) -> str:
     authority = x509.load_pem_x509_certificate(authority_pem.encode())
     signer = serialization.load_pem_private_key(authority_key_pem.encode(), None)
     assert isinstance(signer, rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey)
@@ -124,7 +130,7 @@ def sign(profile: Profile, key: CertificatePublicKeyTypes, authority_pem: str, a
         .public_key(key)
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - CLOCK_SKEW)
-        .not_valid_after(now + LIFETIME)
+        .not_valid_after(now + (lifetime or LIFETIME))
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.KeyUsage(True, *[False] * 8), critical=True)  # digital signature alone
         .add_extension(x509.ExtendedKeyUsage(usages), critical=False)
