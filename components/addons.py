@@ -7,7 +7,7 @@ from importlib import import_module
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from .manifests import autoscaler, catalog, plugins
+from .manifests import catalog, plugins
 from .manifests.addon import Addon, Site
 from .manifests.cloud_controller import cloud_config
 from .manifests.objects import NAMESPACE, Object
@@ -16,7 +16,6 @@ from .render.mirrors import mirrored_file
 from .render.names import Names
 from .service_accounts import Issuer, ServiceAccountRole, ServiceAccountRoleArgs
 from .spec.model import ClusterSpec
-from .spec.topology import node_groups
 
 NEEDED_BY_PODS = ("ConfigMap", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 
@@ -47,7 +46,6 @@ class Addons(Part):
         config = pulumi.Output.from_input(args.vpc_id).apply(lambda vpc_id: cloud_config(spec, vpc_id))
         for addon in catalog.addons(spec):
             self._apply_all(addon.objects(Site(spec, args.names, config)), self._role(addon))
-        self._warn_of_missing_tags()
         self.register_outputs({})
 
     def _install_plugin(self) -> None:
@@ -102,16 +100,6 @@ class Addons(Part):
         """They go with the cluster, so a destroy needs no API server."""
         cluster = self._args.control_plane
         return self.child(provider=self.provider, depends_on=[cluster, *needs], deleted_with=cluster)
-
-    def _warn_of_missing_tags(self) -> None:
-        for group in node_groups(self._args.spec):
-            if not group.min_size and (missing := autoscaler.left_out(self._args.spec, group)):
-                pulumi.log.warn(
-                    f"{group.path}: AWS's limits on tags leave no room to tell the autoscaler of "
-                    f"{', '.join(missing)}, so it may misjudge this group while it is empty. "
-                    "Use fewer or shorter labels, taints and tags, or a minSize of 1",
-                    self,
-                )
 
 
 def _snake(name: str) -> str:

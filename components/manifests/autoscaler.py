@@ -25,16 +25,10 @@ USABLE_MEMORY, USABLE_DISK = Decimal("0.925"), Decimal("0.95")
 
 
 def group_tags(spec: ClusterSpec, group: Group) -> dict[str, str]:
-    """For the auto-scaling group itself, not its machines. What AWS has no room for is `left_out`."""
+    """For the auto-scaling group itself, not its machines. The checks warn of what has no room."""
     fitting = [(key, value) for key, value in _wanted_tags(spec, group).items() if len(key) <= MAX_TAG_KEY]
     room = MAX_TAGS - KEELSONS_TAGS - len(spec.tags | group.machine.tags)
     return dict(fitting[: max(room, 1)])
-
-
-def left_out(spec: ClusterSpec, group: Group) -> list[str]:
-    """Such as label/team. The autoscaler learns of these only from a running node."""
-    tags = group_tags(spec, group)
-    return [key.removeprefix(f"{TEMPLATE}/") for key in _wanted_tags(spec, group) if key not in tags]
 
 
 def _wanted_tags(spec: ClusterSpec, group: Group) -> dict[str, str]:

@@ -125,12 +125,11 @@ def tags_of(**group):
     spec = full_spec(nodeGroups={"batch": {"minSize": 0, "maxSize": 5, **group}})
     found = group_of(spec, "nodes-batch")
     tags = autoscaler.group_tags(spec, found)
-    short = {key.removeprefix(f"{autoscaler.TEMPLATE}/"): value for key, value in tags.items()}
-    return short, autoscaler.left_out(spec, found)
+    return {key.removeprefix(f"{autoscaler.TEMPLATE}/"): value for key, value in tags.items()}
 
 
 def test_an_empty_group_is_pictured_by_its_smallest_type():
-    tags, left_out = tags_of(
+    tags = tags_of(
         machineType="m6i.xlarge",
         otherMachineTypes=["m6i.large"],
         labels={"team": "data"},
@@ -141,7 +140,6 @@ def test_an_empty_group_is_pictured_by_its_smallest_type():
             "evictionHard": {"memory.available": "77Mi"},
         },
     )
-    assert not left_out
     assert tags == {
         autoscaler.ENABLED_TAG: "true",
         "taint/batch": "yes:NoSchedule",
@@ -157,9 +155,9 @@ def test_an_empty_group_is_pictured_by_its_smallest_type():
 def test_labels_give_way_to_the_limits_on_tags():
     long = f"{'a' * 40}.example.com/{'b' * 40}"
     labels = {long: "x"} | {f"label-{index}": "x" for index in range(60)}
-    tags, left_out = tags_of(labels=labels, taints=["batch:NoSchedule"])
+    tags = tags_of(labels=labels, taints=["batch:NoSchedule"])
     assert len(tags) == 45 and {"taint/batch", "resources/cpu"} <= tags.keys()
-    assert f"label/{long}" in left_out and {f"label/{key}" for key in labels} <= {*tags, *left_out}
+    assert f"label/{long}" not in tags
 
 
 def test_only_node_groups_of_an_autoscaled_cluster_are_tagged():
