@@ -1,5 +1,6 @@
 """Starts the kubelet, and sees that its Node exists."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from . import api_proxy, ecr, kube, layout
@@ -68,7 +69,9 @@ def ensure_registered(machine: Machine) -> None:
         wait_for(f"the kubelet to register {machine.node_name}", registered, REGISTRATION_SECONDS, "kubelet")
     except Failure:
         if is_missing and not machine.is_leaving:
-            start(machine)  # with today's labels and taints
+            with suppress(Exception):  # today's labels and taints, if the bucket answers
+                machine.refresh()
+            start(machine)
             run("systemctl", "restart", "kubelet")
         raise
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from . import api_proxy, kubelet, leaving, turns
+from . import api_proxy, kubelet, layout, leaving, turns
 from .machine import Machine
 from .settings import Settings
 
@@ -61,7 +61,11 @@ def perform(machine: Machine, duty: Duty) -> bool:
 
 
 def refresh(machine: Machine) -> None:
-    machine.refresh()
+    if machine.settings.role == "worker" and not machine.has_news:
+        # It needs its group's settings again only to register, or if a report was refused.
+        machine.cluster = machine.require(layout.CLUSTER_CONFIG)
+    else:
+        machine.refresh()
     if machine.settings.node:
         api_proxy.configure(machine)
     if machine.has_news:

@@ -97,13 +97,15 @@ def test_masters_take_turns(api):
 def test_a_kubelet_is_restarted_only_if_its_node_is_missing(api, monkeypatch, holder, restarts):
     commands = []
     monkeypatch.setattr(kube, "as_kubelet", lambda: api)
-    monkeypatch.setattr(kubelet, "start", lambda machine: None)
+    monkeypatch.setattr(kubelet, "start", lambda machine: commands.append(machine.group))
+    machine = FakeMachine("nodes-web")
+    machine.bucket.write(layout.group_config("nodes-web"), {"labels": "new"})
     monkeypatch.setattr(kubelet, "run", lambda *command: commands.append(command))
     if holder:
         api.add("/api/v1/nodes", node("10.0.0.1", holder))
     with pytest.raises(Failure, match="the kubelet to register"):
-        kubelet.ensure_registered(FakeMachine("nodes-web"))
-    assert commands == [("systemctl", "restart", "kubelet")] * restarts
+        kubelet.ensure_registered(machine)
+    assert commands == [{"labels": "new"}, ("systemctl", "restart", "kubelet")] * restarts
 
 
 def test_a_file_is_roots_alone_even_if_it_was_not(tmp_path):
