@@ -91,7 +91,8 @@ class Fleet:
         return self.states([group]).get(group) or GroupState(Size(0, 0, 0), [], {})
 
     def _groups(self, groups: Iterable[str]) -> dict[str, dict[str, Any]]:
-        own_names, found = {self.names.of(group): group for group in groups}, {}
+        own_names = {self.names.of(group): group for group in groups}
+        found: dict[str, dict[str, Any]] = {}
         for batch in batches(own_names, GROUPS_PER_CALL):
             pages = self.autoscaling.get_paginator("describe_auto_scaling_groups").paginate(
                 AutoScalingGroupNames=batch, PaginationConfig={"PageSize": GROUPS_PER_CALL}

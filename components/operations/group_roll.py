@@ -129,12 +129,14 @@ class GroupRoll:
 
         def are_up() -> dict[str, Pending]:
             wanted, new = look()
-            pending = self.health.pending([machine for machine in new if machine.id not in self._trusted])
-            up[:] = [machine for machine in new if not pending or str(machine) not in pending]
+            pending = self.health.pending([machine for machine in new if machine.id not in self._last_up])
+            if len(new) - len(pending) >= wanted:  # only now are those of earlier waves looked at again
+                again = self._last_up - self._trusted
+                pending |= self.health.pending([machine for machine in new if machine.id in again])
+            up[:] = [machine for machine in new if str(machine) not in pending]
             self._shield(up)
-            return (
-                {} if len(up) >= wanted else self.health.unlaunched({self.name: (len(new), wanted)}) | pending
-            )
+            unlaunched = self.health.unlaunched({self.name: (len(new), wanted)})
+            return {} if len(up) >= wanted else unlaunched | pending
 
         self._pin(self.group.template_version)
         if self._proven != self.group.template_version:

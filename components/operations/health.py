@@ -1,5 +1,6 @@
 """When a machine counts as up, and what it is doing until then."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from ..spec.topology import Role
 from . import drain
 from .cluster_api import ClusterApi
 from .errors import OperationFailed
-from .fleet import MEMBER_STATES, GroupState
+from .fleet import GROUPS_PER_CALL, MEMBER_STATES, GroupState
 from .link import Link
 from .plan import Plan
 from .waiting import Pending, wait_until
@@ -73,7 +74,8 @@ class Health:
                     found |= down
             return self.unlaunched(counts) | found
 
-        self.wait("every machine to be up", probe)
+        pause = math.ceil(len(waiting) / GROUPS_PER_CALL)  # a second for each call to Auto Scaling
+        wait_until("every machine to be up", probe, self.plan.boot_seconds, self.link.say, pause)
         return states
 
     def wait_until_gone(self, machines: list[Instance]) -> None:
@@ -161,7 +163,8 @@ class Health:
     def unlaunched(self, counts: Mapping[str, tuple[int, int]]) -> dict[str, Pending]:
         """Of groups that have so many machines, and want so many. At most one is asked why."""
         short, now = [group for group, (have, want) in counts.items() if have < want], time.monotonic()
-        asked = {group: self._launch_problems.setdefault(group, (now, None))[0] for group in short}
+        self._launch_problems = {group: self._launch_problems.get(group, (now, None)) for group in short}
+        asked = {group: when for group, (when, _) in self._launch_problems.items()}
         if short and now - asked[oldest := min(short, key=asked.__getitem__)] > LAUNCH_PATIENCE_SECONDS:
             self._launch_problems[oldest] = (now, self.link.fleet.launch_problem(oldest))
         found = {}

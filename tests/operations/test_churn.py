@@ -175,3 +175,15 @@ def test_a_group_of_none_takes_its_new_version_without_a_machine(clock):
     up(world, workers(0, most=5))
     up(world, workers(0, generation=1, most=5))
     assert (world.groups[WEB].pinned, len(world.launches)) == (2, 1)
+
+
+def test_a_new_machine_that_fails_after_its_wave_stops_the_roll(world):
+    old = world.of(WEB)
+
+    def lose_the_canarys_node():
+        next(machine for machine in world.of(WEB) if machine not in old).node = None
+
+    once(world, lambda: world.terminated, lose_the_canarys_node)
+    with pytest.raises(OperationFailed, match="its Node is missing"):
+        up(world, workers(2, generation=1, most=20))
+    assert len(world.terminated) == 1
