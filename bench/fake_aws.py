@@ -1,0 +1,178 @@
+"""S3, EC2 and Auto Scaling in memory. They count requests, and keep AWS's page and batch sizes."""
+
+import io
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from pulumi_keelson.agent import layout
+
+ROLE_ID = "AROA"
+Document = dict[str, Any]
+
+
+class Meter:
+    """Counts requests, and stands in for the time module: sleeping takes no time."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.on_sleep: Callable[[], None] = lambda: None
+        self.requests: Counter[tuple[str, int]] = Counter()  # by service and second
+
+    def count(self, service: str) -> None:
+        self.requests[service, int(self.now)] += 1
+
+    def pages(self, service: str, items: list[Any], size: int) -> Iterator[list[Any]]:
+        for start in range(0, max(len(items), 1), size):
+            self.count(service)
+            yield items[start : start + size]
+
+    def take(self) -> Counter[tuple[str, int]]:
+        taken, self.requests = self.requests, Counter()
+        return taken
+
+    def monotonic(self) -> float:
+        return self.now
+
+    def sleep(self, seconds: float) -> None:
+        self.now += seconds
+        self.on_sleep()
+
+
+@dataclass
+class Group:
+    minimum: int
+    desired: int
+    maximum: int
+    role: str = "worker"
+    pinned: int = 1  # a machine's revision is its template's version
+    lifecycles: dict[str, str] = field(default_factory=dict)
+
+
+def _refusal(code: str) -> ClientError:
+    return ClientError({"Error": {"Code": code}}, "the fake")
+
+
+class FakeAws:
+    """One object is every service's client. A group and its launch template go by the same name."""
+
+    def __init__(self, meter: Meter, prefix: str) -> None:
+        self.meter, self.prefix = meter, prefix
+        self.objects: dict[str, bytes] = {}
+        self.groups: dict[str, Group] = {}
+        self.instances: dict[str, Document] = {}
+        self.changed: set[str] = set()  # groups that may have to launch or let go
+        self._launched = 0
+
+    def client(self, _service: str) -> "FakeAws":
+        return self
+
+    def get_paginator(self, operation: str) -> SimpleNamespace:
+        return SimpleNamespace(paginate=getattr(self, f"_{operation}"))
+
+    def store(self, key: str, document: object) -> None:
+        self.objects[key] = json.dumps(document).encode()
+
+    def launch(self, name: str) -> Document:
+        self._launched += 1
+        group, number = self.groups[name], self._launched
+        tags = {layout.GROUP_TAG: name, layout.ROLE_TAG: group.role, layout.REVISION_TAG: str(group.pinned)}
+        instance = self.instances[f"i-{number}"] = {
+            "InstanceId": f"i-{number}",
+            "PrivateIpAddress": f"10.0.{number // 256}.{number % 256}",
+            "PrivateDnsName": f"ip-{number}.internal",
+            "Placement": {"AvailabilityZone": "abc"[number % 3]},
+            "Tags": [{"Key": key, "Value": value} for key, value in tags.items()],
+        }
+        group.lifecycles[f"i-{number}"] = "InService"
+        return instance
+
+    def get_object(self, Bucket: str, Key: str) -> Document:
+        self.meter.count("S3")
+        if Key not in self.objects:
+            raise _refusal("NoSuchKey")
+        return {"Body": io.BytesIO(self.objects[Key]), "ETag": ""}
+
+    def put_object(self, Bucket: str, Key: str, Body: bytes) -> None:
+        self.meter.count("S3")
+        self.objects[Key] = Body
+        if Key.startswith(layout.REQUESTS):  # the master answers at once
+            asked = Key.removeprefix(layout.REQUESTS).removesuffix(".json")
+            self.store(
+                layout.report(ROLE_ID, asked, "answer"), {"id": json.loads(Body)["id"], "result": None}
+            )
+
+    def delete_object(self, Bucket: str, Key: str) -> None:
+        self.meter.count("S3")
+        self.objects.pop(Key, None)
+
+    def _list_objects_v2(self, Bucket: str, Prefix: str) -> Iterator[Document]:
+        found = [
+            {"Key": key, "LastModified": datetime.now(UTC)} for key in self.objects if key.startswith(Prefix)
+        ]
+        return ({"Contents": page} for page in self.meter.pages("S3", found, 1000))
+
+    def _describe_instances(self, Filters: list[Document], PaginationConfig: Document) -> Iterator[Document]:
+        if sum(len(found["Values"]) for found in Filters) > 200:
+            raise _refusal("FilterLimitExceeded")
+        wanted = defaultdict(set, {found["Name"]: set(found["Values"]) for found in Filters})
+        found = list(self.instances.values())
+        for name, key in (("instance-id", "InstanceId"), ("private-ip-address", "PrivateIpAddress")):
+            if values := wanted[name]:
+                found = [instance for instance in found if instance[key] in values]
+        for key in (layout.ROLE_TAG, layout.GROUP_TAG):
+            if tags := [{"Key": key, "Value": value} for value in wanted[f"tag:{key}"]]:
+                found = [instance for instance in found if any(tag in tags for tag in instance["Tags"])]
+        pages = self.meter.pages("EC2", found, min(PaginationConfig["PageSize"], 1000))
+        return ({"Reservations": [{"Instances": page}]} for page in pages)
+
+    def _describe_launch_templates(self, LaunchTemplateIds: list[str]) -> Iterator[Document]:
+        found = [
+            {"LaunchTemplateId": n, "DefaultVersionNumber": self.groups[n].pinned} for n in LaunchTemplateIds
+        ]
+        return ({"LaunchTemplates": page} for page in self.meter.pages("EC2", found, 200))
+
+    def modify_launch_template(self, LaunchTemplateId: str, DefaultVersion: str) -> None:
+        self.meter.count("EC2")
+        self.groups[LaunchTemplateId].pinned = int(DefaultVersion)
+
+    def _describe_auto_scaling_groups(
+        self, AutoScalingGroupNames: list[str], PaginationConfig: Document
+    ) -> list[Document]:
+        self.meter.count("Auto Scaling")
+        if len(AutoScalingGroupNames) > min(PaginationConfig["PageSize"], 100):
+            raise _refusal("ValidationError")
+        found = []
+        for name in AutoScalingGroupNames:
+            group = self.groups[name.removeprefix(self.prefix)]
+            members = [{"InstanceId": key, "LifecycleState": now} for key, now in group.lifecycles.items()]
+            sizes = {"MinSize": group.minimum, "DesiredCapacity": group.desired, "MaxSize": group.maximum}
+            found.append({"AutoScalingGroupName": name, "Instances": members, **sizes})
+        return [{"AutoScalingGroups": found}]
+
+    def _changing(self, name: str) -> Group:
+        self.meter.count("Auto Scaling")
+        self.changed.add(name.removeprefix(self.prefix))
+        return self.groups[name.removeprefix(self.prefix)]
+
+    def update_auto_scaling_group(self, AutoScalingGroupName: str, **sizes: int) -> None:
+        group = self._changing(AutoScalingGroupName)
+        group.minimum, group.maximum = sizes["MinSize"], sizes["MaxSize"]
+        group.desired = sizes.get("DesiredCapacity", group.desired)
+
+    def terminate_instance_in_auto_scaling_group(
+        self, InstanceId: str, ShouldDecrementDesiredCapacity: bool
+    ) -> None:
+        tags = {tag["Key"]: tag["Value"] for tag in self.instances[InstanceId]["Tags"]}
+        group = self._changing(tags[layout.GROUP_TAG])
+        group.desired -= ShouldDecrementDesiredCapacity
+        group.lifecycles[InstanceId] = "Terminating:Wait"
+
+    def complete_lifecycle_action(self, AutoScalingGroupName: str, InstanceId: str, **_others: str) -> None:
+        del self._changing(AutoScalingGroupName).lifecycles[InstanceId], self.instances[InstanceId]

@@ -1,0 +1,95 @@
+"""The benchmarks that share one cluster of the ha stack: its first `up`, a worker's upkeep, and a roll."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pulumi_keelson.agent import layout
+
+from . import events, kubeadm
+from .figures import Figure, Unmeasured, say
+from .sandbox import Sandbox, stack_config
+
+SETTLE_SECONDS, UPKEEP_SECONDS = 20, 180
+GROUPS = "keelson:nodeGroups"
+
+
+class Ha:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox, self.config = sandbox, stack_config("ha")
+
+    @cached_property
+    def first_up(self) -> events.Timeline:
+        self.sandbox.restart()
+        say("bringing ha up")
+        self.sandbox.configure("ha", self.config)
+        self.sandbox.create_stack()
+        return self.sandbox.up()
+
+    def boot(self) -> list[Figure]:
+        bare = kubeadm.seconds_to_ready(self.sandbox, self.config)
+        say(f"bare kubeadm: {bare:.0f} s")
+        up = self.first_up
+        nodes = json.loads(self.sandbox.run(["kubectl", "get", "nodes", "--output", "json"]))["items"]
+        chain = up.slowest_chain(self.sandbox.resources())
+        slow = [f"{step.type.rpartition(':')[2]} {step.seconds:.0f} s" for step in chain if step.seconds >= 1]
+        say(f"the providers' slowest chain: {', '.join(slow)}")
+        floor, name = max((bare, "bare kubeadm"), (events.length(chain), "the providers' slowest chain"))
+        groups = up.of("autoscaling/group:Group")
+        started = max(step.ended for step in groups)
+        workers = max(step.ended for step in groups if ":NodeGroup$" in step.urn)
+        masters = up.of(":ControlPlaneRoll")[0].ended
+        balancer = up.of(":LoadBalancer")[0].ended
+        ready = self.sandbox.seconds_to_ready(nodes)
+        return [
+            Figure("first machine to all Ready, ha", ready, "bare kubeadm", bare, "s", 1.25),
+            Figure("all of up, ha", up.seconds, name, floor, "s", 1.3),
+            Figure("up: the last group starts at", started, "the load balancer is ready", balancer, "s", 1),
+            Figure("up: the workers start at", workers, "the masters are up", masters, "s", 1),
+        ]
+
+    def upkeep(self) -> list[Figure]:
+        worker = self._workers()[0]
+        say(f"watching {worker} for {SETTLE_SECONDS + UPKEEP_SECONDS} s")
+        program = Path(__file__).with_name("unit_usage.py").read_text()
+        arguments = (str(SETTLE_SECONDS), str(UPKEEP_SECONDS), "keelson-agent", "kubelet")
+        agent, kubelet = json.loads(
+            self.sandbox.command("exec", worker, "--", "python3", "-c", program, *arguments)
+        )
+        cpu = f"a worker's upkeep: CPU in {UPKEEP_SECONDS} s"
+        return [
+            Figure(cpu, agent["seconds"], "its kubelet", kubelet["seconds"], "s", 0.1),
+            Figure(
+                "a worker's upkeep: memory",
+                agent["megabytes"],
+                "its kubelet",
+                kubelet["megabytes"],
+                "MB",
+                0.5,
+            ),
+        ]
+
+    def roll(self) -> list[Figure]:
+        """Times the roll's own resource: the rest of an update would bring the ratio closer to 1."""
+        self._workers()
+        six = {"minSize": 6, "maxSurge": 3}
+        self._roll("growing to six workers", six, replaced=0)
+        one = self._roll("replacing one", six, replaced=1, more={"keelson:replace": self._workers()[:1]})
+        every = self._roll("rolling all six", six | {"generation": 1}, replaced=6)
+        return [Figure("rolling six workers, maxSurge 3", every, "replacing one", one, "s", 3.5)]
+
+    def _roll(
+        self, what: str, group: dict[str, int], replaced: int, more: dict[str, Any] | None = None
+    ) -> float:
+        say(what)
+        before, workers = self._workers(), self.config[GROUPS]["workers"] | group
+        self.sandbox.configure("ha", self.config | {GROUPS: {"workers": workers}} | (more or {}))
+        timeline = self.sandbox.up()
+        if (gone := len(set(before) - set(self._workers()))) != replaced:
+            raise Unmeasured(f"{what} took {gone} machines, and should have taken {replaced}.")
+        return timeline.of(":NodeRoll")[0].seconds
+
+    def _workers(self) -> list[str]:
+        _ = self.first_up
+        return sorted(found["InstanceId"] for found in self.sandbox.instances({layout.ROLE_TAG: "worker"}))

@@ -1,0 +1,43 @@
+"""A `pulumi preview` of the running prod stack, with no changes."""
+
+from functools import partial
+
+from . import flat_program
+from .figures import Figure, say
+from .sandbox import Sandbox, stack_config
+from .timing import ROOT, Cost, cost_of, in_turns
+
+ROUNDS = 3
+
+
+def measure(sandbox: Sandbox) -> list[Figure]:
+    sandbox.restart()
+    say("bringing prod up")
+    sandbox.configure("prod", stack_config("prod"))
+    sandbox.up()
+    return compare(sandbox)
+
+
+def compare(sandbox: Sandbox) -> list[Figure]:
+    """Both programs run on the same stack, and Pulumi confirms that neither would change it."""
+    resources, real = sandbox.resources(), (ROOT / "__main__.py").read_text()
+
+    def preview(name: str, program: str) -> Cost:
+        (sandbox.project / "__main__.py").write_text(program)
+        cost = cost_of(sandbox.pulumi("preview", "--expect-no-changes"), sandbox.run)
+        say(f"{name}: {cost.seconds:.1f} s")
+        return cost
+
+    try:
+        keelson, floor, wrapper = in_turns(
+            ROUNDS,
+            partial(preview, "Keelson", real),
+            partial(preview, "the flat program", flat_program.source(resources)),
+            partial(cost_of, ["pulumi", "version"], sandbox.run),
+        )
+    finally:
+        (sandbox.project / "__main__.py").write_text(real)
+    # What the sandbox adds to each command would bring the ratio closer to 1.
+    own, flat = (cost.seconds - wrapper.seconds for cost in (keelson, floor))
+    what, against = f"preview, {sandbox.stack}, no changes", f"{len(resources)} resources with no logic"
+    return [Figure(what, own, against, flat, "s", 1.2)]
