@@ -9,6 +9,7 @@ from . import kube, layout
 from .machine import Machine
 
 LIFETIME = timedelta(hours=24)
+RBAC = "rbac.authorization.k8s.io"
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
 
 
@@ -19,6 +20,7 @@ def new_token(now: datetime) -> dict[str, str]:
 
 def rotate(machine: Machine) -> None:
     """The token before stays valid for half its life, and the controller manager then removes it."""
+    _grant()
     now = datetime.now(UTC)
     held, version = machine.bucket.read_with_version(layout.JOIN_TOKEN)
     if held and datetime.fromisoformat(held["expires"]) - now > LIFETIME / 2:
@@ -43,3 +45,13 @@ def _publish(token: dict[str, Any]) -> None:
         },
     }
     kube.as_master().send("POST", SECRETS, document, tolerate=(409,))
+
+
+def _grant() -> None:
+    """Lets a token's holder ask. Left to Pulumi, every node would wait for the load balancer."""
+    binding = {
+        "metadata": {"name": "keelson:join"},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "system:node-bootstrapper"},
+        "subjects": [{"apiGroup": RBAC, "kind": "Group", "name": layout.JOIN_GROUP}],
+    }
+    kube.as_master().send("POST", f"/apis/{RBAC}/v1/clusterrolebindings", binding, tolerate=(409,))

@@ -12,6 +12,9 @@ _BY_REGION_PREFIX = {
 DOMAINS = tuple(_BY_REGION_PREFIX.values())
 
 
+def domain(region: str) -> str:
+    return next(found for prefix, found in _BY_REGION_PREFIX.items() if region.startswith(prefix))
+
+
 def s3_host(region: str) -> str:
-    domain = next(domain for prefix, domain in _BY_REGION_PREFIX.items() if region.startswith(prefix))
-    return f"s3.{region}.{domain}"
+    return f"s3.{region}.{domain(region)}"

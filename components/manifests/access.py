@@ -1,4 +1,4 @@
-"""Who may do what in a new cluster."""
+"""Who may do what in a new cluster. The masters grant nodes their right to join."""
 
 from ..agent import layout
 from ..spec.model import ClusterSpec
@@ -10,10 +10,9 @@ ADMIN_GROUP = "keelson:admins"
 def objects(spec: ClusterSpec) -> list[Object]:
     found = [
         binding("keelson:admins", "cluster-admin", "Group", ADMIN_GROUP),
-        binding("keelson:join", "system:node-bootstrapper", "Group", layout.JOIN_GROUP),
         binding("keelson:kubelet-api", "system:kubelet-api-admin", "User", layout.KUBELET_CLIENT_USER),
     ]
     oidc = spec.access.oidc
-    if groups := [oidc.groups_prefix + group for group in oidc.admin_groups]:
+    if groups := [oidc.group_name(group) for group in oidc.admin_groups]:
         found.append(binding("keelson:oidc-admins", "cluster-admin", "Group", *groups))
     return found

@@ -50,7 +50,7 @@ class ControlPlaneRoll:
         )
 
     def _build(self) -> None:
-        """Nothing runs yet that a roll could protect. API-server nodes are judged later: they need RBAC."""
+        """Nothing runs yet that a roll could protect. API-server nodes are judged with the workers."""
         for group in self.groups.values():
             self.fleet.pin(group.template_id, group.template_version)
         for machine in self.link.control_plane():

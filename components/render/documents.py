@@ -9,7 +9,7 @@ import yaml
 T = TypeVar("T")
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     """Writes a file's content as a block, so that user data reads like the files it holds."""
 
     def represent_text(self, text: str) -> yaml.ScalarNode:

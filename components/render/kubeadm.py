@@ -40,9 +40,9 @@ def oidc_flags(oidc: OidcSpec) -> dict[str, str]:
         "oidc-issuer-url": oidc.issuer_url,
         "oidc-client-id": oidc.client_id,
         "oidc-username-claim": oidc.username_claim,
-        "oidc-username-prefix": oidc.username_prefix or "-",  # empty, it would default to the issuer's URL
+        "oidc-username-prefix": oidc.username_prefix,
         "oidc-groups-claim": oidc.groups_claim,
-        "oidc-groups-prefix": "" if oidc.groups_prefix == "-" else oidc.groups_prefix,
+        "oidc-groups-prefix": oidc.group_name(""),
         "oidc-ca-file": oidc.certificate_authority and OIDC_AUTHORITY_FILE,
     }
     return {flag: value for flag, value in flags.items() if value}

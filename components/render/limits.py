@@ -9,13 +9,16 @@ from .user_data import user_data
 
 USER_DATA_BYTES = 16384
 ANY_ACCOUNT = "0" * 12  # the account shows only in a hash, so any gives the same sizes
-_NOT_IN_USER_DATA = ("labels", "taints", "min_size", "max_size")
+_NOT_IN_USER_DATA = (
+    *("labels", "taints", "tags", "zones", "spot", "iam_policies", "iam_statements", "security_groups"),
+    *("min_size", "max_size", "max_surge", "max_unavailable"),
+)
 
 
 def _likeness(group: Group) -> str:
     """The same for groups whose user data has the same size."""
     if group.role is not Role.WORKER:
-        return group.name
+        return f"{group.path}/{len(group.name)}"
     return repr([len(group.name), *(value for key, value in group.machine if key not in _NOT_IN_USER_DATA)])
 
 
@@ -36,7 +39,7 @@ def user_data_errors(spec: ClusterSpec) -> list[Finding]:
         Finding(
             path,
             f"its user data comes to {size:,} bytes, and EC2 takes {USER_DATA_BYTES:,}. "
-            "Shorten the kubelet settings, feature gates or extraArgs that reach it",
+            "Shorten the cloudConfig, kubelet settings, extraArgs, audit rules or certificates that reach it",
         )
         for path, size in user_data_sizes(spec).items()
         if size > USER_DATA_BYTES

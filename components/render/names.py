@@ -4,7 +4,8 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from ..agent import layout
+from ..agent import layout, partitions
+from ..spec.names import partition
 
 
 def _digest(text: str, length: int) -> str:
@@ -23,12 +24,11 @@ class Names:
 
     @property
     def partition(self) -> str:
-        prefixes = {"cn-": "aws-cn", "us-gov-": "aws-us-gov", "eusc-": "aws-eusc"}
-        return next((name for start, name in prefixes.items() if self.region.startswith(start)), "aws")
+        return partition(self.region)
 
     @property
     def dns_suffix(self) -> str:
-        return {"aws-cn": "amazonaws.com.cn", "aws-eusc": "amazonaws.eu"}.get(self.partition, "amazonaws.com")
+        return partitions.domain(self.region)
 
     @property
     def _id(self) -> str:

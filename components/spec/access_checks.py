@@ -10,10 +10,9 @@ from .idle import warn_idle
 from .model import ClusterSpec
 from .network_checks import PRIVATE_RANGES
 from .topology import API_ROLES, Group
-from .trust_model import OidcSpec
+from .trust_model import NO_PREFIX, OidcSpec
 
 OWN_RULES = 10  # the most that Keelson puts in a security group beside those of the stack's ranges
-NO_PREFIX = "-"
 _OIDC = "access.oidc"
 _AUDIT = "security.auditLog"
 
@@ -81,7 +80,7 @@ def _check_prefixes(oidc: OidcSpec, report: Report) -> None:
             report.error(path, "can't start with system:, which marks Kubernetes' own users and groups")
         elif prefix == NO_PREFIX or "system:".startswith(prefix):
             report.warn(path, f"lets the provider name Kubernetes' own identities, such as {example}")
-    prefix = "" if oidc.groups_prefix == NO_PREFIX else oidc.groups_prefix
+    prefix = oidc.group_name("")
     for index, group in enumerate(oidc.admin_groups):
         path, using = join(_OIDC, "adminGroups", index), [f"{_OIDC}.groupsPrefix"]
         if not group:

@@ -7,6 +7,8 @@ from pydantic import BeforeValidator, Field
 from . import aws_fields, fields, values
 from .fields import Settings
 
+NO_PREFIX = "-"
+
 
 class ServiceAccountSpec(Settings):
     namespace: fields.Namespace = Field(default="default", description="The service account's namespace.")
@@ -49,6 +51,10 @@ class OidcSpec(Settings):
     admin_groups: fields.Texts = Field(
         default=[], description="The provider's groups, without the prefix, that get cluster-admin."
     )
+
+    def group_name(self, group: str) -> str:
+        """What Kubernetes calls one of the provider's groups."""
+        return group if self.groups_prefix == NO_PREFIX else self.groups_prefix + group
 
 
 class AccessSpec(Settings):

@@ -6,7 +6,7 @@ import pytest
 from pulumi_keelson.manifests import autoscaler, catalog, downloads, identity, needs_issuer, plugins
 from pulumi_keelson.render.names import Names
 from pulumi_keelson.spec.versions import releases
-from tests.addons.support import ALL, KEY, full_spec, objects_of, one, pods_of
+from tests.addons.support import ALL, KEY, OIDC, full_spec, objects_of, one, pods_of
 from tests.render.goldens import assert_golden
 from tests.render.specs import NAMES, group_of, spec_of
 
@@ -109,6 +109,8 @@ def test_the_providers_admin_groups_are_bound_with_their_prefix():
     binding = one(full_spec(), "ClusterRoleBinding", "keelson:oidc-admins")
     assert [subject["name"] for subject in binding["subjects"]] == ["oidc:ops", "oidc:sre"]
     assert binding["roleRef"]["name"] == "cluster-admin"
+    bare = spec_of(access={"oidc": OIDC | {"groupsPrefix": "-"}})
+    assert one(bare, "ClusterRoleBinding", "keelson:oidc-admins")["subjects"][0]["name"] == "ops"
     assert "oidc" not in json.dumps(objects_of(spec_of()))
 
 

@@ -1,12 +1,13 @@
 """The other stacks, and the ways to reach the API that no stack shows."""
 
+import os
 import subprocess
 import sys
 
 import pytest
 
 from tests.cluster import workloads
-from tests.cluster.rehearsal import eventually
+from tests.cluster.rehearsal import ROOT, eventually, is_ready
 
 pytestmark = [pytest.mark.machines, pytest.mark.drill, pytest.mark.long]
 
@@ -139,3 +140,24 @@ def test_internal_balancer_with_private_dns_and_a_given_certificate(rehearsal):
     )
     rehearsal.pulumi("destroy", "--yes", "--skip-preview", seconds=900)
     assert rehearsal.status()["inventory"] == {}
+
+
+def test_a_stack_imported_from_kops(rehearsal):
+    """KEELSON_TEST_KOPS names other manifests to try."""
+    manifests = os.environ.get("KEELSON_TEST_KOPS", ROOT / "tests/kops/fixtures/small.yaml")
+    rehearsal.begin("dev")
+    options = ("--region", "eu-west-1", "--network-plugin", "vpc")
+    rehearsal.stack_file.write_text(rehearsal.run("keelson", "import-kops", manifests, *options).stdout)
+    rehearsal.up()
+    sizes = [group.get("minSize", 1) for group in rehearsal.settings["nodeGroups"].values()]
+    assert list(map(is_ready, rehearsal.nodes().values())) == [True] * (1 + sum(sizes))
+    rehearsal.assert_settled()
+
+
+def test_cilium_and_arm64_come_up_on_the_sandboxs_substitutes(rehearsal):
+    network = {"plugin": "cilium", "topology": "private", "natGateways": "single"}
+    rehearsal.begin("dev", network=network, nodeGroups={"workers": {"machineType": "m7g.large"}})
+    assert "NOT REHEARSED" in rehearsal.up()
+    assert rehearsal.is_whole()
+    assert all(node["spec"]["podCIDR"].startswith("100.96.") for node in rehearsal.nodes().values())
+    assert len(rehearsal.status()["inventory"]["nat gateways"]) == 1
