@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from tests.cluster import existing_vpc, tokens, workloads
 from tests.cluster.rehearsal import eventually
@@ -16,6 +18,10 @@ pytestmark = pytest.mark.machines
 
 MIRROR = "mirror.example.com"
 KEY = "arn:aws:kms:eu-west-1:123456789012:key/11111111-2222-3333-4444-555555555555"
+IMAGE = "ami-0123456789abcdef0"
+SSH_KEY = (
+    Ed25519PrivateKey.generate().public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+)
 ADDONS = ("cloudController", "ebsCsi", "clusterAutoscaler", "metricsServer")
 READ_ALL = {"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}
 
@@ -48,6 +54,7 @@ def cluster(rehearsal, site):
         "securityGroups": [site.group],
         "iamStatements": [READ_ALL],
         "rootVolumeThroughput": 250,
+        "image": IMAGE,
         "cloudConfig": {"runcmd": [["touch", "/run/theirs"]]},
     }
     oidc = {"issuerUrl": tokens.ISSUER, "clientId": "kubernetes", "adminGroups": ["platform"]}
@@ -63,7 +70,7 @@ def cluster(rehearsal, site):
             "pullFromEcr": True,
             "serviceAccounts": {"reader": {"iamStatements": [READ_ALL]}},
         },
-        access={"oidc": oidc},
+        access={"oidc": oidc, "sshPublicKeys": [SSH_KEY], "sshCidrs": ["10.8.0.0/16"]},
         security={"auditLog": {"enabled": True}, "kmsKeyArn": KEY},
         addons={name: {"enabled": True} for name in ADDONS},
         mirrors=mirrors,
@@ -200,11 +207,18 @@ def test_a_groups_own_policy_applies_but_never_opens_the_keys(cluster):
 def test_machines_have_their_settings(cluster, site):
     ec2 = cluster.aws("ec2")
     (instance,) = ec2.describe_instances(InstanceIds=[worker(cluster)])["Reservations"][0]["Instances"]
-    assert instance["InstanceLifecycle"] == "spot"
+    assert (instance["InstanceLifecycle"], instance["ImageId"]) == ("spot", IMAGE)
     assert site.group in [group["GroupId"] for group in instance["SecurityGroups"]]
     assert {"Key": "Owner", "Value": "platform"} in instance["Tags"]
     assert {volume["KmsKeyId"] for volume in ec2.describe_volumes()["Volumes"]} == {KEY}
     cluster.on(worker(cluster), "test", "-e", "/run/theirs")
+
+
+def test_ssh_answers_with_the_stacks_key(cluster):
+    master = cluster.machine("master-0")
+    assert SSH_KEY in cluster.on(master, "cat", "/home/admin/.ssh/authorized_keys").stdout
+    greeting = f"import socket; print(socket.create_connection(({cluster.address(master)!r}, 22), 5).recv(8))"
+    assert "SSH-2.0" in cluster.on(worker(cluster), "python3", "-c", greeting).stdout
 
 
 def test_files_with_credentials_are_roots_alone(cluster):
