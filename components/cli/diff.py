@@ -16,7 +16,7 @@ from ..spec.findings import Finding
 if TYPE_CHECKING:
     from ..review.preview import Preview
 
-_FILE = click.Path(path_type=Path, dir_okay=False)
+_FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 
 
 def _preview(file: Path) -> "Preview":
@@ -45,9 +45,10 @@ def _document(review: Review, preview: "Preview | None") -> dict[str, Any]:
 @click.option("--preview", "preview_file", type=_FILE, help="The output of `pulumi preview --json`, to add.")
 @click.option("--stack", help="The stack's name, if neither file is called Pulumi.<stack>.yaml.")
 def diff(old: Path, new: Path, as_json: bool, preview_file: Path | None, stack: str | None) -> None:
-    """Say what changing a stack file from OLD to NEW does. Exits with 1 if the change is refused.
+    """Say what changing a stack file from OLD to NEW does.
 
-    A missing or empty file stands for no stack.
+    Exits with 1 if the change is refused, or OLD can't be read. For a stack that is added or deleted, give
+    an empty file, such as /dev/null, as the other side.
     """
     preview = _preview(preview_file) if preview_file else None
     # Both files are of one stack, whatever they are called, so they get the same default clusterName.
@@ -61,5 +62,5 @@ def diff(old: Path, new: Path, as_json: bool, preview_file: Path | None, stack: 
         click.echo(json.dumps(_document(review, preview), indent=2))
     else:
         click.echo(markdown(review, preview), nl=False)
-    if review.errors or (preview and preview.messages("error")):
+    if review.errors or review.stack == "unknown" or (preview and preview.messages("error")):
         raise SystemExit(1)

@@ -52,13 +52,11 @@ class Review:
 
 def compare(old: Side, new: Side) -> Review:
     review = Review(errors=list(new.errors), warnings=list(new.warnings))
-    if old.is_absent:
-        review.warnings += old.warnings
     if new.spec and not new.errors:
         review.errors += user_data_errors(new.spec)
     if old.is_absent and new.is_absent:
         review.stack = "unknown"
-        review.errors.append(Finding("", "both stack files are missing or empty; check their paths"))
+        review.errors.append(Finding("", "both stack files are empty"))
     elif new.is_absent:
         review.stack = "deleted"
     elif old.is_absent or old.is_blank:
@@ -93,6 +91,10 @@ def _update(review: Review, old: Side, new: Side, before: ClusterSpec, after: Cl
             effect = _HELD_UP if review.errors else effect_of_opaque(key)
             was, now = (HIDDEN if key in side.opaque else None for side in (old, new))
             review.settings.append(Setting(key, was, now, effect.kind, effect.text))
+    for key, value in old.encryption.items():
+        if new.encryption.get(key) != value:
+            message = "changes, which is safe only if `pulumi stack change-secrets-provider` did it"
+            review.warnings.append(Finding(key, message))
 
 
 def _refuse(review: Review, old_errors: list[Finding], refused: list[Finding]) -> None:

@@ -84,4 +84,6 @@ def _state(before: list[str] | None, after: list[str] | None) -> str | None:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9 .,:-]", "?", text[:80])
+    """Mermaid reads a label as Markdown, where an underscore is text only inside a word."""
+    risky = r"[^A-Za-z0-9 .,:_-]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
+    return re.sub(risky, lambda found: f"#{ord(found[0])};", text[:80])

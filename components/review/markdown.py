@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .compare import HIDDEN, Review, Setting
 from .etcd_steps import WORDING
-from .text import code, codes, counted
+from .text import code, codes, counted, table_row
 
 if TYPE_CHECKING:
     from .preview import Preview
@@ -65,7 +65,7 @@ class _Page:
         return self._cut([f"- {item}" for item in items])
 
     def _table(self, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-        lines = [f"| {' | '.join(row)} |" for row in (titles, ["---"] * len(titles), *rows)]
+        lines = [table_row(row) for row in (titles, ["---"] * len(titles), *rows)]
         return self._cut(lines[2:], lines[:2])
 
     def _summary(self) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from .errors import ReviewError
@@ -51,6 +51,13 @@ class _Group(_Part):
 
 class _Inputs(_Part):
     groups: dict[str, _Group] = {}
+
+    @field_validator("groups", mode="before")
+    @classmethod
+    def _only_those_shown(cls, groups: Any) -> dict[str, Any]:
+        """Pulumi puts text in the place of a map that is secret, or not known yet."""
+        found = groups if isinstance(groups, dict) else {}
+        return {name: group for name, group in found.items() if isinstance(group, dict)}
 
 
 class _State(_Part):

@@ -13,6 +13,8 @@ from ..spec.model import ClusterSpec
 from ..spec.stack_file import read_stack_file
 
 _ESC = Finding("environment", "values from Pulumi ESC are not in this file, so they are not compared")
+_ENCRYPTION_KEYS = ("secretsprovider", "encryptedkey", "encryptionsalt")
+_PULUMIS_KEYS = ("config", "environment", *_ENCRYPTION_KEYS)
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Side:
     spec: ClusterSpec | None = None
     errors: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
-    opaque: dict[str, Any] = field(default_factory=dict)  # what else the file holds: compared, never shown
+    opaque: dict[str, Any] = field(default_factory=dict)  # other config: compared, never shown
+    encryption: dict[str, Any] = field(default_factory=dict)  # Pulumi's record of what encrypts the secrets
     is_blank: bool = False  # it has no config, as after `pulumi stack init`
 
     @property
@@ -36,9 +39,7 @@ def stack_named_by(file_name: str) -> str | None:
 
 
 def read_side(path: Path, stack: str) -> Side:
-    """Reads the file once, since it may be a pipe. One that is missing or empty stands for no stack."""
-    if not path.exists():
-        return Side(warnings=[Finding("", f"{path} doesn't exist, and is taken to mean no stack")])
+    """Reads the file once, since it may be a pipe. An empty one stands for no stack."""
     report = Report()
     try:
         document = read_stack_file(path, report)
@@ -46,10 +47,13 @@ def read_side(path: Path, stack: str) -> Side:
         return Side(errors=refusal.errors)
     if document is None:
         return Side()
-    if not isinstance(document, dict) or not isinstance(document.get("config") or {}, dict):
+    if not _is_stack_file(document):
         return Side(
             errors=[Finding("config", "a stack file is a map, with a map of settings under `config`")]
         )
+    for key in document:
+        if key not in _PULUMIS_KEYS:
+            report.warn(key, "is ignored by Pulumi; settings go under `config`")
     # Pulumi hands a program its maps sorted, so the order in the file must count for nothing here either.
     values = json.loads(json.dumps(document.get("config") or {}, sort_keys=True))
     try:
@@ -60,11 +64,21 @@ def read_side(path: Path, stack: str) -> Side:
         spec = refusal.spec if isinstance(refusal, RefusedSpecError) else None
         errors, warnings = all_errors(refusal), refusal.warnings
     warnings = [*report.warnings, *warnings, *([_ESC] if document.get("environment") else [])]
-    return Side(spec, report.errors + errors, warnings, _opaque(document, values), is_blank=not values)
+    encryption = {key: document[key] for key in _ENCRYPTION_KEYS if key in document}
+    return Side(spec, report.errors + errors, warnings, _opaque(document, values), encryption, not values)
+
+
+def _is_stack_file(document: Any) -> bool:
+    """One with no config yet holds only Pulumi's keys. Any other YAML mustn't pass for a new stack."""
+    if not isinstance(document, dict):
+        return False
+    if config := document.get("config"):
+        return isinstance(config, dict)
+    return all(key in _PULUMIS_KEYS for key in document)
 
 
 def _opaque(document: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-    found = {key: value for key, value in document.items() if key != "config"}
+    found = {"environment": document["environment"]} if document.get("environment") else {}
     for key, value in values.items():
         name = key.replace(":config:", ":").removeprefix(f"{NAMESPACE}:")
         if name == CERTIFICATE_KEY or (":" in name and name != "aws:region"):

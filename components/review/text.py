@@ -7,10 +7,9 @@ _LONGEST = 800
 
 
 def code(text: str, longest: int = _LONGEST) -> str:
-    """One code span on one line, of about `longest` bytes at most. It is safe in a table's cell too."""
+    """One code span on one line, of about `longest` bytes at most."""
     text = text[: longest + 1]
-    # A table splits its cells at | before it looks for code spans.
-    text = "".join(char if char.isprintable() and char != "|" else _escaped(char) for char in text)
+    text = "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
     text = text.replace("```", r"``\u0060")  # keeps the fence short
     if len(text.encode()) > longest:
         text = text.encode()[:longest].decode(errors="ignore") + "..."
@@ -20,8 +19,11 @@ def code(text: str, longest: int = _LONGEST) -> str:
     return f"{fence}{text}{fence}" if len(fence) == 1 else f"{fence} {text} {fence}"
 
 
-def _escaped(char: str) -> str:
-    return r"\u007c" if char == "|" else char.encode("unicode_escape").decode()
+def table_row(cells: Sequence[str]) -> str:
+    """A table splits its cells at | before it looks for code spans."""
+    # Renderers disagree on an escaped | that follows a backslash.
+    escaped = (cell.replace(r"\|", r"\\u007c").replace("|", r"\|") for cell in cells)
+    return f"| {' | '.join(escaped)} |"
 
 
 def codes(texts: Sequence[str], most: int = 8) -> str:

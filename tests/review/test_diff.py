@@ -66,14 +66,33 @@ def test_a_new_stack(tmp_path, old):
     assert "3 members on the masters" in found["diagram"]
 
 
-def test_a_missing_file_is_no_stack_and_is_named(tmp_path):
-    (tmp_path / "here.yaml").write_text(stack())
-    here, missing = tmp_path / "here.yaml", tmp_path / "missing.yaml"
-    for files, says in (((missing, here), "A new cluster"), ((here, missing), "destroys nothing")):
+def test_only_an_empty_file_stands_for_no_stack(tmp_path):
+    here, typo = tmp_path / "here.yaml", tmp_path / "typo.yaml"
+    here.write_text(stack())
+    for files in ((typo, here), (here, typo)):
         result = keelson("diff", *files)
-        assert result.exit_code == 0
-        assert says in result.stdout and "missing.yaml doesn't exist" in result.stdout
-    assert keelson("diff", missing, missing).exit_code == 1
+        assert (result.exit_code, result.stdout) == (2, "")
+        assert "typo.yaml' does not exist" in result.stderr
+    for files, says in (((os.devnull, here), "A new cluster"), ((here, os.devnull), "destroys nothing")):
+        result = keelson("diff", *files)
+        assert result.exit_code == 0 and says in result.stdout
+    assert keelson("diff", os.devnull, os.devnull).exit_code == 1
+
+
+def test_what_encrypts_the_secrets_is_no_setting(tmp_path):
+    salted = stack(encryptionsalt="v1:one")
+    assert run_diff(tmp_path, stack(), salted).stdout == "No setting changes.\n"
+    for new in (stack(), stack(encryptionsalt="v1:two")):
+        found = diff(tmp_path, salted, new)
+        assert (found["settings"], [w["path"] for w in found["warnings"]]) == ([], ["encryptionsalt"])
+
+
+def test_a_setting_outside_config_changes_nothing_and_is_named(tmp_path):
+    found = diff(tmp_path, stack(), stack() + "keelson:tags: {team: web}\n")
+    assert found["settings"] == []
+    assert found["warnings"] == [
+        {"path": "keelson:tags", "message": "is ignored by Pulumi; settings go under `config`"}
+    ]
 
 
 @pytest.mark.parametrize(
@@ -112,9 +131,10 @@ def test_an_old_error_elsewhere_hides_no_refusal(tmp_path):
     assert [error["path"] for error in found["errors"]] == ["network.cidr"]
 
 
-def test_an_unreadable_old_file_is_not_taken_for_no_change(tmp_path):
-    result = run_diff(tmp_path, "config: [", stack())
-    assert result.exit_code == 0
+@pytest.mark.parametrize("old", ["config: [", "Some prose.", "name: keelson\nruntime: python\n"])
+def test_an_old_file_that_is_no_stack_file_fails(tmp_path, old):
+    result = run_diff(tmp_path, old, stack())
+    assert result.exit_code == 1
     assert "the old one can't be read" in result.stdout
 
 
@@ -197,6 +217,11 @@ def test_the_diagram_comes_only_with_a_new_topology(tmp_path):
     assert '["apiServers<br>2 machines<br>added"]:::added' in drawn
     assert '["masters<br>5 machines<br>was: 3 machines"]:::changed' in drawn
     assert '["batch<br>1 node<br>removed"]:::removed' in drawn
+
+
+def test_the_diagram_spells_a_groups_name(tmp_path):
+    drawn = diff(tmp_path, stack(), stack({"nodeGroups.gpu_pool": {}, "nodeGroups.a-_b_-c": {}}))["diagram"]
+    assert '["gpu_pool<br>' in drawn and '["a-#95;b#95;-c<br>' in drawn
 
 
 def test_the_diagram_of_many_groups_keeps_those_that_change(tmp_path):

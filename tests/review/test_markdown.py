@@ -11,7 +11,7 @@ from pulumi_keelson.review.compare import Review, Setting
 from pulumi_keelson.review.markdown import markdown
 from pulumi_keelson.review.preview import parse_preview
 from pulumi_keelson.review.rolls import Roll
-from pulumi_keelson.review.text import code
+from pulumi_keelson.review.text import code, table_row
 from pulumi_keelson.spec.findings import Finding
 from tests.review.support import diff, live_text, run_diff, stack, step
 
@@ -75,6 +75,13 @@ def test_no_value_survives_parsing():
     assert parse_preview(parsed.model_dump_json().encode()).changes() == parsed.changes()
 
 
+@pytest.mark.parametrize("groups", ["[secret]", {"nodes-batch": "[secret]"}])
+def test_a_roll_whose_inputs_are_masked_hides_no_deletion(tmp_path, groups):
+    masked = step("update", ROLL, "cluster", newState={"inputs": {"groups": groups}})
+    options = preview(tmp_path, [masked, step("delete", VOLUME, "main-0")])
+    assert run_diff(tmp_path, stack(), stack(), *options).stdout.startswith("**Data is deleted.**")
+
+
 def test_a_roll_that_only_pulumi_sees_is_named(tmp_path):
     options = preview(
         tmp_path,
@@ -104,7 +111,8 @@ def test_another_file_is_not_taken_for_a_preview(tmp_path, content):
 @settings(derandomize=True, max_examples=200, database=None, deadline=None)
 @given(st.text(st.sampled_from("`|\\ \n\r<>@*[]&a\u202e\0"), max_size=12))
 def test_any_text_is_one_code_span_in_its_cell(text):
-    tokens = MarkdownIt("commonmark").enable("table").parse(f"| a | b |\n| - | - |\n| {code(text)} | end |")
+    row = table_row([code(text), "end"])
+    tokens = MarkdownIt("commonmark").enable("table").parse(f"| a | b |\n| - | - |\n{row}")
     cells = [[child.type for child in token.children] for token in tokens if token.type == "inline"]
     assert cells[2:] == [["code_inline"], ["text"]]
 
@@ -167,3 +175,9 @@ def test_the_largest_review_fits_a_comment_with_every_section(filler):
         "Resources",
         "Warnings",
     ]
+
+
+def test_a_bar_reads_as_a_bar_in_a_table_and_in_a_list():
+    review = Review(settings=[Setting("a", None, "x|y", "none", "")], warnings=[Finding("", "p|q")])
+    page = MarkdownIt("commonmark").enable("table").render(markdown(review))
+    assert "<td><code>x|y</code></td>" in page and "<li><code>p|q</code></li>" in page
