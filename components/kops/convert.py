@@ -16,7 +16,7 @@ from .draft import Draft
 from .etcd import carry_etcd
 from .groups import carry_control_plane, carry_node_groups
 from .iam import carry_iam
-from .ledger import Kind, Note
+from .ledger import Kind, Location, Note
 from .leftovers import list_leftovers
 from .manifest import Manifest, manifest_of
 from .network import Layout, carry_network
@@ -46,27 +46,27 @@ class Imported:
         return "\n".join(lines)
 
 
-def _with_arns_moved(value: Any, layout: Layout) -> Any:
+def _with_arns_moved(value: Any, place: Location, layout: Layout, draft: Draft) -> Any:
     if isinstance(value, dict):
-        return {key: _with_arns_moved(item, layout) for key, item in value.items()}
+        return {key: _with_arns_moved(item, (*place, key), layout, draft) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_arns_moved(item, layout) for item in value]
+        return [_with_arns_moved(item, (*place, index), layout, draft) for index, item in enumerate(value)]
     if isinstance(value, str) and (arn := re.fullmatch(r"arn:aws[a-z-]*:([\w-]+):([^:]*):(.*)", value)):
         region = layout.region if arn[2] == layout.old_region else arn[2]
-        return f"arn:{partition(layout.region)}:{arn[1]}:{region}:{arn[3]}"
+        moved = f"arn:{partition(layout.region)}:{arn[1]}:{region}:{arn[3]}"
+        for source in draft.sources(place) if moved != value else []:
+            source.say(f"the stack is in {layout.region}, so the ARN is {moved}")
+        return moved
     return value
 
 
 def _move_to_region(manifest: Manifest, layout: Layout, draft: Draft) -> None:
-    subnets, moved = manifest.spec["subnets"], _with_arns_moved(draft.settings, layout)
+    draft.settings = _with_arns_moved(draft.settings, (), layout, draft)
     if layout.region != layout.old_region:
-        subnets.say(
+        manifest.spec["subnets"].say(
             f"zones and ARNs moved from {layout.old_region} to {layout.region}; "
             "any VPC, subnet, key or certificate that the stack names must exist there"
         )
-    elif moved != draft.settings:
-        subnets.say(f"are in {layout.region}, so ARNs now start with arn:{partition(layout.region)}:")
-    draft.settings = moved
 
 
 def _carry_identity(manifest: Manifest, layout: Layout, draft: Draft) -> None:

@@ -138,7 +138,8 @@ def _plugin(networking: Field, chosen: str | None) -> str:
     elif plugin == "vpc":
         field.say("Keelson's vpc plugin gives pods VPC addresses without AWS's daemon, or NetworkPolicy")
     elif plugin == "none":
-        field.say("nodes are NotReady until you install a plugin; or pass --network-plugin", Kind.CHECK)
+        advice = "for Keelson's default, pass --network-plugin vpc"
+        field.say(f"nodes are NotReady until you install a plugin; {advice}", Kind.CHECK)
     return plugin
 
 

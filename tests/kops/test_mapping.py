@@ -297,3 +297,11 @@ def test_another_region_takes_zones_and_arns_along():
 )
 def test_refusals(cluster, error):
     assert refusal(small(cluster))[0].startswith(error)
+
+
+def test_an_arn_that_changes_is_listed_under_its_own_field():
+    boundary = "iam: {permissionsBoundary: 'arn:aws:iam::111122223333:policy/most'}"
+    assert "permissionsBoundary" not in imported(small(boundary))[1]
+    _, report = imported(small(boundary), region="us-gov-west-1")
+    moved = "the stack is in us-gov-west-1, so the ARN is arn:aws-us-gov:iam::111122223333:policy/most"
+    assert f"spec.iam.permissionsBoundary: {moved}" in report
