@@ -83,7 +83,7 @@ def _files(topology: str, own_requirement: str) -> dict[str, str]:
     return {
         "Pulumi.yaml": (DATA / "project.yaml").read_text(),
         "__main__.py": (DATA / "program.py").read_text(),
-        f"stacks/{stack}": modeline + _NOT_TOPOLOGY.sub("", (DATA / stack).read_text()),
+        f"stacks/{stack}": modeline + _NOT_TOPOLOGY.sub("", (DATA / stack).read_text()).lstrip("\n"),
         SCHEMA_FILE: schema_text(),
         "requirements.txt": "\n".join(requirements) + "\n",
         ".gitignore": f"{ENVIRONMENT}/\n__pycache__/\n",

@@ -23,6 +23,7 @@ def test_the_stack_is_the_repositorys_own(topology, tmp_path):
     result = init(tmp_path / "new/shop", "--topology", topology)
     [stack] = (tmp_path / "new/shop/stacks").iterdir()
     assert stack.name == f"Pulumi.{topology}.yaml"
+    assert "\n\n\n" not in stack.read_text()
     assert load_file(stack) == load_file(ROOT / "stacks" / stack.name)
     assert f"run -- pulumi up -s {topology}\n" in result.output
 
