@@ -116,11 +116,7 @@ class Cluster(Part):
         self, singles: list[Machines], workers: list[NodeGroup], after: list[pulumi.Resource]
     ) -> NodeRoll:
         spec, groups = self._args.spec, [part.machines for part in workers]
-        inputs = {
-            **self._plan(singles + groups, shown=groups),
-            "facts": changes.facts(spec),
-            "encryptsSecrets": spec.security.encrypt_secrets,
-        }
+        inputs = {**self._plan(singles + groups, shown=groups), "facts": changes.facts(spec)}
         # It is the first to be deleted, so protecting it stops a destroy before anything else goes.
         return NodeRoll(
             self.part_name, inputs, self.child(depends_on=[*after, *workers], protect=self._protect)
@@ -237,6 +233,7 @@ class Cluster(Part):
             "bootSeconds": spec.timeouts.boot_seconds,
             "drainSeconds": spec.timeouts.drain_seconds,
             "replace": spec.replace,
+            "encryptsSecrets": spec.security.encrypt_secrets,
         }
 
     def _kubeconfig(

@@ -23,7 +23,12 @@ def launch_template(
         layout.ROLE_TAG: str(group.role),
         layout.REVISION_TAG: revision,
     }
-    made_with_it = ["volume"] if address else ["volume", "network-interface"]
+    tagged: list[aws.ec2.LaunchTemplateTagSpecificationArgsDict] = [
+        {"resource_type": "instance", "tags": instance_tags},
+        {"resource_type": "volume", "tags": tags},
+    ]
+    if not address:
+        tagged.append({"resource_type": "network-interface", "tags": tags})
     encoded = base64.b64encode(user_data(base.spec, group, names).encode()).decode()
     return aws.ec2.LaunchTemplate(
         f"{base.name}-{group.name}",
@@ -33,7 +38,11 @@ def launch_template(
         key_name=base.spec.access.ssh_key_name,
         iam_instance_profile={"arn": base.roles.of(group).profile.arn},
         network_interfaces=[_interface(base, group, address)],
-        block_device_mappings=[{"device_name": image.root_device, "ebs": _root_volume(base, group)}],
+        block_device_mappings=[
+            aws.ec2.LaunchTemplateBlockDeviceMappingArgs(
+                device_name=image.root_device, ebs=_root_volume(base, group)
+            )
+        ],
         # With one hop, the token never reaches a pod that is off the host's network.
         metadata_options={
             "http_endpoint": "enabled",
@@ -42,13 +51,7 @@ def launch_template(
         },
         # It holds no secret, but in a preview it would be a page of base64. The roll shows the settings.
         user_data=pulumi.Output.secret(encoded),
-        tag_specifications=[
-            {"resource_type": "instance", "tags": instance_tags},
-            *(
-                aws.ec2.LaunchTemplateTagSpecificationArgsDict(resource_type=kind, tags=tags)
-                for kind in made_with_it
-            ),
-        ],
+        tag_specifications=tagged,
         tags=group.machine.tags | names.tags,
         opts=owner.child(),
     )
@@ -75,7 +78,7 @@ def _root_volume(base: Foundation, group: Group) -> aws.ec2.LaunchTemplateBlockD
     return aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs(
         volume_size=machine.root_volume_size,
         volume_type=machine.root_volume_type,
-        iops=machine.root_volume_iops,
+        iops=machine.root_volume_iops or 0,  # left out, the provider would keep the former value
         throughput=machine.root_volume_throughput,
         encrypted="true",
         kms_key_id=base.spec.security.kms_key_arn,

@@ -70,7 +70,7 @@ class Machines:
         if not address:
             self._hold_for_draining(made)
 
-    def _mixture(self) -> aws.autoscaling.GroupMixedInstancesPolicyArgs:
+    def _mixture(self) -> aws.autoscaling.GroupMixedInstancesPolicyArgsDict:
         assert isinstance(self.group.machine, NodeGroupSpec)
         spot = self.group.machine.spot
         template: aws.autoscaling.GroupMixedInstancesPolicyLaunchTemplateArgsDict = {
@@ -88,9 +88,7 @@ class Machines:
         }
         if spot.enabled and spot.max_price:
             shares["spot_max_price"] = spot.max_price
-        return aws.autoscaling.GroupMixedInstancesPolicyArgs(
-            launch_template=template, instances_distribution=shares
-        )
+        return {"launch_template": template, "instances_distribution": shares}
 
     def _hold_for_draining(self, scaling_group: aws.autoscaling.Group) -> None:
         """A resource of its own goes before its group does, so a destroy waits for no drain."""

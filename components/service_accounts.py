@@ -10,6 +10,7 @@ import pulumi_aws as aws
 from .manifests import identity
 from .part import Part
 from .render.names import Names
+from .render.policies import pod_limits
 from .spec.model import ClusterSpec
 
 
@@ -27,7 +28,7 @@ class Issuer(Part):
         self.names = names = args.names
         self.url = names.issuer
         bucket = aws.s3.Bucket(
-            name, bucket=identity.issuer_bucket(names), force_destroy=True, tags=names.tags, opts=self.child()
+            name, bucket=names.issuer_bucket, force_destroy=True, tags=names.tags, opts=self.child()
         )
         keys = pulumi.Output.from_input(args.service_account_public_key_pem).apply(identity.key_set)
         documents = [
@@ -100,17 +101,25 @@ class ServiceAccountRole(Part):
             tags=args.issuer.names.tags,
             opts=self.child(depends_on=[args.issuer.provider]),
         )
+        limits = aws.iam.RolePolicy(
+            f"{name}:limits",
+            name="limits",
+            role=self.role.name,
+            policy=json.dumps(pod_limits(args.issuer.names)),
+            opts=self.child(),
+        )
+        limited = self.child(depends_on=[limits])
         policies = args.policies if isinstance(args.policies, Mapping) else {a: a for a in args.policies}
         grants: list[pulumi.CustomResource] = [
             aws.iam.RolePolicyAttachment(
-                f"{name}-{key.replace(':', '-')}", role=self.role.name, policy_arn=arn, opts=self.child()
+                f"{name}-{key.replace(':', '-')}", role=self.role.name, policy_arn=arn, opts=limited
             )
             for key, arn in policies.items()
         ]
         if args.statements:
             document = pulumi.Output.json_dumps(identity.policy(*args.statements))
             grants.append(
-                aws.iam.RolePolicy(name, name="pods", role=self.role.name, policy=document, opts=self.child())
+                aws.iam.RolePolicy(name, name="pods", role=self.role.name, policy=document, opts=limited)
             )
         granted = pulumi.Output.all(self.role.arn, *(grant.id for grant in grants))
         self.arn: pulumi.Output[str] = granted.apply(lambda got: str(got[0]))

@@ -12,6 +12,7 @@ from .part import Part
 from .pki import Pki
 from .render.agent_archive import agent_archive
 from .render.names import Names
+from .render.policies import KEPT_KEYS
 from .spec.model import ClusterSpec
 
 
@@ -110,7 +111,7 @@ class Store(Part):
         return aws.s3.BucketObjectv2(
             f"{self.part_name}-backups-keys",
             bucket=self.backups.id,
-            key="keys.json",
+            key=KEPT_KEYS,
             content=pulumi.Output.json_dumps(document, indent=1),  # secret, as its keys are
             opts=self.child(retain_on_delete=retain, depends_on=after),
         )

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+MAX_BYTES = 4 * 2**20
+
 
 def error_code(error: Exception) -> str:
     """AWS's name for a refusal. botocore's types aren't named, since a worker's upkeep runs without it."""
@@ -57,4 +59,7 @@ class Bucket:
             if error_code(error) == "NoSuchKey":
                 return None, None
             raise
+        if answer.get("ContentLength", 0) > MAX_BYTES:  # a worker can put gigabytes under its own prefix
+            answer["Body"].close()
+            raise ValueError(f"s3://{self.name}/{key} is larger than {MAX_BYTES // 2**20} MiB")
         return answer["Body"].read().decode(), answer["ETag"]

@@ -46,6 +46,12 @@ def require(path: str) -> str:
     return value
 
 
+def ec2_name(local_hostname: str, region: str) -> str:
+    """The name that EC2 tells the masters. Metadata has it in the domains of the VPC's DHCP options."""
+    host = local_hostname.split()[0].partition(".")[0]
+    return f"{host}.ec2.internal" if region == "us-east-1" else f"{host}.{region}.compute.internal"
+
+
 @dataclass(frozen=True)
 class Identity:
     instance_id: str
@@ -60,8 +66,7 @@ class Identity:
         return cls(
             instance_id=require("instance-id"),
             address=require("local-ipv4"),
-            # DHCP options with several domains give several names.
-            private_dns_name=require("local-hostname").split()[0],
+            private_dns_name=ec2_name(require("local-hostname"), require("placement/region")),
             zone=require("placement/availability-zone"),
             machine_type=require("instance-type"),
             mac=require("mac"),

@@ -26,10 +26,6 @@ def issuer_host(names: Names) -> str:
     return names.issuer.removeprefix("https://")
 
 
-def issuer_bucket(names: Names) -> str:
-    return issuer_host(names).partition(".")[0]
-
-
 def discovery_document(names: Names) -> Document:
     return {
         "issuer": names.issuer,
@@ -64,7 +60,7 @@ def policy(*statements: object) -> Document:
 
 
 def bucket_policy(names: Names) -> Document:
-    documents = [names.arn("s3", f"{issuer_bucket(names)}/{key}") for key in (DISCOVERY_KEY, KEYS_KEY)]
+    documents = [names.arn("s3", f"{names.issuer_bucket}/{key}") for key in (DISCOVERY_KEY, KEYS_KEY)]
     return policy(
         {
             "Sid": "AnyoneReadsTheDiscoveryDocuments",

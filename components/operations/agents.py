@@ -11,14 +11,25 @@ from .batches import in_parallel
 from .errors import OperationFailed
 
 
+def _is_status(status: dict[str, Any]) -> bool:
+    texts = [status.get("phase"), status.get("step") or "", status.get("expires") or ""]
+    match status.get("failure"):
+        case {"message": message, "log": [*lines], "hopeless": bool()}:
+            texts += [message or None, status.get("step"), *lines]
+        case failure if failure:
+            return False
+    return all(isinstance(text, str) for text in texts)
+
+
 class Agents:
     def __init__(self, bucket: Bucket) -> None:
         self.bucket = bucket
         self._role_ids: dict[str, str] = {}
 
     def status(self, machine: Instance) -> dict[str, Any]:
-        """Empty until the agent has reported."""
-        return self._report(machine, "status")
+        """Empty until the agent has reported. A machine that writes nonsense must stay replaceable."""
+        status = self._report(machine, "status")
+        return status if _is_status(status) else {}
 
     def ask(self, machine: Instance, action: str, seconds: float = 60, /, **arguments: object) -> Any:
         request_id, key = secrets.token_hex(8), layout.request(machine.id)
@@ -55,4 +66,8 @@ class Agents:
             if config is None:
                 return {}
             self._role_ids[machine.group] = config["roleId"]
-        return self.bucket.read(layout.report(self._role_ids[machine.group], machine.id, kind)) or {}
+        try:
+            report = self.bucket.read(layout.report(self._role_ids[machine.group], machine.id, kind))
+        except (ValueError, RecursionError):
+            return {}
+        return report if isinstance(report, dict) else {}

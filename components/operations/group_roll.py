@@ -1,6 +1,6 @@
 """Replaces one node group's outdated machines in waves, and drains what a smaller group loses."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -54,6 +54,7 @@ class GroupRoll:
             self._sizing.change(now.size, now.size.desired)
             self._discard_broken(self._outdated(now))
             self._replace_all()
+            self._refill({machine.zone for machine in now.machines})
         except SETBACKS as failure:
             with suppress(*SETBACKS):  # the first failure is the one to report, and the next run resumes
                 self._go_back()
@@ -95,6 +96,27 @@ class GroupRoll:
             self._wave(now, outdated)
             if not self._outdated(now := self._sizing.look()):
                 self._wait_for_new(min(now.size.desired, self._sizing.size))
+
+    def _refill(self, zones: set[str]) -> None:
+        """The last wave may have emptied a zone, and so stranded the pods whose volumes are there.
+
+        AWS puts one more machine in an empty zone, and the fullest zone then gives one up.
+        """
+        empty = len(zones) + 1
+        while self.group.max_surge:
+            now = self._sizing.look()
+            held = Counter(machine.zone for machine in now.machines)
+            empty, before = len(zones - held.keys()), empty
+            if (
+                not 0 < empty < before
+                or len(held) == len(now.machines)
+                or len(now.machines) != self._sizing.size
+            ):
+                return
+            self.say(f"{self.group.pool}: moving a machine back to {few(sorted(zones - held.keys()))}")
+            self._sizing.change(now.size, len(now.machines) + 1)
+            self._wait_for_new(len(now.machines) + 1)
+            self._shrink()
 
     def _wave(self, now: GroupState, outdated: int) -> None:
         """The successors of machines that the last wave took boot together with this wave's."""

@@ -8,6 +8,7 @@ from ..agent import layout
 from ..agent.bucket import Bucket
 from ..agent.etcd import member_names
 from ..agent.instances import Instance
+from . import records
 from .batches import in_parallel
 from .errors import OperationFailed
 from .link import Link
@@ -65,6 +66,7 @@ def restore(link: Link, backup: Backup, seconds: float) -> None:
             record = {"generation": secrets.token_hex(8), "founder": founder, "founded": False}
             source = {"snapshot": backup.name} if cluster == "main" else {}
             link.bucket.write(layout.etcd_record(cluster), record | source)
+    link.bucket.delete(records.SECRETS)  # the backup may hold them in another form
     silent = set(link.control_plane()) - set(reachable)
     for machine in silent:
         link.say(f"{machine}: replacing it, since it may still run the old cluster")

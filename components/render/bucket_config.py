@@ -12,6 +12,7 @@ ROLE_LABELS = {
     Role.MASTER: "node-role.kubernetes.io/control-plane",
     Role.API_SERVER: "node-role.kubernetes.io/api-server",
 }
+NO_SERVICE_TRAFFIC = "node.kubernetes.io/exclude-from-external-load-balancers"
 GROUP_LABEL = f"{layout.DOMAIN}/group"
 
 
@@ -19,6 +20,8 @@ def node_config(group: Group) -> dict[str, Any]:
     if group.role not in NODE_ROLES:
         return {}
     role = {ROLE_LABELS[group.role]: ""} if group.role in ROLE_LABELS else {}
+    if role and group.node.taints:  # else it runs users' pods, and may be the only node
+        role[NO_SERVICE_TRAFFIC] = ""
     return {
         "labels": {GROUP_LABEL: group.pool, **role, **group.node.labels},
         "taints": [{"key": t.key, "value": t.value, "effect": t.effect} for t in group.node.taints],

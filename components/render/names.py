@@ -49,9 +49,13 @@ class Names:
         return f"keelson-{_slug(self.cluster, 20)}-backups-"
 
     @property
+    def issuer_bucket(self) -> str:
+        return self.of("oidc")
+
+    @property
     def issuer(self) -> str:
         """Of service-account tokens: an address at which IAM could be shown the discovery documents."""
-        return f"https://{self.prefix}-oidc.s3.{self.region}.{self.dns_suffix}"
+        return f"https://{self.issuer_bucket}.s3.{self.region}.{self.dns_suffix}"
 
     @property
     def load_balancer_hosts(self) -> str:

@@ -9,6 +9,8 @@ from .names import Names
 
 Policy = dict[str, Any]
 
+KEPT_KEYS = "keys.json"  # in the backup bucket
+
 
 def _policy(*statements: dict[str, Any]) -> Policy:
     return {"Version": "2012-10-17", "Statement": list(statements)}
@@ -38,20 +40,26 @@ def users_policy(statements: list[dict[str, Any]]) -> Policy:
     return _policy(*statements)
 
 
+def _deny(sid: str, actions: list[str], resources: list[str]) -> dict[str, Any]:
+    return {"Sid": sid, "Effect": "Deny", "Action": actions, "Resource": resources}
+
+
 def _barred(names: Names) -> list[dict[str, Any]]:
-    """Holds whatever policies the stack adds to a worker's role, such as one to read every bucket."""
+    """Holds whatever policies the stack adds to a worker's or a pod's role, such as reading all of S3."""
     backups = names.arn("s3", f"{names.backup_bucket_prefix}*")
-    orders = [f"{prefix}*" for prefix in (layout.AGENT, layout.CONFIG, layout.REQUESTS, "etcd/", "state/")]
-    fixed = [names.arn("s3", names.bucket), *_objects(names, *orders)]
+    orders = (layout.AGENT, layout.CONFIG, layout.REQUESTS, layout.JOIN_TOKEN, "etcd/", "state/")
+    fixed = [names.arn("s3", bucket) for bucket in (names.bucket, f"{names.issuer_bucket}*")]
     return [
-        {
-            "Sid": "NoKeys",
-            "Effect": "Deny",
-            "Action": ["s3:*"],
-            "Resource": [*_objects(names, f"{layout.KEYS}*"), backups],
-        },
-        {"Sid": "NoOrders", "Effect": "Deny", "Action": ["s3:Put*", "s3:Delete*"], "Resource": fixed},
+        _deny("NoKeys", ["s3:*"], [*_objects(names, f"{layout.KEYS}*"), backups]),
+        _deny("NoOrders", ["s3:Put*", "s3:Delete*"], fixed + _objects(names, *(f"{key}*" for key in orders))),
     ]
+
+
+def pod_limits(names: Names) -> Policy:
+    """For a service account's role. No pod is a node, so none may join or vouch for one."""
+    return _policy(
+        *_barred(names), _deny("NoNode", ["s3:*"], _objects(names, layout.JOIN_TOKEN, f"{layout.REPORTS}*"))
+    )
 
 
 def _through(service: str, names: Names) -> dict[str, Any]:
@@ -100,6 +108,10 @@ def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
         own = names.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{names.of(group.name)}")
         extra.append(_allow("LeaveOnceDrained", ["autoscaling:CompleteLifecycleAction"], [own]))
         extra += _barred(names)
+    elif role is not Role.MASTER:
+        kept = names.arn("s3", f"{names.backup_bucket_prefix}*/{KEPT_KEYS}")
+        authorities = (layout.AUTHORITY_KEYS[name] for name in ("kubernetes", "front-proxy"))
+        extra.append(_deny("NoMastersKeys", ["s3:*"], [*_objects(names, *authorities), kept]))
     return _policy(
         _allow("Read", ["s3:GetObject"], _objects(names, *reads)),
         _allow("Write", ["s3:PutObject"], _objects(names, *writes)),

@@ -24,7 +24,7 @@ from .names import Names
 ETCD_VERSION = "3.5.30"
 AGENT_FILE = "/opt/keelson-agent.pyz"
 CHECKSUM_FILE = "/etc/keelson/agent.sha256"
-APPENDED = ("write_files", "runcmd", "ssh_authorized_keys")
+APPENDED = ("write_files", "ssh_authorized_keys")
 
 
 def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
@@ -125,7 +125,9 @@ def user_data(spec: ClusterSpec, group: Group, names: Names) -> str:
         ],
         "runcmd": [["systemctl", "enable", "--now", "--no-block", "keelson-agent.service"]],
     }
-    # The stack's own commands come first, so that a machine joins only once they have run.
     theirs = ordered(group.machine.cloud_config)
-    joined = {key: theirs[key] + own[key] for key in APPENDED if theirs.get(key) and key in own}
+    # cloud-init stops at a file that it can't write, so Keelson's come first. Its command comes last, so
+    # that a machine joins only once the stack's have run.
+    joined = {key: own[key] + (theirs.get(key) or []) for key in APPENDED if key in own}
+    joined["runcmd"] = (theirs.get("runcmd") or []) + own["runcmd"]
     return "#cloud-config\n" + to_yaml(theirs | own | joined)

@@ -6,10 +6,11 @@ from .addresses import edge_subnet, has_edge_subnets, node_subnet, zone_settings
 from .findings import Finding
 from .machines import machine_type
 from .model import ClusterSpec
-from .topology import etcd_clusters, node_groups, zone_count
+from .topology import etcd_clusters, groups, node_groups, zone_count
 
 Facts = dict[str, Any]
 
+THROUGHPUT = ".rootVolumeThroughput"
 NEW_CLUSTER = "Set it back, or build a new cluster and move the workloads"
 IDENTITY = {
     "aws:region": "the cluster's machines, volumes and keys would all be replaced",
@@ -60,6 +61,9 @@ def facts(spec: ClusterSpec) -> Facts:
     for group in node_groups(spec):
         architecture = machine_type(group.machine.machine_type).architecture
         found |= {f"{group.path}.architecture": architecture, f"{group.path}.isMixed": group.is_mixed}
+    found |= {
+        f"{group.path}{THROUGHPUT}": group.machine.root_volume_throughput or 0 for group in groups(spec)
+    }
     return found
 
 
@@ -86,6 +90,7 @@ def irreversible(before: Facts, after: Facts) -> list[Finding]:
         *_subnets(before, after),
         *_volumes(before, after),
         *_architectures(before, after),
+        *_throughputs(before, after),
     ]
 
 
@@ -144,16 +149,25 @@ def _subnets(before: Facts, after: Facts) -> list[Finding]:
 
 
 def _architectures(before: Facts, after: Facts) -> list[Finding]:
-    groups = [path.removesuffix(".architecture") for path in after if path.endswith(".architecture")]
+    paths = [path.removesuffix(".architecture") for path in after if path.endswith(".architecture")]
     return [
         Finding(
             f"{group}.machineType",
             f"can't change from {old} to {new} in a group with spot instances or several types: its types "
             "would change before its image does. Add a group with the new types, then remove this one",
         )
-        for group in groups
+        for group in paths
         if (new := after[f"{group}.architecture"]) != (old := before.get(f"{group}.architecture", new))
         and (before[f"{group}.isMixed"] or after[f"{group}.isMixed"])
+    ]
+
+
+def _throughputs(before: Facts, after: Facts) -> list[Finding]:
+    reason = "the AWS provider would keep the former value in the launch template"
+    return [
+        Finding(path, f"can't be removed: {reason}. Set it to 125, which is gp3's default")
+        for path in after
+        if path.endswith(THROUGHPUT) and before.get(path) and not after[path]
     ]
 
 

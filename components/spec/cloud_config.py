@@ -114,6 +114,8 @@ def _file(value: object) -> dict[str, Any]:
     file = _file_fields(value)
     if file["path"] == "/etc/hosts" and not file.get("append"):
         raise ValueError("would overwrite /etc/hosts, where Keelson keeps etcd's names; set append: true")
+    if file.get("owner", "root").partition(":")[0] == "admin" and not file.get("defer"):
+        raise ValueError("would be written before its owner exists; set defer: true")
     return file
 
 

@@ -88,6 +88,9 @@ def _check_mirrors(spec: ClusterSpec, report: Report) -> None:
     if re.match(r"\d{12}\.dkr[.-]ecr", mirrors.images or "") and not spec.iam.pull_from_ecr:
         message = "is in ECR, which nodes may not pull from; set iam.pullFromEcr"
         report.error("mirrors.images", message, ["iam.pullFromEcr"])
+    if mirrors.security_packages and not mirrors.packages:
+        message = "is ignored by cloud-init unless the main archive has a mirror too; set mirrors.packages"
+        report.error("mirrors.securityPackages", message, ["mirrors.packages"])
     if mirrors.certificate_authority:
         check_authority("mirrors.certificateAuthority", mirrors.certificate_authority, report)
 

@@ -87,7 +87,7 @@ def may(server, account, verb, resource, group=""):
 
 def assert_pods_could_assume_their_roles(server, operator):
     """Each pod's own request for a token gives one that the published key and its role's trust accept."""
-    stored = operator.client("s3").get_object(Bucket=identity.issuer_bucket(NAMES), Key=identity.KEYS_KEY)
+    stored = operator.client("s3").get_object(Bucket=NAMES.issuer_bucket, Key=identity.KEYS_KEY)
     keys, host = json.load(stored["Body"]), identity.issuer_host(NAMES)
     for name in ("aws-cloud-controller-manager", "ebs-csi-controller", "cluster-autoscaler"):
         pod = server.send("GET", f"/apis/apps/v1/{SYSTEM}/deployments/{name}").json()["spec"]["template"][
@@ -107,6 +107,8 @@ def assert_pods_could_assume_their_roles(server, operator):
         }
 
 
+@pytest.mark.long
+@pytest.mark.drill
 def test_pulumi_makes_the_roles_and_objects_and_removes_an_addon(server, tmp_path):
     project = make_project(tmp_path / "project", "addons", PROGRAM)
 

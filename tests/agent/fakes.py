@@ -48,7 +48,12 @@ class S3:
     def get_object(self, Bucket, Key):
         if (Bucket, Key) not in self.objects:
             raise aws_error("NoSuchKey")
-        return {"Body": io.BytesIO(self.objects[Bucket, Key]), "ETag": self._version((Bucket, Key))}
+        content = self.objects[Bucket, Key]
+        return {
+            "Body": io.BytesIO(content),
+            "ContentLength": len(content),
+            "ETag": self._version((Bucket, Key)),
+        }
 
     def put_object(self, Bucket, Key, Body, IfMatch=None, IfNoneMatch=None):
         if (IfMatch or IfNoneMatch) and self._version((Bucket, Key)) != IfMatch:
@@ -67,9 +72,9 @@ class S3:
         return SimpleNamespace(paginate=paginate)
 
 
-def instance(number, role="worker", group=None, revision="current"):
+def instance(number, role="worker", group=None, revision="current", zone="a"):
     return Instance(
-        f"i-{number}", f"10.0.0.{number}", f"ip-10-0-0-{number}.internal", "a", group or role, role, revision
+        f"i-{number}", f"10.0.0.{number}", f"ip-10-0-0-{number}.internal", zone, group or role, role, revision
     )
 
 

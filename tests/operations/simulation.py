@@ -53,6 +53,7 @@ class World:
         self.voters = {}  # by cluster: each member's id, by name
         self.volumes = {}  # by cluster and member: the generation and the id in its data
         self.terminated, self.numbers = [], count(1)
+        self.zones = "a"
         self.fuse, self.watch = -1, lambda: None
         self.on_act = self.on_tick = lambda: None
         self.clock, self.boot_ticks, self.launches, self.said = clock, 1, [], []
@@ -116,7 +117,8 @@ class World:
                 self.terminate(machine)
             for _ in range(group.size.desired - len(self.of(name))):
                 version = group.versions[group.pinned - 1]
-                made = instance(next(self.numbers), version.settings.role, name, version.revision)
+                zone = min(self.zones, key=[machine.instance.zone for machine in self.of(name)].count)
+                made = instance(next(self.numbers), version.settings.role, name, version.revision, zone)
                 self.machines[made.id] = Machine(made, version)
                 self.launches.append(self.clock.now)
 

@@ -94,3 +94,13 @@ def test_a_group_that_never_booted_can_be_fixed_and_shrunk_at_once(clock):
         up(world, workers(generation=BROKEN))
     up(world, workers(1))
     assert len(world.of("nodes-web")) == 1
+
+
+@pytest.mark.parametrize(("size", "surge"), [(3, 1), (3, 2), (4, 3)])
+def test_a_roll_leaves_no_zone_empty(clock, size, surge):
+    world = World(clock)
+    world.zones = "abc"
+    up(world, workers(size, surge))
+    up(world, workers(size, surge, generation=1))
+    assert len(world.of("nodes-web")) == size
+    assert {machine.instance.zone for machine in world.of("nodes-web")} == {"a", "b", "c"}

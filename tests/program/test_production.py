@@ -1,6 +1,7 @@
 """The settings of machines, networks and hardening, as they reach AWS's resources."""
 
 import json
+from fnmatch import fnmatchcase
 
 import pulumi
 import pytest
@@ -10,6 +11,7 @@ from pulumi_keelson.agent import layout
 from pulumi_keelson.render import audit
 from tests.program.audit import Paths, duplicates, illegal_names, missing_paths
 from tests.program.rig import ABSENT, FAR, build, build_stack
+from tests.render.specs import NAMES
 
 KEY = "arn:aws:kms:eu-west-1:123456789012:key/1234"
 BOUNDARY = "arn:aws:iam::123456789012:policy/boundary"
@@ -169,3 +171,31 @@ def test_prod_is_hardened():
         assert yaml.safe_load(server.files[server.api_flags["audit-policy-file"]])["kind"] == "Policy"
         mounted = {volume["mountPath"] for volume in server.kubeadm["apiServer"]["extraVolumes"]}
         assert mounted == {audit.POLICY_FOLDER, audit.LOG_FOLDER}
+
+
+def denies(program, role, action, resource):
+    return any(
+        any(fnmatchcase(action, pattern) for pattern in statement["Action"])
+        and any(fnmatchcase(f"arn:aws:s3:::{resource}", pattern) for pattern in statement["Resource"])
+        for policy in program.all("RolePolicy")
+        if policy["role"] == role
+        for statement in json.loads(policy["policy"])["Statement"]
+        if statement["Effect"] == "Deny"
+    )
+
+
+def test_no_added_policy_opens_the_cas_key_or_the_issuer_to_a_worker_or_a_pod():
+    program = everything()
+    roles = {found["role"] for found in program.all("RolePolicy")} - {NAMES.of("master")}
+    assert len(roles) == 5
+    for role in roles:
+        assert denies(program, role, "s3:GetObject", f"{NAMES.bucket}/{layout.AUTHORITY_KEYS['kubernetes']}")
+        assert denies(program, role, "s3:GetObject", f"{NAMES.backup_bucket_prefix}2026/keys.json")
+        assert denies(program, role, "s3:PutObject", f"{NAMES.issuer_bucket}/openid/v1/jwks")
+        assert not denies(program, role, "s3:GetObject", f"{NAMES.bucket}/{layout.CLUSTER_CONFIG}")
+
+
+@pytest.mark.parametrize(("stack", "is_spared"), [("dev", True), ("single", False)])
+def test_only_tainted_masters_are_spared_services_traffic(stack, is_spared):
+    labels = json.loads(build_stack(stack).objects[layout.group_config("master-0")])["labels"]
+    assert ("node.kubernetes.io/exclude-from-external-load-balancers" in labels) == is_spared

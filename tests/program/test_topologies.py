@@ -150,7 +150,8 @@ def readable_keys(program, group):
         for policy in program.all("RolePolicy")
         if policy["role"] == role
         for statement in json.loads(policy["policy"])["Statement"]
-        if statement["Effect"] == "Allow" and any(fnmatchcase("s3:GetObject", action) for action in statement["Action"])
+        if statement["Effect"] == "Allow"
+        and any(fnmatchcase("s3:GetObject", action) for action in statement["Action"])
         for pattern in statement["Resource"]
     ]
     keys = [key for key, text in program.objects.items() if "PRIVATE KEY" in (text or "")]

@@ -24,6 +24,12 @@ def placed(main, events, api_servers):
     ("path", "before", "bad", "good"),
     [
         ("aws:region", {}, {"aws:region": "us-east-1"}, {"aws:profile": "other"}),
+        (
+            "masters.rootVolumeThroughput",
+            {"masters": {"rootVolumeThroughput": 250}},
+            {},
+            {"masters": {"rootVolumeThroughput": 125}},
+        ),
         ("clusterName", {}, {"clusterName": "other"}, {"clusterName": "shop"}),
         ("kubernetesVersion", {}, {"kubernetesVersion": "1.33.4"}, {"kubernetesVersion": "1.34.1"}),
         ("kubernetesVersion", {"kubernetesVersion": "1.32.3"}, {}, {"kubernetesVersion": "1.33.4"}),

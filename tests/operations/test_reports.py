@@ -1,0 +1,34 @@
+"""What a machine writes about itself may be anything."""
+
+import pytest
+
+from pulumi_keelson.agent import layout
+from pulumi_keelson.agent.bucket import MAX_BYTES, Bucket
+from pulumi_keelson.operations.agents import Agents
+from tests.agent.fakes import S3, instance
+
+
+def status_from(content):
+    bucket, machine = Bucket(S3(), "bucket"), instance(1)
+    bucket.write(layout.group_config(machine.group), {"roleId": "AROA"})
+    bucket.client.put_object("bucket", layout.report("AROA", machine.id, "status"), content)
+    return Agents(bucket).status(machine)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(b"{", b"[1]", b"\xff", b'{"step": "a"}', b'{"phase": "booting", "failure": {"message": 1}}'),
+        pytest.param(b"[" * 100_000, id="deep"),
+        pytest.param(b'{"phase": "ready"}' + b" " * MAX_BYTES, id="huge"),
+    ],
+)
+def test_nonsense_counts_as_no_report(content):
+    assert status_from(content) == {}
+
+
+def test_a_failure_is_read():
+    failing = (
+        b'{"phase": "booting", "step": "a", "failure": {"message": "b", "log": ["c"], "hopeless": false}}'
+    )
+    assert status_from(failing)["failure"]["log"] == ["c"]
