@@ -8,13 +8,19 @@ from typing import Any
 
 from ..render.limits import all_errors
 from ..spec.findings import ConfigError, Finding, Report
-from ..spec.load import CERTIFICATE_KEY, NAMESPACE, RefusedSpecError, load_config
+from ..spec.load import (
+    CERTIFICATE_KEY,
+    FILE_KEYS,
+    NAMESPACE,
+    RefusedSpecError,
+    load_config,
+    warn_of_stray_keys,
+)
 from ..spec.model import ClusterSpec
 from ..spec.stack_file import read_stack_file
 
 _ESC = Finding("environment", "values from Pulumi ESC are not in this file, so they are not compared")
 _ENCRYPTION_KEYS = ("secretsprovider", "encryptedkey", "encryptionsalt")
-_PULUMIS_KEYS = ("config", "environment", *_ENCRYPTION_KEYS)
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,7 @@ def read_side(path: Path, stack: str) -> Side:
         return Side(
             errors=[Finding("config", "a stack file is a map, with a map of settings under `config`")]
         )
-    for key in document:
-        if key not in _PULUMIS_KEYS:
-            report.warn(key, "is ignored by Pulumi; settings go under `config`")
+    warn_of_stray_keys(document, report)
     # Pulumi hands a program its maps sorted, so the order in the file must count for nothing here either.
     values = json.loads(json.dumps(document.get("config") or {}, sort_keys=True))
     try:
@@ -74,7 +78,7 @@ def _is_stack_file(document: Any) -> bool:
         return False
     if config := document.get("config"):
         return isinstance(config, dict)
-    return all(key in _PULUMIS_KEYS for key in document)
+    return all(key in FILE_KEYS for key in document)
 
 
 def _opaque(document: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:

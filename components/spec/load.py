@@ -21,7 +21,7 @@ CERTIFICATE_KEY = "apiCertificateKey"
 MAX_ENVIRONMENT_BYTES = 128 * 1024
 
 _SETTINGS = [*(key for key in keys_of(ClusterSpec) if key != "region"), CERTIFICATE_KEY]
-_FILE_KEYS = ("config", "encryptedkey", "encryptionsalt", "environment", "secretsprovider")
+FILE_KEYS = ("config", "encryptedkey", "encryptionsalt", "environment", "secretsprovider")
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,7 @@ def load_file(path: Path) -> Loaded:
             [Finding("", f"a stack file is a map with the key `config`, not {shown(document)}")]
         )
     document = document or {}
-    for key in document:
-        if key not in _FILE_KEYS:
-            hint = suggestion(key, _FILE_KEYS) or "; settings go under `config`"
-            report.warn(key, f"is ignored by Pulumi{hint}")
+    warn_of_stray_keys(document, report)
     if document.get("environment"):
         report.warn(
             "environment", "values from Pulumi ESC are not in this file; `pulumi preview` checks them"
@@ -65,6 +62,13 @@ def load_file(path: Path) -> Loaded:
         raise ConfigError([Finding("config", f"must be a map of keys and values, not {shown(values)}")])
     named = re.fullmatch(r"Pulumi\.(.+)\.(yaml|yml|json)", path.name)
     return _load(values, named[1] if named else "cluster", (), report)
+
+
+def warn_of_stray_keys(document: Mapping[str, object], report: Report) -> None:
+    for key in document:
+        if key not in FILE_KEYS:
+            hint = suggestion(key, FILE_KEYS) or "; settings go under `config`"
+            report.warn(key, f"is ignored by Pulumi{hint}")
 
 
 def _load(
