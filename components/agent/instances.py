@@ -81,19 +81,21 @@ def _batches(values: Iterable[str]) -> list[list[str]]:
 def _alive(ec2: Any, cluster: str, narrowed: dict[str, list[str]]) -> list[Instance]:
     filters = {f"tag:{layout.CLUSTER_TAG}": [cluster], "instance-state-name": ALIVE, **narrowed}
     filters["tag-key"] = [layout.REVISION_TAG]  # users tag machines of their own with the cluster too
-    instances = []
-    for found in describe(ec2, filters):
-        tags = {tag["Key"]: tag["Value"] for tag in found["Tags"]}
-        if "PrivateIpAddress" in found:
-            instances.append(
-                Instance(
-                    id=found["InstanceId"],
-                    address=found["PrivateIpAddress"],
-                    private_dns_name=found["PrivateDnsName"],
-                    zone=found["Placement"]["AvailabilityZone"],
-                    group=tags[layout.GROUP_TAG],
-                    role=tags[layout.ROLE_TAG],
-                    revision=tags[layout.REVISION_TAG],
-                )
-            )
-    return instances
+    return [from_description(found) for found in describe(ec2, filters) if "PrivateIpAddress" in found]
+
+
+def tags_of(described: dict[str, Any]) -> dict[str, str]:
+    return {tag["Key"]: tag["Value"] for tag in described["Tags"]}
+
+
+def from_description(described: dict[str, Any]) -> Instance:
+    tags = tags_of(described)
+    return Instance(
+        id=described["InstanceId"],
+        address=described["PrivateIpAddress"],
+        private_dns_name=described["PrivateDnsName"],
+        zone=described["Placement"]["AvailabilityZone"],
+        group=tags[layout.GROUP_TAG],
+        role=tags[layout.ROLE_TAG],
+        revision=tags[layout.REVISION_TAG],
+    )

@@ -66,7 +66,9 @@ class Fleet:
         return instances.describe(self.ec2, {**ours, **filters})
 
     def _listed(self, filters: Mapping[str, list[str]]) -> list[Instance]:
-        found = [_instance(item) for item in self.described(filters) if "PrivateIpAddress" in item]
+        found = [
+            instances.from_description(item) for item in self.described(filters) if "PrivateIpAddress" in item
+        ]
         self._known |= {machine.id: machine for machine in found}
         return sorted(found, key=lambda machine: (machine.group, machine.id))
 
@@ -200,20 +202,3 @@ class Fleet:
         except ClientError as error:
             return [f"(its console can't be read: {error_code(error)})"]
         return [line for line in answer.get("Output", "").splitlines() if line.strip()][-lines:]
-
-
-def tags_of(described: dict[str, Any]) -> dict[str, str]:
-    return {tag["Key"]: tag["Value"] for tag in described["Tags"]}
-
-
-def _instance(described: dict[str, Any]) -> Instance:
-    tags = tags_of(described)
-    return Instance(
-        id=described["InstanceId"],
-        address=described["PrivateIpAddress"],
-        private_dns_name=described["PrivateDnsName"],
-        zone=described["Placement"]["AvailabilityZone"],
-        group=tags[layout.GROUP_TAG],
-        role=tags[layout.ROLE_TAG],
-        revision=tags[layout.REVISION_TAG],
-    )

@@ -8,8 +8,8 @@ from botocore.exceptions import ClientError
 
 from ..agent import layout
 from ..agent.bucket import error_code
+from ..agent.instances import tags_of
 from .batches import batches
-from .fleet import tags_of
 from .link import Link
 from .waiting import Pending, wait_until
 
