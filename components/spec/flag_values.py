@@ -37,7 +37,11 @@ _NEEDED_CONTROLLERS = (
 
 
 def matches(flag: str, patterns: str) -> bool:
-    return any(fnmatchcase(flag, pattern) for pattern in patterns.split())
+    """Compiling a pattern is slow, so only one whose every piece is in the flag gets that far."""
+    return any(
+        all(piece in flag for piece in pattern.split("*")) and fnmatchcase(flag, pattern)
+        for pattern in patterns.split()
+    )
 
 
 def _items(value: str) -> list[str]:

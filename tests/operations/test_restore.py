@@ -8,6 +8,7 @@ import pytest
 from pulumi_keelson.agent import layout
 from pulumi_keelson.agent.instances import Instance
 from pulumi_keelson.operations.errors import OperationFailed
+from pulumi_keelson.operations.records import SECRETS
 from pulumi_keelson.operations.restore import Backup, restore
 from pulumi_keelson.render.roll_order import lone_machines_to_replace
 
@@ -23,7 +24,7 @@ class Site:
     """Stands in for a Link."""
 
     def __init__(self, silent=(), has_quorum=False):
-        self.machines, self.events, self.records = list(map(machine, MASTERS)), [], {}
+        self.machines, self.events, self.records = list(map(machine, MASTERS)), [], {SECRETS: {}}
         members = [{"id": name, "name": name, "learner": False} for name in MASTERS]
         answer = {"etcd": {"main": {"healthy": has_quorum, "leader": False, "members": members}}}
         self.agents = SimpleNamespace(
@@ -31,7 +32,9 @@ class Site:
             ask=lambda m, action, *seconds, **options: self.events.append((action, m.group, options)),
         )
         self.bucket = SimpleNamespace(
-            names=lambda prefix: [f"{name}.json" for name in MASTERS], write=self._write
+            names=lambda prefix: [f"{name}.json" for name in MASTERS],
+            write=self._write,
+            delete=self.records.pop,
         )
         self.fleet = SimpleNamespace(terminate=self._terminate)
         self.say = print
@@ -63,6 +66,7 @@ def test_everything_stops_before_the_record_changes_and_starts_after():
     main, events = (site.records[layout.etcd_record(cluster)] for cluster in ("main", "events"))
     assert (main["snapshot"], main["founded"]) == (BACKUP.name, False)
     assert "snapshot" not in events
+    assert SECRETS not in site.records
 
 
 def test_a_silent_machine_is_replaced_and_founds_nothing():
