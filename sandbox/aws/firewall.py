@@ -48,10 +48,12 @@ class Firewall(EC2Response):
 
     def authorize_security_group_ingress(self) -> Any:
         self._check_peers()
+        self._open_portless()
         return super().authorize_security_group_ingress()
 
     def authorize_security_group_egress(self) -> Any:
         self._check_peers()
+        self._open_portless()
         return super().authorize_security_group_egress()
 
     def modify_security_group_rules(self) -> Any:
@@ -87,6 +89,12 @@ class Firewall(EC2Response):
         if group_id in needed:
             raise DependencyViolationError(f"resource {group_id} has a dependent object")
         return super().delete_security_group()
+
+    def _open_portless(self) -> None:
+        """A protocol such as IP-in-IP is given no ports, and EC2 reports them as -1."""
+        for permission in self._get_param("IpPermissions", []):
+            if permission.get("IpProtocol") not in ("-1", "tcp", "udp", "icmp", "1", "6", "17"):
+                permission.update(FromPort=-1, ToPort=-1)
 
     def _check_peers(self) -> None:
         group = self.ec2_backend.get_security_group_from_id(self._get_param("GroupId"))

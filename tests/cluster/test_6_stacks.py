@@ -161,3 +161,4 @@ def test_cilium_and_arm64_come_up_on_the_sandboxs_substitutes(rehearsal):
     assert rehearsal.is_whole()
     assert all(node["spec"]["podCIDR"].startswith("100.96.") for node in rehearsal.nodes().values())
     assert len(rehearsal.status()["inventory"]["nat gateways"]) == 1
+    rehearsal.assert_settled()

@@ -270,3 +270,12 @@ def test_an_endpoints_route_follows_its_route_tables(aws):
     ec2.delete_route_table(RouteTableId=third)
     ec2.delete_vpc_endpoints(VpcEndpointIds=[endpoint])
     assert routed() == []
+
+
+def test_a_rule_for_a_protocol_with_no_ports(aws):
+    group = aws.security_group("nodes")
+    tunnel = {"IpProtocol": "4", "UserIdGroupPairs": [{"GroupId": group}]}
+    made = aws.ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[tunnel])
+    assert [(rule["FromPort"], rule["ToPort"]) for rule in made["SecurityGroupRules"]] == [(-1, -1)]
+    (rule,) = next(found.ingress for found in aws.account.world().security_groups if found.id == group)
+    assert (rule.protocol, rule.ports) == ("4", None)
