@@ -275,6 +275,7 @@ def test_an_endpoints_route_follows_its_route_tables(aws):
 def test_a_rule_for_a_protocol_with_no_ports(aws):
     group = aws.security_group("nodes")
     tunnel = {"IpProtocol": "4", "UserIdGroupPairs": [{"GroupId": group}]}
+    aws.interface(aws.subnet(), Groups=[group])
     made = aws.ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[tunnel])
     assert [(rule["FromPort"], rule["ToPort"]) for rule in made["SecurityGroupRules"]] == [(-1, -1)]
     (rule,) = next(found.ingress for found in aws.account.world().security_groups if found.id == group)
