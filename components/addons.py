@@ -24,7 +24,6 @@ NEEDED_BY_PODS = ("ConfigMap", "ServiceAccount", "ClusterRole", "ClusterRoleBind
 class AddonsArgs:
     spec: ClusterSpec
     kubeconfig: pulumi.Output[str]
-    cluster_id: str
     control_plane: pulumi.Resource
     names: Names
     issuer: Issuer | None  # needed if manifests.needs_issuer says so
@@ -38,7 +37,7 @@ class Addons(Part):
         self.provider = kubernetes.Provider(
             name,
             kubeconfig=args.kubeconfig,
-            cluster_identifier=args.cluster_id,  # or a new address would count as a new cluster
+            cluster_identifier=args.names.prefix,  # or a new address would count as a new cluster
             opts=self.child(),
         )
         self._apply_all(catalog.cluster_objects(spec), [])

@@ -70,7 +70,6 @@ class Cluster(Part):
             AddonsArgs(
                 spec=spec,
                 kubeconfig=operator,
-                cluster_id=self._names.prefix,
                 control_plane=control_plane,
                 names=self._names,
                 issuer=self.issuer,
@@ -81,9 +80,12 @@ class Cluster(Part):
         # With a certificate of the user's own for the public name, people ask for the cluster's instead.
         server_name = layout.API_NAME if spec.api.certificate else None
         published = self._publish_endpoint(base, server_name, after=control_plane)
-        parts = [control_plane, addons, self.endpoint, published, self.pki, base.store, base.network]
-        self.ready = self._roll_nodes(
-            singles, workers, after=[*parts, *filter(None, [self.issuer, accounts])]
+        nodes = self._roll_nodes(singles, workers, after=[control_plane, addons])
+        # It is the first to be deleted, so protecting it stops a destroy before anything else goes. The
+        # nodes' roll can't be, or it would have to wait for the DNS record.
+        parts = [nodes, self.endpoint, published, self.pki, base.store, base.network, self.issuer, accounts]
+        self.ready = base.store.put(
+            self, "state/built", "built", after=filter(None, parts), protect=self._protect
         )
 
         self.kubeconfig = self._kubeconfig(self.endpoint.admin_url, server_name, self.pki.admin, self.ready)
@@ -117,10 +119,7 @@ class Cluster(Part):
     ) -> NodeRoll:
         spec, groups = self._args.spec, [part.machines for part in workers]
         inputs = {**self._plan(singles + groups, shown=groups), "facts": changes.facts(spec)}
-        # It is the first to be deleted, so protecting it stops a destroy before anything else goes.
-        return NodeRoll(
-            self.part_name, inputs, self.child(depends_on=[*after, *workers], protect=self._protect)
-        )
+        return NodeRoll(self.part_name, inputs, self.child(depends_on=[*after, *workers]))
 
     def _publish_endpoint(
         self, base: Foundation, server_name: str | None, after: pulumi.CustomResource
@@ -260,5 +259,5 @@ def _refuse_faults(args: ClusterArgs) -> None:
 
 
 def _after(resource: pulumi.CustomResource, value: pulumi.Output[str]) -> pulumi.Output[str]:
-    """Only a dynamic resource's id stays known in the preview of an update."""
+    """By its id, which stays known in the preview of an update."""
     return pulumi.Output.all(resource.id, value).apply(lambda got: str(got[1]))

@@ -1,6 +1,7 @@
 """The cluster's bucket, which machines boot from, and the backup bucket, which outlives the cluster."""
 
 import base64
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,7 +69,14 @@ class Store(Part):
         self.keys.append(self._keep_keys(pki, backups_keyed, retain=keep))
         self.register_outputs({"bucket": self.bucket.id, "backupBucket": self.backups.id})
 
-    def put(self, owner: Part, key: str, content: pulumi.Input[str], **options: Any) -> aws.s3.BucketObjectv2:
+    def put(
+        self,
+        owner: Part,
+        key: str,
+        content: pulumi.Input[str],
+        after: Iterable[pulumi.Resource] = (),
+        **options: Any,
+    ) -> aws.s3.BucketObjectv2:
         """An object that comes and goes with its owner."""
         name = f"{self.part_name}-{key}"
         return aws.s3.BucketObjectv2(
@@ -76,7 +84,7 @@ class Store(Part):
             bucket=self.bucket.id,
             key=key,
             content=content,
-            opts=owner.child(depends_on=self._keyed, **options),
+            opts=owner.child(depends_on=[*self._keyed, *after], **options),
         )
 
     def put_json(self, owner: Part, key: str, document: object) -> aws.s3.BucketObjectv2:

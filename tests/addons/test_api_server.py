@@ -34,7 +34,7 @@ PROGRAM = """
     issuer = Issuer("issuer", IssuerArgs(names, given["key"]))
     pulumi.export("roles", ServiceAccountRoles("roles", ServiceAccountRolesArgs(spec, names, issuer)).arns)
     vpc_id = control_plane.id.apply(lambda _: "vpc-0123abcd")
-    Addons("addons", AddonsArgs(spec, given["kubeconfig"], "shop", control_plane, names, issuer, vpc_id))
+    Addons("addons", AddonsArgs(spec, given["kubeconfig"], control_plane, names, issuer, vpc_id))
 """
 
 

@@ -53,9 +53,13 @@ def needed_by(program, resource):
 
 def test_deletion_protection_stops_a_destroy_before_anything_goes():
     program = build_stack("prod")
-    roll = program.one("NodeRoll")
-    outlasting = needed_by(program, roll)
-    assert roll.request.protect
+    last = program.by_id["BucketObjectv2/cluster-store-state/built"]
+    outlasting = needed_by(program, last)
+    assert last.request.protect
+    assert program.one("NodeRoll").urn in outlasting
+    assert not {record.urn for record in program.all("Record") if record["type"] == "A"} & needed_by(
+        program, program.one("NodeRoll")
+    )
     assert [found for found in program.by_id.values() if found.urn not in outlasting] == []
     assert program.by_id[program.outputs["bucket"]].request.protect
     assert all(found.request.protect for found in program.all("SelfSignedCert"))
