@@ -20,6 +20,13 @@ from .system import BIN, STATE, run, write
 ETCD_PROGRAMS = ("etcd", "etcdutl", "etcdctl")
 SYSTEM_AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"  # where cloud-init adds a mirror's
 UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive"}
+# Debian's image would also fetch the lists of sources and of translations.
+ONLY_BINARY_LISTS = (
+    "-o",
+    "Acquire::Languages=none",
+    "-o",
+    "Acquire::IndexTargets::deb-src::Sources::DefaultEnabled=false",
+)
 
 _dpkg = threading.Lock()  # dpkg does not wait for its own
 
@@ -31,7 +38,7 @@ def install_packages(machine: Machine) -> None:
     packages = downloads.packages(machine.settings)
     # unattended-upgrades may hold the lock at first boot.
     apt = ("apt-get", "--quiet", "--yes", "-o", "DPkg::Lock::Timeout=120")
-    run(*apt, "update", "--error-on=any", timeout=300, env=UNATTENDED)
+    run(*apt, "update", "--error-on=any", *ONLY_BINARY_LISTS, timeout=300, env=UNATTENDED)
     with _dpkg:
         run("dpkg", "--configure", "--pending", timeout=300, env=UNATTENDED)
         run(*apt, "install", "--no-install-recommends", *packages, timeout=600, env=UNATTENDED)

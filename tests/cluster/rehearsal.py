@@ -46,9 +46,11 @@ def replaced(before, after):
 
 def assert_foretold(told, before, after, exactly):
     rolled = {group for roll in told["rolls"] for group in roll["machines"]}
-    assert replaced(before, after) == rolled if exactly else replaced(before, after) <= rolled
-    assert after.keys() - before.keys() == set(told["added"])
-    assert before.keys() - after.keys() == set(told["removed"])
+    added, removed = after.keys() - before.keys(), before.keys() - after.keys()
+    if exactly:
+        assert (replaced(before, after), added, removed) == (rolled, set(told["added"]), set(told["removed"]))
+    else:  # the failed machine's group may not have launched another yet
+        assert replaced(before, after) | added | removed <= rolled
 
 
 class Rehearsal:
