@@ -44,8 +44,7 @@ class Cluster(Part):
         _refuse_faults(args)
         super().__init__("Cluster", name, pulumi.ResourceOptions.merge(opts, tagging(args.spec.tags)))
         self._args, spec = args, args.spec
-        account = aws.get_caller_identity(opts=pulumi.InvokeOptions(parent=self)).account_id
-        self._names = Names(spec.cluster_name, spec.region, account)
+        self._names = Names(spec.cluster_name, spec.region, self._account())
         self._protect = spec.deletion_protection
         self._guard = Guard(name, {**self._whereabouts(), "facts": changes.facts(spec)}, self.child())
         self.pki = Pki(f"{name}-pki", self.child(depends_on=[self._guard], protect=self._protect))
@@ -102,6 +101,15 @@ class Cluster(Part):
             **({"apiRecord": record} if record else {}),
         }
         self.register_outputs(self.outputs)
+
+    def _account(self) -> str:
+        try:
+            return aws.get_caller_identity(opts=pulumi.InvokeOptions(parent=self)).account_id
+        except Exception as error:  # the SDK raises nothing more specific
+            raise pulumi.RunError(
+                f"Could not sign in to AWS in {self._args.spec.region}. "
+                f"Check aws:region and your credentials ({error})"
+            ) from None
 
     def _service_accounts(self) -> tuple[Issuer | None, ServiceAccountRoles | None]:
         name, spec = self.part_name, self._args.spec

@@ -9,6 +9,7 @@ from ..spec.findings import ConfigError
 from ..spec.model import ClusterSpec
 from ..spec.names import partition
 from ..spec.parse import keys_of
+from ..spec.tables import table
 from .api import carry_api, carry_shell
 from .components import carry_components
 from .documents import parse
@@ -71,6 +72,10 @@ def _move_to_region(manifest: Manifest, layout: Layout, draft: Draft) -> None:
 
 def _carry_identity(manifest: Manifest, layout: Layout, draft: Draft) -> None:
     name = manifest.cluster["metadata"]["name"]
+    if layout.region not in table("regions"):
+        manifest.spec["subnets"].say(
+            f"if {layout.region} is made up, pass --region with a real one", Kind.CHECK
+        )
     draft.put("region", layout.region)
     draft.put("clusterName", manifest.name, name)
     name.say(

@@ -44,6 +44,7 @@ class Ledger:
 
     console_output: Callable[[str], str]
     made_up: dict[str, str] = field(default_factory=dict)  # id or ARN: how it is reported
+    made_up_vpcs: dict[str, str] = field(default_factory=dict)  # id: region
     offered_zones: set[str] = field(default_factory=set)  # made up, whether used yet or not
     deleted: set[str] = field(default_factory=set)  # ids, names and ARNs that must not be made up
     registry_tokens: dict[str, tuple[str, Any]] = field(default_factory=dict)  # each one's region and session

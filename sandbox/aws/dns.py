@@ -25,7 +25,14 @@ class Dns(Route53):
             if zone_id in self.path and (zone := backend("route53").zones.get(zone_id)):
                 kind = "private" if zone.private_zone else "public"
                 self.ledger.made_up[zone_id] = f"{kind} hosted zone {bare(zone.name)}"
+                self._associate_made_up_vpcs(zone)
         return super().call_action()
+
+    def _associate_made_up_vpcs(self, zone: Any) -> None:
+        """Whoever has a VPC and a private zone already has tied them together."""
+        for vpc_id, region in self.ledger.made_up_vpcs.items():
+            if zone.private_zone and all(vpc["vpc_id"] != vpc_id for vpc in zone.vpcs):
+                zone.add_vpc(vpc_id, region)
 
     def list_hosted_zones_by_name(self) -> Any:
         if name := self._get_param("DNSName"):

@@ -27,6 +27,7 @@ def _make_vpc(ec2: Any, vpc_id: str, cidr: str) -> None:
     ec2.attach_internet_gateway(gateway.id, vpc_id)
     vpc.made_up_table = table = ec2.create_route_table(vpc_id)
     ec2.create_route(table.id, "0.0.0.0/0", gateway_id=gateway.id)
+    ledger().made_up_vpcs[vpc_id] = ec2.region_name
     ledger().made_up |= {
         vpc_id: f"VPC {vpc_id} ({cidr})",
         gateway.id: f"internet gateway {gateway.id} of {vpc_id}",

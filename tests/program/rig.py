@@ -198,7 +198,7 @@ class Program:
 
 class _Account(mocks.Mocks):
     def call(self, args):
-        if args.args.get("id", "").endswith(ABSENT):
+        if args.args.get("id", "").endswith(ABSENT) or config.get_config("aws:region") == "us-test-1":
             return {}, [("id", "no matching resource found")]
         return {
             "getVpc": {"enableDnsSupport": True},

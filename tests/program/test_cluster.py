@@ -158,3 +158,13 @@ def test_user_data_past_ec2s_limit_is_refused():
 def test_more_zones_than_the_account_has_are_refused():
     with pytest.raises(pulumi.RunError, match=r"network\.zones: asks for .* this account has eu-west-1a"):
         build(network={"zones": ["eu-west-1a", "eu-west-1f"]})
+
+
+def test_a_provider_that_cant_sign_in_ends_the_program_with_no_traceback():
+    with pytest.raises(pulumi.RunError, match="Could not sign in to AWS in us-test-1"):
+        build(**{"aws:region": "us-test-1"})
+
+
+def test_a_provider_of_another_region_is_refused():
+    with pytest.raises(pulumi.RunError, match="the spec says us-east-1, but its AWS provider has"):
+        build(**{"aws:region": "us-east-1"})

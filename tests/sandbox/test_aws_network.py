@@ -280,3 +280,10 @@ def test_a_rule_for_a_protocol_with_no_ports(aws):
     assert [(rule["FromPort"], rule["ToPort"]) for rule in made["SecurityGroupRules"]] == [(-1, -1)]
     (rule,) = next(found.ingress for found in aws.account.world().security_groups if found.id == group)
     assert (rule.protocol, rule.ports) == ("4", None)
+
+
+def test_a_made_up_private_zone_belongs_to_a_made_up_vpc(aws):
+    aws.ec2.describe_vpcs(VpcIds=["vpc-0123abcd"], Filters=[{"Name": "cidr", "Values": ["10.9.0.0/16"]}])
+    route53 = aws.client("route53")
+    zone = route53.get_hosted_zone(Id=zone_id(route53, "corp.example.com", private=True))
+    assert {"VPCId": "vpc-0123abcd", "VPCRegion": REGION} in zone["VPCs"]
