@@ -36,6 +36,9 @@ from .stack import ClusterArgs
 from .store import Store, StoreArgs
 from .tagging import tagging
 
+# Pulumi's SDK walks all that lies behind each dependency, so one resource for every group would be quadratic.
+GROUPS_PINNED_TOGETHER = 50
+
 
 class Cluster(Part):
     """`outputs` holds kubeconfig, apiEndpoint and the rest. They resolve when the cluster is healthy."""
@@ -161,17 +164,22 @@ class Cluster(Part):
             NodeGroup(f"{name}-{group.name}", NodeGroupArgs(base, group), self.child())
             for group in node_groups(spec)
         ]
-        every = [machines for part in fixed for machines in part.machines] + [
-            part.machines for part in workers
-        ]
-        templates = {m.group.name: {"id": m.template.id, "version": m.template.latest_version} for m in every}
-        versions = FirstVersions(name, {**self._whereabouts(), "templates": templates}, self.child())
         config, served = self._publish_config(base, servers)
+        versions = self._first_versions(name, [machines for part in fixed for machines in part.machines])
         for part in fixed:
             part.launch([versions, config, *served, *members])
-        for group in workers:
-            group.launch([versions, config])
+        for start in range(0, len(workers), GROUPS_PINNED_TOGETHER):
+            batch = workers[start : start + GROUPS_PINNED_TOGETHER]
+            versions = self._first_versions(f"{name}-nodes-{start}", [part.machines for part in batch])
+            for group in batch:
+                group.launch([versions, config])
         return fixed, workers, servers
+
+    def _first_versions(self, name: str, groups: list[Machines]) -> FirstVersions:
+        templates = {
+            m.group.name: {"id": m.template.id, "version": m.template.latest_version} for m in groups
+        }
+        return FirstVersions(name, {**self._whereabouts(), "templates": templates}, self.child())
 
     def _foundation(self) -> Foundation:
         name, args, names = self.part_name, self._args, self._names

@@ -130,7 +130,7 @@ def test_component_tokens_and_names_never_change():
 
 @pytest.mark.parametrize("kind", ["Guard", "ControlPlaneRoll", "NodeRoll", "FirstVersions", "Leftovers"])
 def test_dynamic_providers_are_stored_by_a_path_that_never_changes(kind):
-    resource = build_stack("dev").one(kind)
+    resource = build_stack("dev").all(kind)[0]
     stored = base64.b64decode(resource["__provider"])
     provider = type(pickle.loads(stored))
     assert resource.request.type == f"pulumi-python:dynamic/keelson:{kind}"
