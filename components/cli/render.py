@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
+from ..render.documents import to_yaml
 from ..render.kubeadm import kubeadm_config
 from ..render.kubelet import kubelet_config
 from ..render.limits import ANY_ACCOUNT
 from ..render.names import Names
-from ..render.user_data import to_yaml, user_data
+from ..render.user_data import user_data
 from ..spec.topology import API_ROLES, NODE_ROLES, groups
 from .stack_file import load_spec
 

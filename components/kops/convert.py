@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..render.user_data import to_yaml
+from ..render.documents import to_yaml
 from ..spec.findings import ConfigError
 from ..spec.model import ClusterSpec
 from ..spec.names import partition

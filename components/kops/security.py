@@ -1,12 +1,12 @@
 """OIDC login and the audit log, which kOps sets as flags of the API server and files beside them."""
 
+from ..spec.trust_model import NO_PREFIX
 from .cloud_config import asset_path, asset_text
 from .documents import embedded
 from .draft import Draft
 from .ledger import Field, Kind
 from .manifest import Manifest
 
-_NO_PREFIX = "-"
 _AUDIT_LIMITS = {
     "auditLogMaxAge": "maxAgeDays",
     "auditLogMaxBackups": "maxFiles",
@@ -38,14 +38,14 @@ def _carry_oidc(manifest: Manifest, draft: Draft) -> None:
     draft.copy("access.oidc.clientId", server["oidcClientID"])
     draft.copy("access.oidc.usernameClaim", claim)
     # RBAC bindings name users and groups with their prefixes, so the flags' defaults are spelt out.
-    implied = _NO_PREFIX if claim.text() == "email" else f"{issuer.text()}#"
+    implied = NO_PREFIX if claim.text() == "email" else f"{issuer.text()}#"
     draft.put("access.oidc.usernamePrefix", prefix.text() or implied, prefix)
     prefix.settle()
     if server["oidcGroupsClaim"].text():
         draft.copy("access.oidc.groupsClaim", server["oidcGroupsClaim"])
         draft.put(
             "access.oidc.groupsPrefix",
-            server["oidcGroupsPrefix"].text() or _NO_PREFIX,
+            server["oidcGroupsPrefix"].text() or NO_PREFIX,
             server["oidcGroupsPrefix"],
         )
         server["oidcGroupsPrefix"].settle()

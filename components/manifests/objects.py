@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from ..render.user_data import to_yaml
+from ..render.documents import to_yaml
 
 Object = dict[str, Any]
 

@@ -14,8 +14,7 @@ from ..spec.topology import API_ROLES, NODE_ROLES, Group
 from ..spec.versions import release
 from .agent_archive import agent_archive
 from .audit import POLICY_FILE, audit_policy
-from .documents import ordered, pem_blocks
-from .documents import to_yaml as to_yaml
+from .documents import ordered, pem_blocks, to_yaml
 from .kubeadm import OIDC_AUTHORITY_FILE, kubeadm_config, remote_etcd_members
 from .kubelet import kubelet_config
 from .mirrors import mirrored, security_archive

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from pulumi_keelson.render.documents import to_yaml
 from pulumi_keelson.render.kubelet import kubelet_config
-from pulumi_keelson.render.user_data import to_yaml
 from pulumi_keelson.spec.findings import ConfigError
 from pulumi_keelson.spec.load import load_config
 from pulumi_keelson.spec.topology import node_groups

@@ -13,7 +13,8 @@ from pulumi_keelson.agent import kubelet, layout
 from pulumi_keelson.agent.metadata import Identity
 from pulumi_keelson.agent.system import command_line
 from pulumi_keelson.render.bucket_config import node_config
-from pulumi_keelson.render.user_data import to_yaml, user_data
+from pulumi_keelson.render.documents import to_yaml
+from pulumi_keelson.render.user_data import user_data
 from tests.render.specs import NAMES, files_of, group_of, spec_of
 
 # Kubernetes reads YAML with Go, which takes each of these, unquoted, for a bool, a number or null.
