@@ -1,12 +1,15 @@
 """What a roll puts on Nodes for a while. Each mark is signed, so that only our own are ever lifted."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from ..agent import layout
 from .batches import in_parallel
 from .cluster_api import NODES, ClusterApi, Node
+
+TRIES = 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,37 @@ class Mark:
         in_parallel(lambda path: api.send("PATCH", path, patch, tolerate=(404,)), paths)
 
 
+@dataclass(frozen=True)
+class Taint:
+    """Its key is its signature."""
+
+    key: str
+    effect: str
+
+    def put(self, api: ClusterApi, nodes: Iterable[Node]) -> None:
+        in_parallel(partial(self._patch, api, on=True), [node for node in nodes if not self._is_on(node)])
+
+    def lift(self, api: ClusterApi, nodes: Iterable[Node]) -> None:
+        in_parallel(partial(self._patch, api, on=False), list(filter(self._is_on, nodes)))
+
+    def _is_on(self, node: Node) -> bool:
+        return any(taint["key"] == self.key for taint in node["spec"].get("taints", []))
+
+    def _patch(self, api: ClusterApi, node: Node, *, on: bool) -> None:
+        """A patch replaces the whole list of taints, so it must fail if another's came first."""
+        path = f"{NODES}/{node['metadata']['name']}"
+        for _ in range(TRIES):
+            others = [taint for taint in node["spec"].get("taints", []) if taint["key"] != self.key]
+            patch = {
+                "metadata": {"resourceVersion": node["metadata"]["resourceVersion"]},
+                "spec": {"taints": [*others, asdict(self)] if on else others},
+            }
+            if api.send("PATCH", path, patch, tolerate=(404, 409)):
+                return
+            if not (node := api.send("GET", path, tolerate=(404,))):
+                return
+
+
 CORDON = Mark(f"{layout.DOMAIN}/cordoned", ("spec", "unschedulable"), True)
 # A roll's new nodes are empty at first, which is just what the cluster autoscaler looks for.
 SHIELD = Mark(
@@ -44,3 +78,5 @@ SHIELD = Mark(
     ("metadata", "annotations", "cluster-autoscaler.kubernetes.io/scale-down-disabled"),
     "true",
 )
+# Or a drained pod would often land on a node that is drained next.
+OUTDATED = Taint(f"{layout.DOMAIN}/outdated", "PreferNoSchedule")

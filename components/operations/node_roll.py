@@ -1,9 +1,13 @@
 """Brings node groups in line with the plan, then judges the whole cluster's health."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..agent.instances import Instance
 from ..spec.changes import Facts
 from ..spec.topology import Role
 from . import drain, encryption, marks, records
-from .errors import OperationFailed
+from .errors import SETBACKS, OperationFailed
 from .fleet import GroupState, Size
 from .group_roll import GroupRoll
 from .health import Health
@@ -27,13 +31,12 @@ class NodeRoll:
                 f"AWS has no auto-scaling group for {missing[0]}. Run `pulumi up --refresh`."
             )
         self._lift_marks(states)
-        rolling = [
-            name for name in self.groups if name in self._notes.groups or self._is_behind(states[name])
-        ]
+        rolling = [name for name in self.groups if name in self._notes.groups or self._outdated(states[name])]
         resting = {name: states[name].size for name in self.groups if name not in rolling}
         # Growth comes first and shrinking last, so that drained pods have somewhere to go.
         self._grow(resting)
-        self._roll(rolling)
+        with self._steering_pods_from([m for name in rolling for m in self._outdated(states[name])]):
+            self._roll(rolling)
         for name, size in resting.items():
             if size.desired > self.groups[name].max_size:
                 GroupRoll(self.health, self._notes, name).run()
@@ -44,8 +47,19 @@ class NodeRoll:
         self.link.bucket.write(records.COMPLETED, facts)
         self._notes.close()
 
-    def _is_behind(self, state: GroupState) -> bool:
-        return not all(map(self.health.is_current, state.machines))
+    def _outdated(self, state: GroupState) -> list[Instance]:
+        return [machine for machine in state.machines if not self.health.is_current(machine)]
+
+    @contextmanager
+    def _steering_pods_from(self, machines: list[Instance]) -> Iterator[None]:
+        api = self.health.api
+        try:
+            marks.OUTDATED.put(api, api.nodes_of(machines).values())
+            yield
+        except SETBACKS:
+            with suppress(*SETBACKS):  # the next run lifts what is left
+                marks.OUTDATED.lift(api, api.nodes_of(machines).values())
+            raise
 
     def _lift_marks(self, states: dict[str, GroupState]) -> None:
         """An interrupted roll's. A machine that it had terminated stays cordoned."""
@@ -56,8 +70,8 @@ class NodeRoll:
             if lifecycle.startswith("Terminat")
         }
         staying = [node for key, node in self.health.api.nodes().items() if key not in leaving]
-        marks.CORDON.lift(self.health.api, staying)
-        marks.SHIELD.lift(self.health.api, staying)
+        for mark in (marks.OUTDATED, marks.CORDON, marks.SHIELD):
+            mark.lift(self.health.api, staying)
 
     def _grow(self, sizes: dict[str, Size]) -> None:
         groups = {name: self.groups[name] for name in sizes}
@@ -73,7 +87,7 @@ class NodeRoll:
             for name in names:
                 GroupRoll(self.health, self._notes, name).run()
             states = self.health.wait_for_all()
-            if not (names := [name for name in self.groups if self._is_behind(states[name])]):
+            if not (names := [name for name in self.groups if self._outdated(states[name])]):
                 return
         raise OperationFailed(f"{names[0]} keeps launching outdated machines. Run `pulumi up --refresh`.")
 

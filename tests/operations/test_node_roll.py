@@ -8,6 +8,8 @@ import pytest
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Size
 from pulumi_keelson.operations.group_roll import next_wave
+from pulumi_keelson.operations.marks import OUTDATED
+from tests.agent.fakes import merge_patched, node
 from tests.operations.simulation import World
 from tests.operations.updates import BROKEN, interrupted, up, workers
 
@@ -68,6 +70,56 @@ def test_a_failing_canary_stops_the_roll_and_the_group_heals_as_it_was(clock, su
     world.tick()
     assert [machine.phase for machine in world.of("nodes-web")] == ["ready"] * 4
     assert sum(machine.version.is_broken for machine in world.terminated) == 1
+
+
+def taints_of(machine):
+    return [(taint["key"], taint["effect"]) for taint in machine.node["spec"].get("taints", [])]
+
+
+def test_drained_pods_are_steered_from_every_node_that_has_yet_to_go(clock):
+    def both(generation):
+        group = workers(2, generation=generation)["nodeGroups"]["web"]
+        return {"nodeGroups": {"web": group, "api": group, "idle": workers(1)["nodeGroups"]["web"]}}
+
+    world, drains = World(clock), set()
+    up(world, both(0))
+    outdated = world.of("nodes-web") + world.of("nodes-api")
+
+    def watch():
+        nodes = [machine for machine in world.machines.values() if machine.node]
+        if draining := {machine for machine in nodes if machine.node["spec"].get("unschedulable")}:
+            drains.update(draining)
+            for machine in nodes:
+                assert taints_of(machine) == [(OUTDATED.key, "PreferNoSchedule")] * (machine in outdated)
+
+    world.watch = watch
+    up(world, both(1))
+    assert drains == set(outdated)
+
+
+def test_a_failed_roll_lifts_its_taint_and_leaves_others(clock):
+    world = World(clock)
+    up(world, workers(2))
+    for machine in world.of("nodes-web"):
+        machine.node["spec"]["taints"] = [{"key": "gpu", "effect": "NoSchedule"}]
+    with pytest.raises(OperationFailed, match="The roll of web stopped"):
+        up(world, workers(2, generation=BROKEN))
+    assert list(map(taints_of, world.of("nodes-web"))) == [[("gpu", "NoSchedule")]] * 2
+
+
+def test_a_taint_never_overwrites_one_that_came_meanwhile():
+    stale, theirs = node("a", "i-1"), {"key": "gpu", "effect": "NoSchedule"}
+    held = merge_patched(stale, {"metadata": {"resourceVersion": "2"}, "spec": {"taints": [theirs]}})
+
+    def send(method, path, patch=None, tolerate=()):
+        if patch and patch["metadata"]["resourceVersion"] != held["metadata"]["resourceVersion"]:
+            assert 409 in tolerate
+            return None
+        held.update(merge_patched(held, patch or {}))
+        return held
+
+    OUTDATED.put(SimpleNamespace(send=send), [stale])
+    assert held["spec"]["taints"] == [theirs, {"key": OUTDATED.key, "effect": "PreferNoSchedule"}]
 
 
 def test_a_roll_keeps_the_size_that_an_autoscaler_chose(clock):

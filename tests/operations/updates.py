@@ -96,7 +96,8 @@ def assert_converged(world, planned):
             (group.revision, "ready")
         ] * size.desired
         assert world.groups[name].pinned == group.template_version, name
-        assert not any(machine.node and machine.node["spec"].get("unschedulable") for machine in machines)
+        specs = [machine.node["spec"] for machine in machines if machine.node]
+        assert not any(spec.get("unschedulable") or spec.get("taints") for spec in specs)
     for cluster in ("main", "events"):
         if wanted := {name for name, group in planned.items() if cluster in group.etcd}:
             assert world.voters[cluster].keys() == world.healthy(cluster) == wanted, f"members of {cluster}"
