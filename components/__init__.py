@@ -18,16 +18,16 @@ if TYPE_CHECKING:
     from .operations.access import AwsAccess as AwsAccess
     from .service_accounts import ServiceAccountRole as ServiceAccountRole
     from .service_accounts import ServiceAccountRoleArgs as ServiceAccountRoleArgs
-    from .spec.model import ApiServersSpec as ApiServersSpec
-    from .spec.model import ApiSpec as ApiSpec
+    from .spec.machine_model import ApiServersSpec as ApiServersSpec
+    from .spec.machine_model import EtcdClusterSpec as EtcdClusterSpec
+    from .spec.machine_model import EtcdSpec as EtcdSpec
+    from .spec.machine_model import EventsEtcdSpec as EventsEtcdSpec
+    from .spec.machine_model import MastersSpec as MastersSpec
+    from .spec.machine_model import NodeGroupSpec as NodeGroupSpec
+    from .spec.machine_model import Taint as Taint
     from .spec.model import ClusterSpec as ClusterSpec
-    from .spec.model import EtcdClusterSpec as EtcdClusterSpec
-    from .spec.model import EtcdSpec as EtcdSpec
-    from .spec.model import EventsEtcdSpec as EventsEtcdSpec
-    from .spec.model import MastersSpec as MastersSpec
-    from .spec.model import NetworkSpec as NetworkSpec
-    from .spec.model import NodeGroupSpec as NodeGroupSpec
-    from .spec.model import Taint as Taint
+    from .spec.network_model import ApiSpec as ApiSpec
+    from .spec.network_model import NetworkSpec as NetworkSpec
     from .spec.software_model import AddonSpec as AddonSpec
     from .spec.software_model import AddonsSpec as AddonsSpec
     from .spec.trust_model import IamSpec as IamSpec
@@ -39,27 +39,27 @@ _MODULES = {
     "AddonsSpec": "spec.software_model",
     "ApiEndpoint": "api_endpoint",
     "ApiServers": "masters",
-    "ApiServersSpec": "spec.model",
-    "ApiSpec": "spec.model",
+    "ApiServersSpec": "spec.machine_model",
+    "ApiSpec": "spec.network_model",
     "AssumedRole": "operations.access",
     "AwsAccess": "operations.access",
     "Cluster": "cluster",
     "ClusterArgs": "stack",
     "ClusterSpec": "spec.model",
     "EtcdCluster": "etcd",
-    "EtcdClusterSpec": "spec.model",
-    "EtcdSpec": "spec.model",
-    "EventsEtcdSpec": "spec.model",
+    "EtcdClusterSpec": "spec.machine_model",
+    "EtcdSpec": "spec.machine_model",
+    "EventsEtcdSpec": "spec.machine_model",
     "IamSpec": "spec.trust_model",
     "Masters": "masters",
-    "MastersSpec": "spec.model",
+    "MastersSpec": "spec.machine_model",
     "Network": "network",
-    "NetworkSpec": "spec.model",
+    "NetworkSpec": "spec.network_model",
     "NodeGroup": "node_group",
-    "NodeGroupSpec": "spec.model",
+    "NodeGroupSpec": "spec.machine_model",
     "ServiceAccountRole": "service_accounts",
     "ServiceAccountRoleArgs": "service_accounts",
-    "Taint": "spec.model",
+    "Taint": "spec.machine_model",
     "load_stack": "stack",
 }
 

@@ -1,18 +1,18 @@
 """The objects in the cluster, applied as soon as its API answers. The node roll judges their health."""
 
-import re
 from dataclasses import dataclass
 from importlib import import_module
 
 import pulumi
 import pulumi_kubernetes as kubernetes
+from pydantic.alias_generators import to_snake
 
+from .agent.downloads import mirrored
 from .manifests import catalog, plugins
 from .manifests.addon import Addon, Site
 from .manifests.cloud_controller import cloud_config
 from .manifests.objects import NAMESPACE, Object
 from .part import Part
-from .render.mirrors import mirrored_file
 from .render.names import Names
 from .service_accounts import Issuer, ServiceAccountRole, ServiceAccountRoleArgs
 from .spec.model import ClusterSpec
@@ -55,7 +55,7 @@ class Addons(Part):
                 name=release.name,
                 namespace=release.namespace,
                 create_namespace=release.namespace != NAMESPACE,
-                chart=mirrored_file(self._args.spec, release.chart),
+                chart=mirrored(self._args.spec.mirrors.files, release.chart),
                 values=release.values,
                 skip_await=bool(release.images),  # the next release needs definitions to be established
                 opts=self._in_cluster(before),
@@ -88,7 +88,7 @@ class Addons(Part):
         group, _, version = manifest["apiVersion"].rpartition("/")
         # These modules are slow to import, so a stack loads only those of its own kinds.
         module = import_module(f"pulumi_kubernetes.{group.split('.')[0] or 'core'}.{version}")
-        body = {_snake(key): value for key, value in manifest.items() if key not in ("apiVersion", "kind")}
+        body = {to_snake(key): value for key, value in manifest.items() if key not in ("apiVersion", "kind")}
         notes = manifest["metadata"].get("annotations", {}) | {"pulumi.com/skipAwait": "true"}
         body["metadata"] = manifest["metadata"] | {"annotations": notes}
         name = f"{self.part_name}-{manifest['metadata']['name'].replace(':', '-')}"
@@ -99,7 +99,3 @@ class Addons(Part):
         """They go with the cluster, so a destroy needs no API server."""
         cluster = self._args.control_plane
         return self.child(provider=self.provider, depends_on=[cluster, *needs], deleted_with=cluster)
-
-
-def _snake(name: str) -> str:
-    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)

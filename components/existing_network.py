@@ -8,7 +8,7 @@ import pulumi
 import pulumi_aws as aws
 
 from .spec.findings import join
-from .spec.model import NetworkSpec
+from .spec.network_model import NetworkSpec
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from .manifests.autoscaler import group_tags
 from .part import Part
 from .render.bucket_config import node_config
 from .render.revision import revision
-from .spec.model import NodeGroupSpec
+from .spec.machine_model import NodeGroupSpec
 from .spec.topology import Group, zones_of
 
 HOOK_SECONDS = (30, 7200)  # the least and the most that a lifecycle hook waits

@@ -10,7 +10,7 @@ from .existing_network import ExistingNetwork
 from .part import Part
 from .render.names import Names
 from .spec.addresses import edge_subnet, has_existing_subnets, node_subnet
-from .spec.model import NetworkSpec
+from .spec.network_model import NetworkSpec
 
 ANYWHERE = "0.0.0.0/0"
 ZONES_WITHOUT_NITRO = ["use1-az3"]

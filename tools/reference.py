@@ -14,7 +14,8 @@ from pulumi_keelson.cli.schema import SCHEMA_FILE, bounds, default_of, has_type,
 from pulumi_keelson.spec import fields
 from pulumi_keelson.spec.kubelet_fields import OWNED
 from pulumi_keelson.spec.load import CERTIFICATE_KEY
-from pulumi_keelson.spec.model import ClusterSpec, MachineSpec, NodeSpec, Taint
+from pulumi_keelson.spec.machine_model import MachineSpec, NodeSpec, Taint
+from pulumi_keelson.spec.model import ClusterSpec
 
 ROOT = Path(__file__).parent.parent
 COMMAND = ".venv/bin/python tools/reference.py"

@@ -51,10 +51,8 @@ def files(settings: Settings) -> list[str]:
     return [url for download in wanted for url in (download.url, download.checksums)]
 
 
-def mirrored(settings: Settings, url: str) -> str:
-    if not settings.files_mirror:
-        return url
-    return f"{settings.files_mirror.rstrip('/')}/{url.removeprefix('https://')}"
+def mirrored(mirror: str | None, url: str) -> str:
+    return f"{mirror}/{url.partition('://')[2]}" if mirror else url
 
 
 def packages(settings: Settings) -> list[str]:

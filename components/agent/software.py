@@ -87,7 +87,7 @@ def download(settings: Settings, url: str, sha256: str, target: Path) -> Path:
             file.write(chunk)
     if digest.hexdigest() != sha256:
         target.unlink()
-        source = downloads.mirrored(settings, url)
+        source = downloads.mirrored(settings.files_mirror, url)
         raise Failure(f"{source} has the SHA-256 {digest.hexdigest()}, but {sha256} is published")
     return target
 
@@ -105,7 +105,7 @@ def _ssm_checksum(manifest: requests.Response, file_name: str) -> str:
 
 
 def _get(settings: Settings, url: str) -> requests.Response:
-    source = downloads.mirrored(settings, url)
+    source = downloads.mirrored(settings.files_mirror, url)
     answer = requests.get(source, stream=True, timeout=30, verify=SYSTEM_AUTHORITIES)
     if answer.status_code == 404:
         advice = "is that version released?" if source == url else f"the mirror needs a copy of {url}"

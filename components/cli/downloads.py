@@ -9,7 +9,7 @@ import click
 from ..agent import downloads as on_machines
 from ..manifests import downloads as in_cluster
 from ..render.limits import ANY_ACCOUNT
-from ..render.mirrors import mirrored, mirrored_file
+from ..render.mirrors import mirrored
 from ..render.names import Names
 from ..render.user_data import agent_settings
 from ..spec.model import ClusterSpec
@@ -38,10 +38,14 @@ def downloads_of(spec: ClusterSpec) -> list[Download]:
         packages |= {package if isinstance(package, str) else json.dumps(package) for package in theirs}
     images = {f"registry.k8s.io/{name}:v{spec.kubernetes_version}" for name in CONTROL_PLANE}
     images |= {release(spec.kubernetes_version).pause_image, *in_cluster.images(spec)}
-    has_files, has_images = spec.mirrors.files, spec.mirrors.images
+    mirror, has_images = spec.mirrors.files, spec.mirrors.images
+    urls = {"file": sorted(files), "chart": in_cluster.charts(spec)}
     return [
-        *(Download("file", url, has_files and mirrored_file(spec, url)) for url in sorted(files)),
-        *(Download("chart", url, has_files and mirrored_file(spec, url)) for url in in_cluster.charts(spec)),
+        *(
+            Download(kind, url, mirror and on_machines.mirrored(mirror, url))
+            for kind in urls
+            for url in urls[kind]
+        ),
         *(Download("package", name, spec.mirrors.packages) for name in sorted(packages)),
         *(Download("image", image, has_images and mirrored(spec, image)) for image in sorted(images)),
     ]

@@ -18,7 +18,8 @@ from pydantic_core import to_jsonable_python
 from ..spec import aws_fields, fields
 from ..spec.kubelet_fields import OWNED
 from ..spec.load import CERTIFICATE_KEY, NAMESPACE
-from ..spec.model import ClusterSpec, Taint
+from ..spec.machine_model import Taint
+from ..spec.model import ClusterSpec
 from ..spec.tables import table
 from ..spec.versions import releases
 

@@ -11,7 +11,3 @@ def mirrored(spec: ClusterSpec, image: str) -> str:
 def security_archive(spec: ClusterSpec) -> str | None:
     mirrors = spec.mirrors
     return mirrors.security_packages or (mirrors.packages and f"{mirrors.packages}-security")
-
-
-def mirrored_file(spec: ClusterSpec, url: str) -> str:
-    return f"{spec.mirrors.files}/{url.partition('://')[2]}" if spec.mirrors.files else url

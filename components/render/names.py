@@ -8,7 +8,7 @@ from ..agent import layout, partitions
 from ..spec.names import partition
 
 
-def _digest(text: str, length: int) -> str:
+def digest(text: str, length: int) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
@@ -32,7 +32,7 @@ class Names:
 
     @property
     def _id(self) -> str:
-        return _digest(f"{self.account}/{self.region}/{self.cluster}", 10)
+        return digest(f"{self.account}/{self.region}/{self.cluster}", 10)
 
     @property
     def prefix(self) -> str:
@@ -77,7 +77,7 @@ class Names:
     def of_role(self, part: str) -> str:
         """IAM's names have 64 characters, and a node group's alone may have 63."""
         name = self.of(part)
-        return name if len(name) <= 64 else f"{name[:55]}-{_digest(part, 8)}"
+        return name if len(name) <= 64 else f"{name[:55]}-{digest(part, 8)}"
 
     def of_balancer(self, part: str) -> str:
         """Load balancers and target groups have 32 characters."""

@@ -1,19 +1,20 @@
 """What a group's machines are made of. A roll replaces exactly those whose settings here differ."""
 
-import hashlib
 import json
 from typing import Any
 
-from ..spec.model import ClusterSpec, NodeGroupSpec
+from ..spec.machine_model import NodeGroupSpec
+from ..spec.model import ClusterSpec
 from ..spec.topology import API_ROLES, NODE_ROLES, Group, zone_count
 from .agent_archive import agent_archive
 from .documents import pem_blocks
 from .kubeadm import kubeadm_config
 from .kubelet import kubelet_config
 from .mirrors import security_archive
-from .names import Names
+from .names import Names, digest
 from .user_data import agent_settings, user_data
 
+DIGEST_LENGTH = 16
 KUBEADM_COMPONENTS = {
     "apiServer": "kubeApiServer",
     "controllerManager": "kubeControllerManager",
@@ -92,19 +93,15 @@ def machine_settings(spec: ClusterSpec, group: Group, names: Names) -> dict[str,
     return _set_only(found)
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
 def _digests(certificates: str | None) -> list[str]:
-    return [f"sha256:{_digest(block)}" for block in pem_blocks(certificates or "")]
+    return [f"sha256:{digest(block, DIGEST_LENGTH)}" for block in pem_blocks(certificates or "")]
 
 
 def _label(ssh_key: str) -> str:
     kind, _, *comment = ssh_key.split(" ", 2)
-    return " ".join([kind, f"sha256:{_digest(ssh_key)}", *comment])
+    return " ".join([kind, f"sha256:{digest(ssh_key, DIGEST_LENGTH)}", *comment])
 
 
 def revision(spec: ClusterSpec, group: Group, names: Names, image_id: str) -> str:
     parts = [user_data(spec, group, names), image_id, launch_settings(spec, group)]
-    return _digest(json.dumps(parts, sort_keys=True))
+    return digest(json.dumps(parts, sort_keys=True), DIGEST_LENGTH)

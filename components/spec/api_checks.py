@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 
 from .findings import Report, listed
 from .iam_checks import check_arn
-from .model import ApiSpec, ClusterSpec
+from .model import ClusterSpec
 from .names import MAX_DNS_NAME, is_within
 from .network_checks import is_private
+from .network_model import ApiSpec
 
 SECURITY_GROUP_RULES = 60  # the default quota
 MAX_ACM_NAME = 64

@@ -15,7 +15,8 @@ from .idle import warn_idle
 from .kubelet_checks import check_kubelet, check_release
 from .kubelet_idle import check_idle
 from .machine_checks import check_machines
-from .model import ClusterSpec, MachineSpec, NodeSpec
+from .machine_model import MachineSpec, NodeSpec
+from .model import ClusterSpec
 from .network_checks import check_network
 from .software_checks import check_software
 from .tables import table

@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from .findings import Report, join
-from .model import ClusterSpec, MachineSpec
+from .machine_model import MachineSpec
+from .model import ClusterSpec
 from .names import is_dns_name, partition
 from .statements import policy_size
 from .topology import Group

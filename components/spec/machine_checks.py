@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from .findings import Report, join
 from .idle import warn_idle
+from .machine_model import NodeGroupSpec
 from .machines import MachineType, machine_type, smallest
-from .model import ClusterSpec, NodeGroupSpec
+from .model import ClusterSpec
 from .tables import table
 from .tags import check_tags
 from .topology import API_ROLES, Group

@@ -7,7 +7,8 @@ from itertools import combinations
 from .addresses import has_existing_subnets
 from .fields import MAX_ZONES
 from .findings import Report, join, listed, suggestion
-from .model import ClusterSpec, NetworkSpec
+from .model import ClusterSpec
+from .network_model import NetworkSpec
 from .room_checks import check_pod_range, check_subnet_room, is_default
 from .subnet_checks import check_subnets
 from .tables import table

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from .addresses import PREFIX_SIZE, node_subnet, zone_settings
 from .findings import Report, listed
 from .kubelet import prefix_count
-from .model import ClusterSpec, NetworkSpec, NodeGroupSpec
+from .machine_model import NodeGroupSpec
+from .model import ClusterSpec
+from .network_model import NetworkSpec
 from .topology import NODE_ROLES, Group, zone_count, zones_of
 
 AWS_RESERVED_ADDRESSES = 5  # a subnet's first four and its last

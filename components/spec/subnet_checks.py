@@ -5,7 +5,8 @@ from itertools import combinations
 
 from .addresses import edge_subnet, has_edge_subnets, has_existing_subnets, node_subnet
 from .findings import Report, join, listed
-from .model import ClusterSpec, NetworkSpec
+from .model import ClusterSpec
+from .network_model import NetworkSpec
 
 PATH = "network.subnets"
 LARGEST, SMALLEST = 16, 28  # the prefix lengths that AWS allows a VPC or a subnet

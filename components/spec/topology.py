@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from .model import ClusterSpec, EtcdClusterSpec, MachineSpec, NodeGroupSpec, NodeSpec
+from .machine_model import EtcdClusterSpec, MachineSpec, NodeGroupSpec, NodeSpec
+from .model import ClusterSpec
 
 
 class Role(StrEnum):
