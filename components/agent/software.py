@@ -20,6 +20,8 @@ from .system import BIN, STATE, run, write
 ETCD_PROGRAMS = ("etcd", "etcdutl", "etcdctl")
 SYSTEM_AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"  # where cloud-init adds a mirror's
 UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive"}
+# Packages would start their services, and reload systemd for each, before the agent has configured them.
+UNSTARTED = UNATTENDED | {"SYSTEMD_OFFLINE": "1"}
 # Debian's image would also fetch the lists of sources and of translations.
 ONLY_BINARY_LISTS = (
     "-o",
@@ -41,7 +43,7 @@ def install_packages(machine: Machine) -> None:
     run(*apt, "update", "--error-on=any", *ONLY_BINARY_LISTS, timeout=300, env=UNATTENDED)
     with _dpkg:
         run("dpkg", "--configure", "--pending", timeout=300, env=UNATTENDED)
-        run(*apt, "install", "--no-install-recommends", *packages, timeout=600, env=UNATTENDED)
+        run(*apt, "install", "--no-install-recommends", *packages, timeout=600, env=UNSTARTED)
     write(done, "")
 
 

@@ -81,7 +81,9 @@ def install_service(name: str, command: str, **service: str) -> None:
         "Unit": {"StartLimitIntervalSec": "0"},
         "Service": {"ExecStart": command, "Restart": "always", "RestartSec": "2", **service},
     }
-    if write(UNITS / f"{name}.service", unit_file(sections)):
+    file = UNITS / f"{name}.service"
+    is_known = file.exists()  # systemd reads a new unit by itself
+    if write(file, unit_file(sections)) and is_known:
         run("systemctl", "daemon-reload")
 
 

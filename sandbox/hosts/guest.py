@@ -46,6 +46,8 @@ MASKED_UNITS = (
     "e2scrub_all.timer",
     "e2scrub_reap.service",
     "fstrim.timer",
+    "ldconfig.service",
+    "systemd-journal-catalog-update.service",
 )
 _ARCHIVES = {
     "primary": f"https://{ARCHIVE_HOST}/debian",

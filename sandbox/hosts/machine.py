@@ -128,7 +128,7 @@ class Machine:
         os.truncate(file, ROOT_DISK_BYTES)
         # It never outlives the sandbox, so it needs no journal and no write barriers.
         run("mkfs.ext4", "-q", "-m0", "-O", "^has_journal,^resize_inode", "-E", "lazy_itable_init=1", file)
-        self._disk = loop.Loop(self._root_minor, file)
+        self._disk = loop.Loop(self._root_minor, file, cached=False)
         run("mount", "-n", "-t", "ext4", "-o", "nobarrier,noinit_itable,noatime", self._disk.node, disk)
         for name in ("upper", "work", *container.OFF_THE_OVERLAY):
             (disk / name).mkdir(parents=True)
@@ -136,16 +136,19 @@ class Machine:
         # By relative names, since a comma or colon in a path would break the option.
         (folder / "image").symlink_to(image.root())
         (folder / "ssh").symlink_to(ssh.layer())
-        layers = "lowerdir=ssh:image,upperdir=disk/upper,workdir=disk/work"
+        layers = "lowerdir=ssh:image,upperdir=disk/upper,workdir=disk/work,volatile"
         run("mount", "-n", "-t", "overlay", "-o", layers, "overlay", root, cwd=folder)
         memory_mib = INSTANCE_TYPES[self.instance.machine_type]["MemoryInfo"]["SizeInMiB"]
         for name, text in guest.proc_files(memory_mib, Path("/proc/meminfo").read_text()).items():
             (folder / "proc" / name).write_text(text)
 
     def _discard_disk(self) -> None:
-        for mount in (self._folder / "root", self._folder / "disk"):
-            if mount.is_mount():
-                run("umount", "-n", mount)
+        root, disk = self._folder / "root", self._folder / "disk"
+        if root.is_mount():
+            run("umount", "-n", root)
+        if disk.is_mount():
+            shutil.rmtree(disk, ignore_errors=True)  # or unmounting would first write it all out
+            run("umount", "-n", disk)
         if self._disk:
             wait_until(self._disk.release, f"the root disk of {self.instance.id}", COMMAND_SECONDS)
             self._disk = None
