@@ -32,7 +32,7 @@ Resource = dict[str, Any]
 def source(resources: list[Resource]) -> str:
     """The state lists a resource after all that it needs."""
     variables: dict[str, str] = {}
-    lines, closing = [PREAMBLE], []
+    lines, closing, needs = [PREAMBLE], [], direct_needs(resources)
     for resource in resources:
         kind, name = resource["type"], resource["urn"].rpartition("::")[2]
         if kind == "pulumi:pulumi:Stack":
@@ -40,11 +40,24 @@ def source(resources: list[Resource]) -> str:
             closing += [f"pulumi.export({key!r}, {_literal(value)})" for key, value in outputs.items()]
         elif not (kind.startswith(PROVIDERS) and name.startswith("default")):
             variable = f"r{len(variables)}"
-            lines += _declaration(variable, name, resource, _options(resource, variables))
+            options = _options(resource, needs[resource["urn"]], variables)
+            lines += _declaration(variable, name, resource, options)
             variables[resource["urn"]] = variable
             if not resource["custom"]:
                 closing.append(f"{variable}.register_outputs({_literal(resource.get('outputs', {}))})")
     return "\n".join([*lines, *closing, ""])
+
+
+def direct_needs(resources: list[Resource]) -> dict[str, list[str]]:
+    """Without those that another implies. Each costs time, and no person would list them."""
+    behind: dict[str, set[str]] = {}
+    direct = {}
+    for resource in resources:
+        listed = resource.get("dependencies") or []
+        implied = {urn for needed in listed for urn in behind.get(needed, ())}
+        behind[resource["urn"]] = implied | set(listed)
+        direct[resource["urn"]] = [urn for urn in listed if urn not in implied]
+    return direct
 
 
 def _declaration(variable: str, name: str, resource: Resource, options: str) -> list[str]:
@@ -81,14 +94,14 @@ def _class_of(kind: str) -> tuple[str, str]:
     return f"pulumi_{package}" + ("" if group == "index" else f".{group}"), title
 
 
-def _options(resource: Resource, variables: dict[str, str]) -> str:
+def _options(resource: Resource, needs: list[str], variables: dict[str, str]) -> str:
     related = {
         "parent": resource.get("parent"),
         "provider": resource.get("provider", "").rpartition("::")[0],
         "deleted_with": resource.get("deletedWith"),
     }
     options = {option: variables[urn] for option, urn in related.items() if urn in variables}
-    needed = [variables[urn] for urn in resource.get("dependencies") or [] if urn in variables]
+    needed = [variables[urn] for urn in needs if urn in variables]
     options["depends_on"] = f"[{', '.join(needed)}]"
     options["protect"] = repr(resource.get("protect", False))
     options["retain_on_delete"] = repr(resource.get("retainOnDelete", False))

@@ -7,12 +7,13 @@ from typing import Any
 
 from pulumi_keelson.agent import layout
 
-from . import events, kubeadm
+from . import cpu_shares, events, kubeadm
 from .figures import Figure, Unmeasured, say
 from .sandbox import Sandbox, stack_config
 
 SETTLE_SECONDS, UPKEEP_SECONDS = 20, 180
 GROUPS = "keelson:nodeGroups"
+SIX = {"minSize": 6, "maxSurge": 3}
 
 
 class Ha:
@@ -73,11 +74,24 @@ class Ha:
     def roll(self) -> list[Figure]:
         """Times the roll's own resource: the rest of an update would bring the ratio closer to 1."""
         self._workers()
-        six = {"minSize": 6, "maxSurge": 3}
-        self._roll("growing to six workers", six, replaced=0)
-        one = self._roll("replacing one", six, replaced=1, more={"keelson:replace": self._workers()[:1]})
-        every = self._roll("rolling all six", six | {"generation": 1}, replaced=6)
-        return [Figure("rolling six workers, maxSurge 3", every, "replacing one", one, "s", 3.5)]
+        self._roll("growing to six workers", SIX, replaced=0)
+        shared = self._all_against_one("rolling six workers", generation=0)
+        share = cpu_shares.share_for(SIX["maxSurge"])
+        with cpu_shares.holding_new_machines(share, beside=self._workers()[0]):
+            apart = self._all_against_one(f"rolling six workers of {share:.2g} cores each", generation=1)
+        return [shared, apart]
+
+    def _all_against_one(self, what: str, generation: int) -> Figure:
+        before, after = (SIX | {"generation": number} for number in (generation, generation + 1))
+        one = self._roll("replacing one", before, replaced=1, more={"keelson:replace": [self._idle_worker()]})
+        return Figure(what, self._roll(what, after, replaced=6), "replacing one", one, "s", 3.5)
+
+    def _idle_worker(self) -> str:
+        """One with no CoreDNS to drain, so that the floor is the same in every run, and the lowest."""
+        listing = ["kubectl", "get", "pods", "-n", "kube-system", "-l", "k8s-app=kube-dns", "-o", "json"]
+        busy = {pod["status"].get("hostIP") for pod in json.loads(self.sandbox.run(listing))["items"]}
+        workers = self.sandbox.instances({layout.ROLE_TAG: "worker"})
+        return str(next(found["InstanceId"] for found in workers if found["PrivateIpAddress"] not in busy))
 
     def _roll(
         self, what: str, group: dict[str, int], replaced: int, more: dict[str, Any] | None = None

@@ -7,7 +7,7 @@ from .figures import Figure, say
 from .sandbox import Sandbox, stack_config
 from .timing import ROOT, Cost, cost_of, in_turns
 
-ROUNDS = 3
+ROUNDS = 5
 
 
 def measure(sandbox: Sandbox) -> list[Figure]:

@@ -68,3 +68,9 @@ def test_a_command_that_fails_gives_no_figure():
 )
 def test_a_figure_is_judged_by_its_ratio(value, verdict):
     assert Figure("check", value, "floor", 2, "s", 2).cells()[-3:] == verdict
+
+
+def test_the_flat_program_lists_no_dependency_that_another_implies():
+    needs = {"vpc": [], "subnet": ["vpc"], "key": [], "group": ["subnet"], "roll": ["vpc", "key", "group"]}
+    state = [{"urn": urn, "dependencies": listed} for urn, listed in needs.items()]
+    assert flat_program.direct_needs(state) == needs | {"roll": ["key", "group"]}
