@@ -52,7 +52,7 @@ def files(settings: Settings) -> list[str]:
 
 
 def mirrored(mirror: str | None, url: str) -> str:
-    return f"{mirror}/{url.partition('://')[2]}" if mirror else url
+    return f"{mirror.rstrip('/')}/{url.partition('://')[2]}" if mirror else url
 
 
 def packages(settings: Settings) -> list[str]:
