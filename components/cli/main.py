@@ -1,5 +1,7 @@
 """The keelson command."""
 
+import gc
+from functools import cache
 from importlib import import_module
 
 import click
@@ -26,11 +28,19 @@ class LazyCommands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        name = cmd_name.replace("-", "_")
+        return _load(cmd_name.replace("-", "_")) if cmd_name in COMMANDS else None
+
+
+@cache
+def _load(name: str) -> click.Command:
+    """What imports make stays to the end, and searching it for garbage would add a tenth to `check`."""
+    gc.disable()
+    try:
         command: click.Command = getattr(import_module(f".{name}", __package__), name)
-        return command
+    finally:
+        gc.freeze()
+        gc.enable()
+    return command
 
 
 @click.group(cls=LazyCommands)
