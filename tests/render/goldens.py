@@ -17,7 +17,7 @@ def assert_golden(name, text, folder=FOLDER):
     if text == expected:
         return
     diff = difflib.unified_diff(expected.splitlines(), text.splitlines(), name, "now", lineterm="")
-    advice = f"If that is intended, run: {REFRESH}=1 .venv/bin/pytest tests/render"
+    advice = f"If that is intended, run: {REFRESH}=1 .venv/bin/pytest --last-failed"
     if os.environ.get(REFRESH):
         file.write_text(text)
         advice = f"{name} was rewritten. Review it, and run the tests again."
