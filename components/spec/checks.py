@@ -24,6 +24,8 @@ from .tags import check_tags
 from .topology import NODE_ROLES, Group, Role, etcd_clusters, groups, zone_count
 from .versions import release
 
+AUTO_SCALING_GROUP_QUOTA = 500  # of a region, by default
+
 _GROUP_KEY = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
 _MACHINE_LABELS = re.compile(
     r"(beta\.)?kubernetes\.io/(hostname|os|arch)|(node|beta)\.kubernetes\.io/instance-type"
@@ -46,6 +48,7 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     # The machines of the masters, or of an etcd cluster, are groups that share their settings.
     pools = list({group.path: group for group in all_groups}.values())
     _check_group_keys(spec, report)
+    _check_group_count(all_groups, report)
     _check_sizes(spec, report)
     _check_etcd(spec, report)
     if spec.api_servers.count == 0:
@@ -96,6 +99,12 @@ def _check_group_keys(spec: ClusterSpec, report: Report) -> None:
         elif key.lower() in taken:
             report.error(path, f"this name can't be told from {taken[key.lower()]}; choose another")
         taken.setdefault(key.lower(), path)
+
+
+def _check_group_count(all_groups: list[Group], report: Report) -> None:
+    if (count := len(all_groups)) > AUTO_SCALING_GROUP_QUOTA:
+        message = f"with the control plane's, that makes {count} auto-scaling groups, and a region takes"
+        report.warn("nodeGroups", f"{message} {AUTO_SCALING_GROUP_QUOTA} until the account's quota is raised")
 
 
 def _check_sizes(spec: ClusterSpec, report: Report) -> None:

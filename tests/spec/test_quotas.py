@@ -38,6 +38,14 @@ def web(**settings):
     return {"nodeGroups": {"web": settings}}
 
 
+def auto_scaling_groups(count):
+    """Beside `web` and three masters."""
+    return {
+        "masters": {"count": 3},
+        "nodeGroups": {f"g{index}": {"minSize": 0} for index in range(count - 4)},
+    }
+
+
 AUTOSCALED = {"addons": {"clusterAutoscaler": {"enabled": True}}}
 LIMITS = [
     (lambda n: {"tags": tags(n)}, 40, "error tags: comes to 41 tags"),
@@ -56,6 +64,7 @@ LIMITS = [
     (lambda n: {"access": ssh_ranges(n)}, 50, "error access.sshCidrs: has 51"),
     (lambda n: {"access": ssh_ranges(n), "api": {"loadBalancer": "none"}}, 49, "error access.sshCidrs: 49"),
     (lambda n: AUTOSCALED | web(minSize=0, labels=tags(n)), 40, "warning nodeGroups.web: grow it from 0"),
+    (auto_scaling_groups, 500, "warning nodeGroups: that makes 501 auto-scaling groups"),
 ]
 
 
