@@ -52,7 +52,7 @@ class GroupRoll:
             now = self._sizing.look()
             # The new bounds come first, or AWS may refuse to shrink the group with a machine.
             self._sizing.change(now.size, now.size.desired)
-            self._discard_broken(self._outdated(now))
+            self._discard_broken(self.health.outdated(now))
             self._replace_all()
             self._refill({machine.zone for machine in now.machines})
         except SETBACKS as failure:
@@ -72,9 +72,6 @@ class GroupRoll:
     def _pin(self, version: int) -> None:
         self.fleet.pin(self.group.template_id, version)
 
-    def _outdated(self, state: GroupState) -> list[Instance]:
-        return [machine for machine in state.machines if not self.health.is_current(machine)]
-
     def _discard_broken(self, outdated: list[Instance]) -> None:
         """Outdated machines that never joined hold nothing, so they need no canary and no drain."""
         registered = self.api.nodes_of(outdated)
@@ -85,7 +82,7 @@ class GroupRoll:
 
     def _replace_all(self) -> None:
         fewest, fruitless = float("inf"), 0
-        while outdated := len(self._outdated(now := self._sizing.look())):
+        while outdated := len(self.health.outdated(now := self._sizing.look())):
             fewest, fruitless = min(fewest, outdated), 0 if outdated < fewest else fruitless + 1
             if fruitless > FRUITLESS_WAVES:
                 raise OperationFailed(
@@ -94,7 +91,7 @@ class GroupRoll:
                 )
             self.say(f"{self.group.pool}: {outdated} of {self._sizing.size} still to replace")
             self._wave(now, outdated)
-            if not self._outdated(now := self._sizing.look()):
+            if not self.health.outdated(now := self._sizing.look()):
                 self._wait_for_new(min(now.size.desired, self._sizing.size))
 
     def _refill(self, zones: set[str]) -> None:
@@ -128,7 +125,7 @@ class GroupRoll:
         self._pin(self.group.template_version)
         self._sizing.change(now.size, wave.desired)
         up = self._wait_for_new(wave.desired - outdated)
-        left = sorted(self._outdated(self._sizing.look()), key=lambda m: str(m) not in self._unready)
+        left = sorted(self.health.outdated(self._sizing.look()), key=lambda m: str(m) not in self._unready)
         staying = wave.desired - wave.leaving + self._sizing.size - size
         if leaving := left[: max(0, min(wave.leaving, up + len(left) - staying))]:
             self._retire(leaving)

@@ -33,6 +33,9 @@ class Health:
     def is_current(self, machine: Instance) -> bool:
         return self.plan.is_current(machine)
 
+    def outdated(self, state: GroupState) -> list[Instance]:
+        return [machine for machine in state.machines if not self.is_current(machine)]
+
     def wait_for(self, groups: list[str], what: str, *, registered: bool = True) -> None:
         """Until each of these control-plane groups has an up-to-date machine that is up."""
 

@@ -31,11 +31,12 @@ class NodeRoll:
                 f"AWS has no auto-scaling group for {missing[0]}. Run `pulumi up --refresh`."
             )
         self._lift_marks(states)
-        rolling = [name for name in self.groups if name in self._notes.groups or self._outdated(states[name])]
+        outdated = {name: self.health.outdated(states[name]) for name in self.groups}
+        rolling = [name for name in self.groups if name in self._notes.groups or outdated[name]]
         resting = {name: states[name].size for name in self.groups if name not in rolling}
         # Growth comes first and shrinking last, so that drained pods have somewhere to go.
         self._grow(resting)
-        with self._steering_pods_from([m for name in rolling for m in self._outdated(states[name])]):
+        with self._steering_pods_from([machine for name in rolling for machine in outdated[name]]):
             self._roll(rolling)
         for name, size in resting.items():
             if size.desired > self.groups[name].max_size:
@@ -46,9 +47,6 @@ class NodeRoll:
         encryption.rewrite_secrets(self.health)
         self.link.bucket.write(records.COMPLETED, facts)
         self._notes.close()
-
-    def _outdated(self, state: GroupState) -> list[Instance]:
-        return [machine for machine in state.machines if not self.health.is_current(machine)]
 
     @contextmanager
     def _steering_pods_from(self, machines: list[Instance]) -> Iterator[None]:
@@ -87,7 +85,7 @@ class NodeRoll:
             for name in names:
                 GroupRoll(self.health, self._notes, name).run()
             states = self.health.wait_for_all()
-            if not (names := [name for name in self.groups if self._outdated(states[name])]):
+            if not (names := [name for name in self.groups if self.health.outdated(states[name])]):
                 return
         raise OperationFailed(f"{names[0]} keeps launching outdated machines. Run `pulumi up --refresh`.")
 
