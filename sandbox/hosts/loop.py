@@ -22,7 +22,7 @@ CONTROL = Path("/dev/loop-control")
 
 # From linux/loop.h.
 _SET_CAPACITY, _CONFIGURE, _ADD, _REMOVE = 0x4C07, 0x4C0A, 0x4C80, 0x4C81
-_AUTOCLEAR, _DIRECT_IO = 4, 16
+_AUTOCLEAR = 4
 _LOOP_CONFIG = struct.Struct("=I56xI240x")  # of struct loop_config, only fd and info.lo_flags
 
 _reserved: set[int] = set()
@@ -40,8 +40,7 @@ def reserve_minors(count: int) -> list[int]:
 
 
 class Loop:
-    def __init__(self, minor: int, file: Path, *, cached: bool = True) -> None:
-        """Unless `cached`, the host keeps no second copy of what a machine already has in memory."""
+    def __init__(self, minor: int, file: Path) -> None:
         self.minor = minor
         self.node = nodes_dir() / str(minor)
         _records().mkdir(exist_ok=True)
@@ -50,9 +49,8 @@ class Loop:
         with _control() as control:
             fcntl.ioctl(control, _ADD, minor // _minors_per_device())
         self._device = self.node.open("r+b", buffering=0)
-        flags = _AUTOCLEAR | (0 if cached else _DIRECT_IO)
         with file.open("r+b") as backing:
-            fcntl.ioctl(self._device, _CONFIGURE, _LOOP_CONFIG.pack(backing.fileno(), flags))
+            fcntl.ioctl(self._device, _CONFIGURE, _LOOP_CONFIG.pack(backing.fileno(), _AUTOCLEAR))
         # Drops flushes. What was written outlives any machine, and nothing has to outlive the host.
         (_sysfs(minor) / "queue" / "write_cache").write_text("write through")
 

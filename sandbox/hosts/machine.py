@@ -128,7 +128,7 @@ class Machine:
         os.truncate(file, ROOT_DISK_BYTES)
         # It never outlives the sandbox, so it needs no journal and no write barriers.
         run("mkfs.ext4", "-q", "-m0", "-O", "^has_journal,^resize_inode", "-E", "lazy_itable_init=1", file)
-        self._disk = loop.Loop(self._root_minor, file, cached=False)
+        self._disk = loop.Loop(self._root_minor, file)
         run("mount", "-n", "-t", "ext4", "-o", "nobarrier,noinit_itable,noatime", self._disk.node, disk)
         for name in ("upper", "work", *container.OFF_THE_OVERLAY):
             (disk / name).mkdir(parents=True)
@@ -136,8 +136,9 @@ class Machine:
         # By relative names, since a comma or colon in a path would break the option.
         (folder / "image").symlink_to(image.root())
         (folder / "ssh").symlink_to(ssh.layer())
-        layers = "lowerdir=ssh:image,upperdir=disk/upper,workdir=disk/work,volatile"
-        run("mount", "-n", "-t", "overlay", "-o", layers, "overlay", root, cwd=folder)
+        layers = "lowerdir=ssh:image,upperdir=disk/upper,workdir=disk/work"
+        # Volatile skips dpkg's many syncs. It stays mounted through reboots, so nothing is lost.
+        run("mount", "-n", "-t", "overlay", "-o", f"{layers},volatile", "overlay", root, cwd=folder)
         memory_mib = INSTANCE_TYPES[self.instance.machine_type]["MemoryInfo"]["SizeInMiB"]
         for name, text in guest.proc_files(memory_mib, Path("/proc/meminfo").read_text()).items():
             (folder / "proc" / name).write_text(text)
