@@ -174,6 +174,20 @@ class _Builder:
         return inherited | found
 
 
+def _hint(lines: list[bytes], index: int) -> str:
+    """Names what typing or pasting commonly leaves where the parser stopped."""
+    line = b"".join(lines[index : index + 1])
+    if b"\t" in line:
+        return "; indent with spaces, not tabs"
+    if line.lstrip().startswith(b"```"):
+        return "; remove Markdown's ``` lines"
+    # After a colon, such a space makes the line plain text, and the parser objects only to the next.
+    for number, text in list(enumerate(lines, 1))[max(0, index - 1) : index + 1]:
+        if "\N{NO-BREAK SPACE}".encode() in text:
+            return f"; line {number} has a no-break space, so type a plain one there"
+    return ""
+
+
 def read_stack_file(path: Path, report: Report) -> Any:
     """The file's first document. Faults that leave nothing to check are raised, and the rest reported."""
     try:
@@ -188,8 +202,7 @@ def read_stack_file(path: Path, report: Report) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        tabbed = mark and b"\t" in b"".join(source.splitlines()[mark.line : mark.line + 1])
-        hint = "; indent with spaces, not tabs" if tabbed else ""
+        hint = _hint(source.splitlines(), mark.line) if mark else ""
         if "nesting depth" in (error.problem or ""):  # the scanner reads ahead, and can object first
             raise ConfigError([Finding("", f"{path} {TOO_DEEP}")]) from None
         cause = " ".join(filter(None, (error.problem, error.context)))

@@ -86,6 +86,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (STACK + "    web: {}\n", "nodeGroups.web", "is set twice, on lines 5 and 6"),
         (STACK + "  kubernetesVersion: 1.33.4\n", "kubernetesVersion", "with and without its namespace"),
         (STACK + "\tx: 1\n", "", "not tabs"),
+        (f"```yaml\n{STACK}```\n", "", "remove Markdown's"),
+        (STACK + "  keelson:api:\n    dns:\xa0none\n    zone: a\n", "", "line 7 has a no-break space"),
         (STACK + "  keelson:api: [\n", "", "not valid YAML: line 7"),
         (STACK + "  keelson:api: &a {zone: *a}\n", "api.zone", "names no anchor"),
         (STACK + "  keelson:backups: {keep: .inf}\n", "backups.keep", "can't store"),
@@ -97,7 +99,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("a: " + "[" * 40 + "]" * 40, "a[0][0][0][0][0]", "more than 32 levels"),
         (BOMB, "a14[1]", "with its aliases expanded"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_broken_file_names_its_cause(write, content, path, words):
     assert_only(findings(load_file, write(content))[0], path, words)
