@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..agent import layout
+from ..agent.nodes import managed, patch_for
 from .batches import in_parallel
 from .cluster_api import NODES, ClusterApi, Node
 
@@ -48,24 +49,18 @@ class Taint:
     effect: str
 
     def put(self, api: ClusterApi, nodes: Iterable[Node]) -> None:
-        in_parallel(partial(self._patch, api, on=True), [node for node in nodes if not self._is_on(node)])
+        in_parallel(partial(self._patch, api, taints=[asdict(self)]), nodes)
 
     def lift(self, api: ClusterApi, nodes: Iterable[Node]) -> None:
-        in_parallel(partial(self._patch, api, on=False), list(filter(self._is_on, nodes)))
+        in_parallel(partial(self._patch, api, taints=[]), nodes)
 
-    def _is_on(self, node: Node) -> bool:
-        return any(taint["key"] == self.key for taint in node["spec"].get("taints", []))
-
-    def _patch(self, api: ClusterApi, node: Node, *, on: bool) -> None:
-        """A patch replaces the whole list of taints, so it must fail if another's came first."""
+    def _patch(self, api: ClusterApi, node: Node, *, taints: list[dict[str, str]]) -> None:
+        """A patch replaces the whole list of taints, so it fails if another's came first."""
         path = f"{NODES}/{node['metadata']['name']}"
+        ours = managed({"labels": {}, "taints": [asdict(self)]})
         for _ in range(TRIES):
-            others = [taint for taint in node["spec"].get("taints", []) if taint["key"] != self.key]
-            patch = {
-                "metadata": {"resourceVersion": node["metadata"]["resourceVersion"]},
-                "spec": {"taints": [*others, asdict(self)] if on else others},
-            }
-            if api.send("PATCH", path, patch, tolerate=(404, 409)):
+            patch = patch_for(node, {"labels": {}, "taints": taints}, ours)
+            if not patch or api.send("PATCH", path, patch, tolerate=(404, 409)):
                 return
             if not (node := api.send("GET", path, tolerate=(404,))):
                 return
