@@ -9,6 +9,7 @@ from ..agent import layout
 from ..agent.nodes import managed, patch_for
 from .batches import in_parallel
 from .cluster_api import NODES, ClusterApi, Node
+from .errors import OperationFailed
 
 TRIES = 5
 
@@ -56,14 +57,18 @@ class Taint:
 
     def _patch(self, api: ClusterApi, node: Node, *, taints: list[dict[str, str]]) -> None:
         """A patch replaces the whole list of taints, so it fails if another's came first."""
-        path = f"{NODES}/{node['metadata']['name']}"
-        ours = managed({"labels": {}, "taints": [asdict(self)]})
+        name = node["metadata"]["name"]
+        path, ours = f"{NODES}/{name}", managed({"labels": {}, "taints": [asdict(self)]})
         for _ in range(TRIES):
             patch = patch_for(node, {"labels": {}, "taints": taints}, ours)
             if not patch or api.send("PATCH", path, patch, tolerate=(404, 409)):
                 return
             if not (node := api.send("GET", path, tolerate=(404,))):
                 return
+        raise OperationFailed(
+            f"Node {name} changed under each of {TRIES} tries to {'set' if taints else 'lift'} its taint "
+            f"{self.key}. Stop what keeps writing to it, and run `pulumi up` again."
+        )
 
 
 CORDON = Mark(f"{layout.DOMAIN}/cordoned", ("spec", "unschedulable"), True)

@@ -122,6 +122,15 @@ def test_a_taint_never_overwrites_one_that_came_meanwhile():
     assert held["spec"]["taints"] == [theirs, {"key": OUTDATED.key, "effect": "PreferNoSchedule"}]
 
 
+@pytest.mark.parametrize(("verb", "change"), [("set", OUTDATED.put), ("lift", OUTDATED.lift)])
+def test_a_node_that_never_holds_still_for_a_taint_is_named(verb, change):
+    taints = [{"key": OUTDATED.key, "effect": OUTDATED.effect}] * (verb == "lift")
+    busy = merge_patched(node("a", "i-1"), {"spec": {"taints": taints}})
+    conflicting = SimpleNamespace(send=lambda method, *_, **__: busy if method == "GET" else None)
+    with pytest.raises(OperationFailed, match=f"Node a changed under each of 5 tries to {verb} its taint"):
+        change(conflicting, [busy])
+
+
 def test_a_roll_keeps_the_size_that_an_autoscaler_chose(clock):
     world = watched(clock, workers(2, most=9), 2, 6)
     world.groups["nodes-web"].size = Size(2, 5, 9)
