@@ -34,6 +34,14 @@ class Figure:
         return (self.what, value, self.floor_name, floor, ratio, f"{self.target:g}x", verdict)
 
 
+def middle_of(rounds: list[list[Figure]]) -> list[Figure]:
+    """For each measure, the round whose ratio is the median. A figure stays beside its own round's floor."""
+    ranked = (
+        sorted(same, key=lambda figure: figure.value / figure.floor) for same in zip(*rounds, strict=True)
+    )
+    return [same[len(same) // 2] for same in ranked]
+
+
 def _rounded(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 

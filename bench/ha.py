@@ -1,16 +1,16 @@
 """The benchmarks that share one cluster of the ha stack: its first `up`, a worker's upkeep, and a roll."""
 
 import json
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pulumi_keelson.agent import layout
 
 from . import cpu_shares, events, kubeadm
-from .figures import Figure, Unmeasured, say
+from .figures import Figure, Unmeasured, middle_of, say
 from .sandbox import Sandbox, stack_config
 
+BOOT_ROUNDS = 3  # one boot's time differs from the next by a sixth
 SETTLE_SECONDS, UPKEEP_SECONDS = 20, 180
 GROUPS = "keelson:nodeGroups"
 SIX = {"minSize": 6, "maxSurge": 3}
@@ -19,19 +19,25 @@ SIX = {"minSize": 6, "maxSurge": 3}
 class Ha:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox, self.config = sandbox, stack_config("ha")
+        self._is_up = False
 
-    @cached_property
-    def first_up(self) -> events.Timeline:
+    def boot(self) -> list[Figure]:
+        return middle_of([self._boot_beside_kubeadm() for _ in range(BOOT_ROUNDS)])
+
+    def _first_up(self) -> events.Timeline:
         self.sandbox.restart()
         say("bringing ha up")
         self.sandbox.configure("ha", self.config)
         self.sandbox.create_stack()
-        return self.sandbox.up()
+        timeline = self.sandbox.up()
+        self._is_up = True
+        return timeline
 
-    def boot(self) -> list[Figure]:
+    def _boot_beside_kubeadm(self) -> list[Figure]:
+        self._is_up = False
         bare = kubeadm.seconds_to_ready(self.sandbox, self.config)
         say(f"bare kubeadm: {bare:.0f} s")
-        up = self.first_up
+        up = self._first_up()
         nodes = json.loads(self.sandbox.run(["kubectl", "get", "nodes", "--output", "json"]))["items"]
         chain = up.slowest_chain(self.sandbox.resources())
         slow = [f"{step.type.rpartition(':')[2]} {step.seconds:.0f} s" for step in chain if step.seconds >= 1]
@@ -43,6 +49,7 @@ class Ha:
         masters = up.of(":ControlPlaneRoll")[0].ended
         balancer = up.of(":LoadBalancer")[0].ended
         ready = self.sandbox.seconds_to_ready(nodes)
+        say(f"Keelson: {ready:.0f} s to all Ready, and {up.seconds:.0f} s in all")
         return [
             Figure("first machine to all Ready, ha", ready, "bare kubeadm", bare, "s", 1.25),
             Figure("all of up, ha", up.seconds, name, floor, "s", 1.3),
@@ -105,5 +112,6 @@ class Ha:
         return timeline.of(":NodeRoll")[0].seconds
 
     def _workers(self) -> list[str]:
-        _ = self.first_up
+        if not self._is_up:
+            self._first_up()
         return sorted(found["InstanceId"] for found in self.sandbox.instances({layout.ROLE_TAG: "worker"}))

@@ -7,8 +7,14 @@ import pytest
 import yaml
 
 from bench import events, flat_program, kubeadm, timing
-from bench.figures import Figure, Unmeasured
+from bench.figures import Figure, Unmeasured, middle_of
 from bench.sandbox import stack_config
+
+
+def test_each_measure_takes_the_round_with_the_median_ratio_and_that_rounds_floor():
+    measured = [((60, 100), (130, 100)), ((90, 90), (100, 90)), ((70, 140), (140, 140))]
+    rounds = [[Figure("", value, "", floor, "s", 1) for value, floor in pairs] for pairs in measured]
+    assert [(figure.value, figure.floor) for figure in middle_of(rounds)] == [(60, 100), (100, 90)]
 
 
 def test_the_slowest_chain_follows_dependencies_and_leaves_out_keelsons_own_waits():
