@@ -51,8 +51,6 @@ class Loop:
         self._device = self.node.open("r+b", buffering=0)
         with file.open("r+b") as backing:
             fcntl.ioctl(self._device, _CONFIGURE, _LOOP_CONFIG.pack(backing.fileno(), _AUTOCLEAR))
-        # Drops flushes. What was written outlives any machine, and nothing has to outlive the host.
-        (_sysfs(minor) / "queue" / "write_cache").write_text("write through")
 
     def make_node(self, path: Path) -> None:
         os.mknod(path, stat.S_IFBLK | 0o660, os.makedev(MAJOR, self.minor))

@@ -137,19 +137,15 @@ class Machine:
         (folder / "image").symlink_to(image.root())
         (folder / "ssh").symlink_to(ssh.layer())
         layers = "lowerdir=ssh:image,upperdir=disk/upper,workdir=disk/work"
-        # Volatile skips dpkg's many syncs. It stays mounted through reboots, so nothing is lost.
-        run("mount", "-n", "-t", "overlay", "-o", f"{layers},volatile", "overlay", root, cwd=folder)
+        run("mount", "-n", "-t", "overlay", "-o", layers, "overlay", root, cwd=folder)
         memory_mib = INSTANCE_TYPES[self.instance.machine_type]["MemoryInfo"]["SizeInMiB"]
         for name, text in guest.proc_files(memory_mib, Path("/proc/meminfo").read_text()).items():
             (folder / "proc" / name).write_text(text)
 
     def _discard_disk(self) -> None:
-        root, disk = self._folder / "root", self._folder / "disk"
-        if root.is_mount():
-            run("umount", "-n", root)
-        if disk.is_mount():
-            shutil.rmtree(disk, ignore_errors=True)  # or unmounting would first write it all out
-            run("umount", "-n", disk)
+        for mount in (self._folder / "root", self._folder / "disk"):
+            if mount.is_mount():
+                run("umount", "-n", mount)
         if self._disk:
             wait_until(self._disk.release, f"the root disk of {self.instance.id}", COMMAND_SECONDS)
             self._disk = None
