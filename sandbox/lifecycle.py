@@ -27,14 +27,6 @@ PID_FILE = "daemon.pid"  # locked by the process that it names, so a recycled pi
 READY_FILE = "running.json"
 LOG_FILE = "daemon.log"
 START_SECONDS = 120
-HOST_PACKAGES = {
-    "ip": "iproute2",
-    "mkfs.ext4": "e2fsprogs",
-    "mount": "mount",
-    "nft": "nftables",
-    "nsenter": "util-linux",
-    "unshare": "util-linux",
-}
 
 
 @dataclass(frozen=True)
@@ -80,7 +72,7 @@ def start(vpn: bool = False, mirror: str | None = None) -> Running:
             return current
         _remove_everything()
         if machines:
-            _prepare_host()
+            _fetch_machine_tools()
         try:
             with progress.step("Starting the sandbox"):
                 return _launch(machines, vpn, mirror)
@@ -129,18 +121,7 @@ def _one_at_a_time() -> Iterator[None]:
         yield
 
 
-def _prepare_host() -> None:
-    missing = {
-        package for tool, package in HOST_PACKAGES.items() if not shutil.which(tool, path=search_path())
-    }
-    if missing:
-        raise SandboxError(
-            "Booting machines needs packages that this host lacks. "
-            f"On Debian or Ubuntu: apt-get install {' '.join(sorted(missing))}"
-        )
-    if not loop.CONTROL.exists():
-        raise SandboxError(f"Machines' disks need {loop.CONTROL}. Run `modprobe loop`.")
-
+def _fetch_machine_tools() -> None:
     # Imported late, so that `running` stays cheap.
     from . import mirror, toolchain
 

@@ -33,17 +33,9 @@ exec chroot tree "$@"
 """
 
 
-def require_host_programs(packages: Mapping[str, str]) -> None:
-    """Refuses a host that can't build. `packages` names the package behind each program."""
+def require_root() -> None:
     if os.geteuid() != 0:
         raise SandboxError("Building the machine image and its mirror needs root. Run this again as root.")
-    needed = {"unshare": "util-linux", "setpriv": "util-linux", "mount": "mount", **packages}
-    absent = sorted({package for program, package in needed.items() if not shutil.which(program, path=_PATH)})
-    if absent:
-        raise SandboxError(
-            f"Building the machine image needs host packages that are missing: {', '.join(absent)}. "
-            f"On Debian or Ubuntu: apt-get install {' '.join(absent)}"
-        )
 
 
 def run_isolated(argv: Sequence[str], scratch: Path, *, online: bool, purpose: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .. import progress
 from . import image, store
-from .chroot import SCRATCH, SUITE, Chroot, require_host_programs, write_files
+from .chroot import SCRATCH, SUITE, Chroot, require_root, write_files
 
 # What machines can install. The archive also holds whatever these need and the image lacks.
 INSTALLABLE = ("containerd", "containernetworking-plugins", "haproxy", "nftables", "conntrack", "bind9-host")
@@ -35,7 +35,7 @@ def folder() -> Path:
 
 
 def _build(output: Path, scratch: Path) -> None:
-    require_host_programs({})
+    require_root()
     chroot = Chroot(image.root(), scratch, image.upstream())
     with progress.step("Building the apt archive for machines"):
         chroot.update()

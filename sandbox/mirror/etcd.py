@@ -7,7 +7,7 @@ from pathlib import Path
 from .. import progress
 from ..errors import SandboxError
 from . import image, store
-from .chroot import SCRATCH, Chroot, require_host_programs
+from .chroot import SCRATCH, Chroot, require_root
 from .oci import owned_by_root
 
 PROGRAMS = ("etcd", "etcdctl", "etcdutl")
@@ -48,7 +48,7 @@ def release(programs: Path, version: str) -> Path:
 
 
 def _build(output: Path, scratch: Path) -> None:
-    require_host_programs({})
+    require_root()
     chroot = Chroot(image.root(), scratch, image.upstream(), _SUITE)
     with progress.step("Fetching etcd"):
         chroot.update()

@@ -9,7 +9,7 @@ import yaml
 from .. import authority, progress
 from ..errors import SandboxError
 from . import store
-from .chroot import SUITE, Chroot, require_host_programs, run_isolated, write_files
+from .chroot import SUITE, Chroot, require_root, run_isolated, write_files
 
 # The AMI reaches its archive through a mirror list, so user data never depends on the name in it.
 ARCHIVE_HOST = "debian.sandbox.internal"
@@ -84,7 +84,7 @@ def _chosen_upstream() -> str | None:
 
 def _build(output: Path, scratch: Path) -> None:
     tree = output / "root"
-    require_host_programs({"debootstrap": "debootstrap", "wget": "wget"})
+    require_root()
     # apt resolves and unpacks much faster than debootstrap, which therefore installs only apt.
     with progress.step("Bootstrapping Debian 13 for the machine image (first use only)"):
         source = _bootstrap(tree, scratch)

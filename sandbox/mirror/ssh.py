@@ -4,7 +4,7 @@ from pathlib import Path
 
 from .. import progress
 from . import image, store
-from .chroot import Chroot, require_host_programs
+from .chroot import Chroot, require_root
 
 _REVISION = 1
 _PACKAGES = ("openssh-server",)
@@ -16,7 +16,7 @@ def layer() -> Path:
 
 
 def _build(output: Path, scratch: Path) -> None:
-    require_host_programs({})
+    require_root()
     chroot = Chroot(image.root(), scratch, image.upstream())
     with progress.step("Adding the SSH server to the machine image"):
         chroot.update()

@@ -60,14 +60,6 @@ def test_a_folder_that_is_not_a_sandboxs_is_left_alone(state, action):
     assert (state / "thesis.txt").read_text() == "the only copy"
 
 
-@pytest.mark.machines
-def test_missing_host_packages_are_named_together(monkeypatch, state):
-    monkeypatch.setattr(os, "geteuid", lambda: 0)
-    monkeypatch.setattr(lifecycle, "search_path", lambda: str(state))
-    with pytest.raises(SandboxError, match="apt-get install e2fsprogs iproute2 mount nftables util-linux"):
-        lifecycle.start()
-
-
 def test_a_mirror_is_a_bare_host_name(state):
     with pytest.raises(SandboxError, match="is not a host name"):
         lifecycle.start(mirror="https://mirror.example.com/files")

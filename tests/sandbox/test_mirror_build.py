@@ -45,13 +45,6 @@ def test_an_interrupted_build_is_redone_from_nothing(empty_cache):
     assert [path.name for path in folder.iterdir()] == ["whole"]
 
 
-def test_missing_host_packages_are_named_together(monkeypatch):
-    monkeypatch.setattr("os.geteuid", lambda: 0)
-    monkeypatch.setattr("shutil.which", lambda name, path: None if name in ("debootstrap", "wget") else name)
-    with pytest.raises(SandboxError, match=r"apt-get install debootstrap wget$"):
-        chroot.require_host_programs({"debootstrap": "debootstrap", "wget": "wget"})
-
-
 def test_an_unknown_processor_is_refused(empty_cache, monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "riscv64")
     with pytest.raises(SandboxError, match="no builds for riscv64"):
