@@ -11,7 +11,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from pulumi_keelson.agent import layout
+from pulumi_keelson.protocol import layout
 
 ROLE_ID = "AROA"
 Document = dict[str, Any]

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from pulumi_keelson.agent import approver, issuing
-from pulumi_keelson.agent.kube import ApiFailure
+from pulumi_keelson.protocol.kube_api import ApiFailure
 
 from .fake_aws import Document, Meter
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pulumi_keelson.agent import layout
+from pulumi_keelson.protocol import layout
 
 from . import cpu_shares, events, kubeadm
 from .figures import Figure, Unmeasured, middle_of, say

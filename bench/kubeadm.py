@@ -9,12 +9,13 @@ from typing import Any
 
 import yaml
 
-from pulumi_keelson.agent import downloads, runtime
-from pulumi_keelson.agent.settings import Settings
-from pulumi_keelson.agent.system import unit_file
+from pulumi_keelson.agent import runtime
+from pulumi_keelson.protocol import downloads
+from pulumi_keelson.protocol.settings import Settings
+from pulumi_keelson.protocol.systemd import unit_file
 from pulumi_keelson.render.names import Names
 from pulumi_keelson.render.user_data import agent_settings
-from pulumi_keelson.spec.load import load_config
+from pulumi_keelson.spec.loading.load import load_config
 from pulumi_keelson.spec.topology import Role, groups
 
 from . import kubeadm_node as node

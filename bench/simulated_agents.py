@@ -21,15 +21,15 @@ from pulumi_keelson.agent import (
     joining,
     kube,
     kubelet,
-    layout,
     metadata,
     system,
     upkeep,
 )
 from pulumi_keelson.agent.machine import Machine
-from pulumi_keelson.agent.settings import Settings
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.settings import Settings
 from pulumi_keelson.render.user_data import agent_settings
-from pulumi_keelson.spec.load import load_config
+from pulumi_keelson.spec.loading.load import load_config
 from pulumi_keelson.spec.topology import groups
 
 from .fake_aws import Document

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 from typing import Any, cast
 from unittest.mock import patch
 
-from pulumi_keelson.agent import layout
 from pulumi_keelson.operations import agents, batches, cluster_api, health, waiting
 from pulumi_keelson.operations.cluster_api import ClusterApi
 from pulumi_keelson.operations.link import Link
 from pulumi_keelson.operations.node_roll import NodeRoll
 from pulumi_keelson.operations.plan import Credentials, GroupPlan, Location, Plan
+from pulumi_keelson.protocol import layout
 from pulumi_keelson.render.names import Names
 from pulumi_keelson.spec.topology import Role
 

@@ -3,8 +3,11 @@
 The names below are imported on first use, so that the `keelson` command starts without Pulumi.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from .moved import MovedModules
 
 if TYPE_CHECKING:
     from .api_endpoint import ApiEndpoint as ApiEndpoint
@@ -16,52 +19,54 @@ if TYPE_CHECKING:
     from .node_group import NodeGroup as NodeGroup
     from .operations.access import AssumedRole as AssumedRole
     from .operations.access import AwsAccess as AwsAccess
+    from .parts.stack import ClusterArgs as ClusterArgs
+    from .parts.stack import load_stack as load_stack
     from .service_accounts import ServiceAccountRole as ServiceAccountRole
     from .service_accounts import ServiceAccountRoleArgs as ServiceAccountRoleArgs
-    from .spec.machine_model import ApiServersSpec as ApiServersSpec
-    from .spec.machine_model import EtcdClusterSpec as EtcdClusterSpec
-    from .spec.machine_model import EtcdSpec as EtcdSpec
-    from .spec.machine_model import EventsEtcdSpec as EventsEtcdSpec
-    from .spec.machine_model import MastersSpec as MastersSpec
-    from .spec.machine_model import NodeGroupSpec as NodeGroupSpec
-    from .spec.machine_model import Taint as Taint
-    from .spec.model import ClusterSpec as ClusterSpec
-    from .spec.network_model import ApiSpec as ApiSpec
-    from .spec.network_model import NetworkSpec as NetworkSpec
-    from .spec.software_model import AddonSpec as AddonSpec
-    from .spec.software_model import AddonsSpec as AddonsSpec
-    from .spec.trust_model import IamSpec as IamSpec
-    from .stack import ClusterArgs as ClusterArgs
-    from .stack import load_stack as load_stack
+    from .spec.models.cluster import ClusterSpec as ClusterSpec
+    from .spec.models.machines import ApiServersSpec as ApiServersSpec
+    from .spec.models.machines import EtcdClusterSpec as EtcdClusterSpec
+    from .spec.models.machines import EtcdSpec as EtcdSpec
+    from .spec.models.machines import EventsEtcdSpec as EventsEtcdSpec
+    from .spec.models.machines import MastersSpec as MastersSpec
+    from .spec.models.machines import NodeGroupSpec as NodeGroupSpec
+    from .spec.models.machines import Taint as Taint
+    from .spec.models.network import ApiSpec as ApiSpec
+    from .spec.models.network import NetworkSpec as NetworkSpec
+    from .spec.models.software import AddonSpec as AddonSpec
+    from .spec.models.software import AddonsSpec as AddonsSpec
+    from .spec.models.trust import IamSpec as IamSpec
 
 _MODULES = {
-    "AddonSpec": "spec.software_model",
-    "AddonsSpec": "spec.software_model",
+    "AddonSpec": "spec.models.software",
+    "AddonsSpec": "spec.models.software",
     "ApiEndpoint": "api_endpoint",
     "ApiServers": "masters",
-    "ApiServersSpec": "spec.machine_model",
-    "ApiSpec": "spec.network_model",
+    "ApiServersSpec": "spec.models.machines",
+    "ApiSpec": "spec.models.network",
     "AssumedRole": "operations.access",
     "AwsAccess": "operations.access",
     "Cluster": "cluster",
-    "ClusterArgs": "stack",
-    "ClusterSpec": "spec.model",
+    "ClusterArgs": "parts.stack",
+    "ClusterSpec": "spec.models.cluster",
     "EtcdCluster": "etcd",
-    "EtcdClusterSpec": "spec.machine_model",
-    "EtcdSpec": "spec.machine_model",
-    "EventsEtcdSpec": "spec.machine_model",
-    "IamSpec": "spec.trust_model",
+    "EtcdClusterSpec": "spec.models.machines",
+    "EtcdSpec": "spec.models.machines",
+    "EventsEtcdSpec": "spec.models.machines",
+    "IamSpec": "spec.models.trust",
     "Masters": "masters",
-    "MastersSpec": "spec.machine_model",
+    "MastersSpec": "spec.models.machines",
     "Network": "network",
-    "NetworkSpec": "spec.network_model",
+    "NetworkSpec": "spec.models.network",
     "NodeGroup": "node_group",
-    "NodeGroupSpec": "spec.machine_model",
+    "NodeGroupSpec": "spec.models.machines",
     "ServiceAccountRole": "service_accounts",
     "ServiceAccountRoleArgs": "service_accounts",
-    "Taint": "spec.machine_model",
-    "load_stack": "stack",
+    "Taint": "spec.models.machines",
+    "load_stack": "parts.stack",
 }
+
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> object:

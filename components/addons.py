@@ -7,15 +7,15 @@ import pulumi
 import pulumi_kubernetes as kubernetes
 from pydantic.alias_generators import to_snake
 
-from .agent.downloads import mirrored
 from .manifests import catalog, plugins
 from .manifests.addon import Addon, Site
 from .manifests.cloud_controller import cloud_config
 from .manifests.objects import NAMESPACE, Object
-from .part import Part
+from .parts.part import Part
+from .protocol.downloads import mirrored
 from .render.names import Names
 from .service_accounts import Issuer, ServiceAccountRole, ServiceAccountRoleArgs
-from .spec.model import ClusterSpec
+from .spec.models.cluster import ClusterSpec
 
 NEEDED_BY_PODS = ("ConfigMap", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 

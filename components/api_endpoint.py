@@ -7,9 +7,9 @@ from functools import cached_property
 import pulumi
 import pulumi_aws as aws
 
-from .agent import layout
-from .foundation import FixedAddress, Foundation
-from .part import Part
+from .parts.foundation import FixedAddress, Foundation
+from .parts.part import Part
+from .protocol import layout
 from .render import firewall
 
 RECORD_TTL = 60

@@ -6,35 +6,35 @@ import pulumi
 import pulumi_aws as aws
 
 from .addons import Addons, AddonsArgs
-from .agent import layout
 from .api_endpoint import ApiEndpoint, ApiEndpointArgs
 from .etcd import EtcdCluster, EtcdClusterArgs
-from .firewall import Firewall, FirewallArgs
-from .foundation import FixedAddress, Foundation
-from .images import Images
-from .machines import Machines
 from .manifests.identity import needs_issuer
 from .masters import ApiServers, FixedMachines, Masters
 from .network import Network, NetworkArgs
 from .node_group import NodeGroup, NodeGroupArgs
 from .operations.resources import ControlPlaneRoll, FirstVersions, Guard, Inputs, Leftovers, NodeRoll
-from .part import Part
-from .pki import KeyPair, Pki
+from .parts.firewall import Firewall, FirewallArgs
+from .parts.foundation import FixedAddress, Foundation
+from .parts.images import Images
+from .parts.machines import Machines
+from .parts.part import Part
+from .parts.pki import KeyPair, Pki
+from .parts.roles import Roles, RolesArgs
+from .parts.stack import ClusterArgs
+from .parts.store import Store, StoreArgs
+from .parts.tagging import tagging
+from .protocol import layout
 from .render.bucket_config import api_names
 from .render.kubeconfig import ENDPOINT_RECORD, certificate_user, kubeconfig, oidc_user
 from .render.limits import user_data_errors
 from .render.names import Names
 from .render.revision import machine_settings
-from .roles import Roles, RolesArgs
 from .service_accounts import Issuer, IssuerArgs, ServiceAccountRoles, ServiceAccountRolesArgs
 from .spec import changes
 from .spec.addresses import cluster_dns
-from .spec.checks import check
+from .spec.checks.cluster import check
 from .spec.findings import ConfigError, Finding
 from .spec.topology import etcd_clusters, node_groups
-from .stack import ClusterArgs
-from .store import Store, StoreArgs
-from .tagging import tagging
 
 # Pulumi's SDK walks all that lies behind each dependency, so one resource for every group would be quadratic.
 GROUPS_PINNED_TOGETHER = 50

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_aws as aws
 
-from .agent import layout
-from .foundation import FixedAddress, Foundation
 from .masters import FixedMachines
+from .parts.foundation import FixedAddress, Foundation
+from .protocol import layout
 from .spec.topology import Group, Role, etcd_clusters, etcd_hosts
 
 

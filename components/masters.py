@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pulumi
 
-from .foundation import Foundation, fixed_address
-from .machines import Machines
-from .part import Part
+from .parts.foundation import Foundation, fixed_address
+from .parts.machines import Machines
+from .parts.part import Part
 from .spec.topology import Role, control_plane
 
 

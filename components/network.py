@@ -6,11 +6,11 @@ from ipaddress import IPv4Network
 import pulumi
 import pulumi_aws as aws
 
-from .existing_network import ExistingNetwork
-from .part import Part
+from .parts.existing_network import ExistingNetwork
+from .parts.part import Part
 from .render.names import Names
 from .spec.addresses import edge_subnet, has_existing_subnets, node_subnet
-from .spec.network_model import NetworkSpec
+from .spec.models.network import NetworkSpec
 
 ANYWHERE = "0.0.0.0/0"
 ZONES_WITHOUT_NITRO = ["use1-az3"]

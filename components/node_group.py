@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pulumi
 
-from .foundation import Foundation
-from .machines import Machines
-from .part import Part
+from .parts.foundation import Foundation
+from .parts.machines import Machines
+from .parts.part import Part
 from .spec.topology import Group
 
 

@@ -8,10 +8,10 @@ import pulumi
 import pulumi_aws as aws
 
 from .manifests import identity
-from .part import Part
+from .parts.part import Part
 from .render.names import Names
 from .render.policies import pod_limits
-from .spec.model import ClusterSpec
+from .spec.models.cluster import ClusterSpec
 
 
 @dataclass(frozen=True)

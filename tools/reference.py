@@ -11,11 +11,11 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from pulumi_keelson.cli.schema import SCHEMA_FILE, bounds, default_of, has_type, schema_text
-from pulumi_keelson.spec import fields
-from pulumi_keelson.spec.kubelet_fields import OWNED
-from pulumi_keelson.spec.load import CERTIFICATE_KEY
-from pulumi_keelson.spec.machine_model import MachineSpec, NodeSpec, Taint
-from pulumi_keelson.spec.model import ClusterSpec
+from pulumi_keelson.spec.loading.load import CERTIFICATE_KEY
+from pulumi_keelson.spec.models import fields
+from pulumi_keelson.spec.models.cluster import ClusterSpec
+from pulumi_keelson.spec.models.machines import MachineSpec, NodeSpec, Taint
+from pulumi_keelson.spec.readers.kubelet_fields import OWNED
 
 ROOT = Path(__file__).parent.parent
 COMMAND = ".venv/bin/python tools/reference.py"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from . import layout
+from ..protocol import layout
 from .machine import Machine
 from .system import run, write
 

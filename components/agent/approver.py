@@ -10,9 +10,11 @@ from typing import Any
 from cryptography import x509
 from cryptography.x509.oid import NameOID
 
-from . import certificates, instances, issuing, kube, kubelet, layout, nodes
-from .errors import Failure
-from .instances import Instance
+from ..protocol import instances, layout
+from ..protocol.errors import Failure
+from ..protocol.instances import Instance
+from ..protocol.kube_api import ApiFailure
+from . import certificates, issuing, kube, kubelet, nodes
 from .machine import Machine
 
 SERVING_SIGNER = "kubernetes.io/kubelet-serving"
@@ -103,7 +105,7 @@ def _pending(api: kube.Api) -> list[dict[str, Any]]:
     listed = api.get(f"{UNJUDGED}&resourceVersion=0")
     if pending := list(filter(is_ours_to_judge, listed["items"])):
         return pending
-    with suppress(kube.ApiFailure):  # watches break; if the API is down, the next list says so
+    with suppress(ApiFailure):  # watches break; if the API is down, the next list says so
         event = api.next_event(UNJUDGED, listed["metadata"]["resourceVersion"])
         if event and event["type"] == "ADDED" and is_ours_to_judge(event["object"]):
             return [event["object"]]

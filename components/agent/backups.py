@@ -8,9 +8,10 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from . import etcd, layout
-from .bucket import Bucket
-from .errors import Failure
+from ..protocol import layout
+from ..protocol.bucket import Bucket
+from ..protocol.errors import Failure
+from . import etcd
 from .machine import Machine
 from .system import BIN, STATE, run
 

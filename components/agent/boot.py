@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from ..protocol.errors import Failure, Hopeless
+from ..protocol.settings import Settings
 from . import (
     api_proxy,
     ecr,
@@ -19,10 +21,8 @@ from . import (
     software,
     static_pods,
 )
-from .errors import Failure, Hopeless
 from .etcd_member import LocalMember, local_members
 from .machine import Machine
-from .settings import Settings
 from .system import journal, run
 
 T = TypeVar("T")

@@ -10,8 +10,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import backups, boot, etcd, issuing, layout, nodes, static_pods, upkeep
-from .errors import Failure
+from ..protocol import layout
+from ..protocol.errors import Failure
+from . import backups, boot, etcd, issuing, nodes, static_pods, upkeep
 from .etcd_member import LocalMember, local_members
 from .machine import Machine
 from .system import STATE, attempt, run, wait_for, write

@@ -2,11 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 
-from . import approver, backups, defragment, issuing, join_token, layout, nodes, static_pods, volumes
-from .errors import Failure
+from ..protocol import layout
+from ..protocol.errors import Failure
+from ..protocol.settings import Settings
+from . import approver, backups, defragment, issuing, join_token, nodes, static_pods, volumes
 from .etcd_member import local_members
 from .machine import Machine
-from .settings import Settings
 from .upkeep import Duty
 
 REPORT_LIFETIME = timedelta(days=14)

@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from . import aws, partitions
-from .errors import Failure
+from ..protocol import partitions
+from ..protocol.errors import Failure
+from . import aws
 from .machine import Machine
 from .system import ARCHIVE, run, write
 

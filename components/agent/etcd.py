@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from . import certificates, layout
-from .bucket import Bucket
-from .errors import Failure
+from ..protocol import layout
+from ..protocol.errors import Failure
+from ..protocol.etcd import member_names
+from . import certificates
 from .machine import Machine
 from .system import BIN, run, wait_for
 
@@ -74,11 +75,6 @@ def peer_url(cluster: str, address: str) -> str:
 
 def member_config(machine: Machine, cluster: str, name: str) -> dict[str, Any]:
     return machine.require(f"{layout.etcd_members(cluster)}{name}.json")
-
-
-def member_names(bucket: Bucket, cluster: str) -> list[str]:
-    """Every member that has a volume: those on their way in or out too."""
-    return sorted(name.removesuffix(".json") for name in bucket.names(layout.etcd_members(cluster)))
 
 
 def member_addresses(machine: Machine, cluster: str) -> dict[str, str]:

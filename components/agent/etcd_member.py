@@ -12,10 +12,12 @@ from typing import Any
 
 import yaml
 
-from . import backups, certificates, etcd, layout, volumes
-from .errors import Failure
+from ..protocol import layout
+from ..protocol.errors import Failure
+from ..protocol.systemd import command_line
+from . import backups, certificates, etcd, volumes
 from .machine import Machine
-from .system import BIN, attempt, command_line, install_service, run, wait_for, write
+from .system import BIN, attempt, install_service, run, wait_for, write
 
 VOLUMES = Path("/var/lib/etcd")
 CONFIGS = Path("/etc/keelson")

@@ -11,9 +11,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 
-from . import certificates, kube, layout
+from ..protocol import layout
+from ..protocol.errors import Failure
+from . import certificates, kube
 from .certificates import AUTHORITY_FILES, PKI, Profile
-from .errors import Failure
 from .machine import Machine
 from .system import wait_for, write
 

@@ -5,7 +5,8 @@ import string
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from . import kube, layout
+from ..protocol import layout
+from . import kube
 from .machine import Machine
 
 LIFETIME = timedelta(hours=24)

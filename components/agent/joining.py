@@ -1,7 +1,9 @@
 """What a node needs before its kubelet starts: API servers that are new enough, and an identity."""
 
-from . import api_proxy, certificates, issuing, kube, layout
-from .errors import Failure
+from ..protocol import layout
+from ..protocol.errors import Failure
+from ..protocol.kube_api import ApiFailure
+from . import api_proxy, certificates, issuing, kube
 from .kubelet import CLIENT_SIGNER
 from .machine import Machine
 from .system import wait_for, write
@@ -16,7 +18,7 @@ def wait_for_api_servers(machine: Machine) -> None:
         for name, server in machine.cluster["apiServers"].items():
             try:
                 version = kube.Api(f"https://{server['address']}:{layout.API_PORT}").get("/version")
-            except kube.ApiFailure:
+            except ApiFailure:
                 silent.append(f"{server['address']}:{layout.API_PORT}")
                 continue
             if machine.settings.role == "worker" and int(version["gitVersion"].split(".")[1]) < wanted:

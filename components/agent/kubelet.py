@@ -3,10 +3,12 @@
 from contextlib import suppress
 from pathlib import Path
 
-from . import api_proxy, ecr, kube, layout
-from .errors import Failure
+from ..protocol import layout
+from ..protocol.errors import Failure
+from ..protocol.systemd import command_line
+from . import api_proxy, ecr, kube
 from .machine import Machine
-from .system import BIN, command_line, install_service, run, wait_for, write
+from .system import BIN, install_service, run, wait_for, write
 
 KUBECONFIG = Path("/etc/kubernetes/kubelet.conf")
 CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"

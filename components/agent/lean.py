@@ -6,10 +6,10 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
+from ..protocol.settings import Settings
 from . import kube, plain_s3
 from .machine import Machine
 from .metadata import Identity
-from .settings import Settings
 from .system import ARCHIVE, STATE, run, write
 from .upkeep import Duty
 

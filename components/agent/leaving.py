@@ -2,8 +2,9 @@
 
 import logging
 
-from . import eviction, kube, kubelet, layout, metadata, nodes
-from .errors import Failure
+from ..protocol import eviction, layout, nodes
+from ..protocol.errors import Failure
+from . import kube, kubelet, metadata
 from .machine import Machine
 from .system import wait_for
 

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from . import aws, layout
-from .bucket import Bucket
-from .errors import Failure
+from ..protocol import layout
+from ..protocol.bucket import Bucket
+from ..protocol.errors import Failure
+from ..protocol.settings import NodeSettings, Settings
+from . import aws
 from .metadata import Identity
-from .settings import NodeSettings, Settings
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,11 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from . import ecr, layout, lean, shell, upkeep
+from ..protocol import layout
+from ..protocol.settings import NodeSettings, Settings
+from . import ecr, lean, shell, upkeep
 from .machine import Machine
 from .metadata import Identity
-from .settings import NodeSettings, Settings
 
 
 def read_settings(text: str) -> Settings:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cache
 
+from ..protocol.kube_api import Answer
 from . import web
 
 DEFAULT_ENDPOINT = "http://169.254.169.254"
@@ -11,7 +12,7 @@ TOKEN_SECONDS = 21600
 
 
 def read(path: str) -> str | None:
-    def get() -> web.Answer:
+    def get() -> Answer:
         return _ask("GET", f"meta-data/{path}", {"X-aws-ec2-metadata-token": _token()})
 
     answer = get()
@@ -27,13 +28,13 @@ def _token() -> str:
     return _text(_ask("PUT", "api/token", lifetime), "a token")
 
 
-def _ask(method: str, path: str, headers: dict[str, str]) -> web.Answer:
+def _ask(method: str, path: str, headers: dict[str, str]) -> Answer:
     # The AWS SDKs' own setting, so that the agent and botocore ask the same server.
     endpoint = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", DEFAULT_ENDPOINT).rstrip("/")
     return web.request(method, f"{endpoint}/latest/{path}", headers, seconds=5)
 
 
-def _text(answer: web.Answer, what: str) -> str:
+def _text(answer: Answer, what: str) -> str:
     if answer.status != 200:
         raise ConnectionError(f"instance metadata answered {answer.status} when asked for {what}")
     return answer.body.decode().strip()

@@ -4,7 +4,10 @@ import json
 import logging
 from typing import Any
 
-from . import instances, kube, layout
+from ..protocol import instances, layout
+from ..protocol.kube_api import ApiFailure
+from ..protocol.nodes import instance_id, is_ready, managed, patch_for
+from . import kube
 from .machine import Machine
 
 CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
@@ -12,42 +15,6 @@ CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 APPLIED = "keelson-node-groups"
 
 log = logging.getLogger(__name__)
-
-
-def instance_id(node: dict[str, Any]) -> str | None:
-    provider_id = node["spec"].get("providerID", "")
-    return provider_id.rpartition("/")[2] if provider_id.startswith("aws://") else None
-
-
-def is_ready(node: dict[str, Any]) -> bool:
-    conditions = node.get("status", {}).get("conditions", [])
-    return any(found["type"] == "Ready" and found["status"] == "True" for found in conditions)
-
-
-def managed(group: dict[str, Any]) -> dict[str, list[Any]]:
-    """Which of a Node's labels and taints are its group's."""
-    return {"labels": sorted(group["labels"]), "taints": list(map(_identity, group["taints"]))}
-
-
-def patch_for(
-    node: dict[str, Any], group: dict[str, Any], before: dict[str, list[Any]]
-) -> dict[str, Any] | None:
-    """Brings a Node in line with its group, which `managed` these before. What others put on it stays."""
-
-    def plain(taints: list[dict[str, str]]) -> list[list[str]]:
-        return sorted([*_identity(taint), taint.get("value", "")] for taint in taints)
-
-    metadata, held = node["metadata"], node["spec"].get("taints", [])
-    labels = dict.fromkeys(before["labels"]) | group["labels"]
-    ours = before["taints"] + managed(group)["taints"]
-    taints = [taint for taint in held if _identity(taint) not in ours] + group["taints"]
-    labels_hold = all(metadata.get("labels", {}).get(key) == value for key, value in labels.items())
-    if labels_hold and plain(taints) == plain(held):
-        return None
-    return {
-        "metadata": {"resourceVersion": metadata["resourceVersion"], "labels": labels},
-        "spec": {"taints": taints},
-    }
 
 
 def reconcile(machine: Machine) -> None:
@@ -98,11 +65,7 @@ def _apply_groups(machine: Machine, api: kube.Api, by_group: dict[str, list[dict
             api.send("PATCH", f"{CONFIG_MAPS}/{APPLIED}", {"data": {name: json.dumps(managed(group))}})
         busy += missed
     if busy:
-        raise kube.ApiFailure(f"{', '.join(busy)} changed meanwhile", 409)
-
-
-def _identity(taint: dict[str, str]) -> list[str]:
-    return [taint["key"], taint["effect"]]
+        raise ApiFailure(f"{', '.join(busy)} changed meanwhile", 409)
 
 
 def free_name(name: str, owner_id: str) -> bool:

@@ -12,8 +12,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote
 
-from . import metadata, partitions, web
-from .errors import Failure
+from ..protocol import partitions
+from ..protocol.errors import Failure
+from ..protocol.kube_api import Answer
+from . import metadata, web
 
 ALGORITHM = "AWS4-HMAC-SHA256"
 ATTEMPTS = 3
@@ -66,7 +68,7 @@ class Client:
     def put_object(self, Bucket: str, Key: str, Body: bytes) -> None:
         self._send("PUT", Bucket, Key, Body)
 
-    def _send(self, method: str, bucket: str, key: str, body: bytes) -> web.Answer:
+    def _send(self, method: str, bucket: str, key: str, body: bytes) -> Answer:
         host, path = f"{bucket}.{partitions.s3_host(self._region)}", "/" + quote(key)
         for attempt in range(ATTEMPTS):
             time.sleep(attempt)

@@ -5,8 +5,8 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
+from ..protocol.errors import Failure, Hopeless
 from . import metadata
-from .errors import Failure, Hopeless
 from .machine import Machine
 from .system import run, write
 

@@ -3,8 +3,8 @@
 import sys
 import time
 
+from ..protocol.settings import Settings
 from .machine import Machine
-from .settings import Settings
 from .system import ARCHIVE, STATE, run, write
 from .upkeep import Duty, perform
 

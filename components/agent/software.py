@@ -10,11 +10,11 @@ from typing import Any
 
 import requests
 
-from . import downloads
-from .downloads import SSM_PACKAGE, SSM_VERSION
-from .errors import Failure, Hopeless
+from ..protocol import downloads
+from ..protocol.downloads import SSM_PACKAGE, SSM_VERSION
+from ..protocol.errors import Failure, Hopeless
+from ..protocol.settings import Settings
 from .machine import Machine
-from .settings import Settings
 from .system import BIN, STATE, run, write
 
 ETCD_PROGRAMS = ("etcd", "etcdutl", "etcdctl")

@@ -9,8 +9,9 @@ from typing import Any
 import yaml
 from cryptography import x509
 
-from . import certificates, etcd, kube, layout
-from .errors import Failure
+from ..protocol import layout
+from ..protocol.errors import Failure
+from . import certificates, etcd, kube
 from .machine import Machine
 from .system import BIN, STATE, journal, run, wait_for, write
 

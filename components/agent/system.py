@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from .errors import Failure, Hopeless
+from ..protocol.errors import Failure, Hopeless
+from ..protocol.systemd import unit_file
 
 T = TypeVar("T")
 
-ARCHIVE = Path(__file__).parents[1]  # on a machine, the agent as Python runs it
+ARCHIVE = Path(__file__).parents[2]  # on a machine, the agent as Python runs it
 BIN = Path("/usr/local/bin")
 STATE = Path("/var/lib/keelson")
 UNITS = Path("/etc/systemd/system")
@@ -58,21 +59,6 @@ def write(path: Path, content: str, mode: int = 0o600) -> bool:
         os.fsync(file.fileno())
     draft.replace(path)
     return True
-
-
-def unit_file(sections: Mapping[str, Mapping[str, str | list[str]]]) -> str:
-    lines = []
-    for section, settings in sections.items():
-        lines.append(f"[{section}]")
-        for key, values in settings.items():
-            lines += [f"{key}={value}" for value in ([values] if isinstance(values, str) else values)]
-    return "\n".join(lines) + "\n"
-
-
-def command_line(*words: str | Path) -> str:
-    """An ExecStart value in which systemd expands nothing."""
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$", "\n": "\\n"})
-    return " ".join(f'"{str(word).translate(escapes)}"' for word in words)
 
 
 def install_service(name: str, command: str, **service: str) -> None:

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from . import api_proxy, kubelet, layout, leaving, turns
+from ..protocol import layout
+from ..protocol.settings import Settings
+from . import api_proxy, kubelet, leaving, turns
 from .machine import Machine
-from .settings import Settings
 
 PAUSE_AFTER_FAILURE = 2
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from botocore.exceptions import ClientError
 
-from .bucket import error_code
-from .errors import Failure, Hopeless
+from ..protocol.bucket import error_code
+from ..protocol.errors import Failure, Hopeless
 from .machine import Machine
 from .system import attempt, run, wait_for
 

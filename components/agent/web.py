@@ -3,17 +3,11 @@
 import http.client
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from ..protocol.kube_api import Answer
+
 CONNECT_SECONDS = 3
-
-
-@dataclass(frozen=True)
-class Answer:
-    status: int
-    headers: Mapping[str, str]  # by lower-case name
-    body: bytes
 
 
 def request(

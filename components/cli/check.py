@@ -9,7 +9,7 @@ import click
 
 from ..render.limits import all_errors, user_data_errors
 from ..spec.findings import ConfigError, Finding
-from ..spec.load import load_file
+from ..spec.loading.load import load_file
 
 
 def _findings(file: Path) -> tuple[Sequence[Finding], Sequence[Finding]]:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from ..agent import downloads as on_machines
 from ..manifests import downloads as in_cluster
+from ..protocol import downloads as on_machines
 from ..render.limits import ANY_ACCOUNT
 from ..render.mirrors import mirrored
 from ..render.names import Names
 from ..render.user_data import agent_settings
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import groups
 from ..spec.versions import release
 from .stack_file import load_spec

@@ -5,9 +5,9 @@ from typing import BinaryIO
 import click
 
 from ..kops.convert import convert
-from ..spec import names
 from ..spec.findings import ConfigError
-from ..spec.stack_file import MAX_BYTES
+from ..spec.loading.stack_file import MAX_BYTES
+from ..spec.readers import names
 
 
 @click.command("import-kops")

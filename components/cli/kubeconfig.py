@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from ..agent import certificates, layout
 from ..manifests.access import ADMIN_GROUP
 from ..operations.link import Link
+from ..operations.logins import issue_login
+from ..protocol import layout
 from ..render import kubeconfig as rendering
 from .live import with_cluster
 
@@ -66,7 +67,6 @@ def _certify(link: Link, authority: str, lifetime: timedelta, group: str) -> dic
         raise click.ClickException(
             "The bucket has lost the CA's key. Run `pulumi up --refresh` to restore it."
         )
-    key, profile = certificates.new_key(), certificates.Profile("person", "kubernetes", name, group)
-    certificate = certificates.sign(profile, key.public_key(), authority, authority_key, lifetime)
+    certificate, key = issue_login(name, group, lifetime, authority, authority_key)
     click.echo(f"Logs in as {name}, in the group {group}, for {lifetime}.", err=True)
-    return rendering.certificate_user(certificate, certificates.key_pem(key))
+    return rendering.certificate_user(certificate, key)

@@ -11,14 +11,14 @@ import click
 from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import ValidationError
 
-from ..agent.bucket import error_code
 from ..operations.access import Aws, AwsAccess
 from ..operations.errors import OperationFailed
 from ..operations.link import Link
+from ..protocol.bucket import error_code
 from ..render.names import Names
 from ..spec.findings import ConfigError, Report
-from ..spec.load import load_config
-from ..spec.stack_file import read_stack_file
+from ..spec.loading.load import load_config
+from ..spec.loading.stack_file import read_stack_file
 from .stack_file import load_spec
 
 

@@ -15,11 +15,11 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from ..spec import aws_fields, fields
-from ..spec.kubelet_fields import OWNED
-from ..spec.load import CERTIFICATE_KEY, NAMESPACE
-from ..spec.machine_model import Taint
-from ..spec.model import ClusterSpec
+from ..spec.loading.load import CERTIFICATE_KEY, NAMESPACE
+from ..spec.models import aws_fields, fields
+from ..spec.models.cluster import ClusterSpec
+from ..spec.models.machines import Taint
+from ..spec.readers.kubelet_fields import OWNED
 from ..spec.tables import table
 from ..spec.versions import releases
 

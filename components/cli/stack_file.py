@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from ..spec.findings import ConfigError
-from ..spec.load import load_file
-from ..spec.model import ClusterSpec
+from ..spec.loading.load import load_file
+from ..spec.models.cluster import ClusterSpec
 
 
 def load_spec(file: Path) -> ClusterSpec:

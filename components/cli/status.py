@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from ..agent.etcd import member_names
 from ..operations.batches import in_parallel
 from ..operations.link import Link
 from ..operations.quorum import EtcdView
 from ..operations.restore import backups
+from ..protocol.etcd import member_names
 from .live import with_cluster
 from .table import table
 

@@ -2,8 +2,8 @@
 
 import re
 
-from ..spec.names import is_within
-from ..spec.network_model import NetworkSpec
+from ..spec.models.network import NetworkSpec
+from ..spec.readers.names import is_within
 from .draft import Draft
 from .ledger import Field, Kind
 from .manifest import Manifest

@@ -6,9 +6,9 @@ from typing import Any
 
 from ..render.documents import to_yaml
 from ..spec.findings import ConfigError
-from ..spec.model import ClusterSpec
-from ..spec.names import partition
-from ..spec.parse import keys_of
+from ..spec.loading.parse import keys_of
+from ..spec.models.cluster import ClusterSpec
+from ..spec.readers.names import partition
 from ..spec.tables import table
 from .api import carry_api, carry_shell
 from .components import carry_components

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from ..spec.findings import ConfigError, Finding
-from ..spec.stack_file import MAX_BYTES, MAX_VALUES
+from ..spec.loading.stack_file import MAX_BYTES, MAX_VALUES
 
 MAX_DEPTH = 32
 _TAG = "tag:yaml.org,2002:"

@@ -1,8 +1,8 @@
 """The etcd clusters and their backups."""
 
-from ..spec import units
-from ..spec.machine_model import EtcdClusterSpec
-from ..spec.model import BackupsSpec
+from ..spec.models.cluster import BackupsSpec
+from ..spec.models.machines import EtcdClusterSpec
+from ..spec.readers import units
 from .draft import Draft
 from .groups import carry_kms_key, carry_machines, merge_pool, quorum_size
 from .ledger import Field

@@ -1,7 +1,7 @@
 """Finds the nearest instance type that Keelson can use."""
 
-from ..spec.machine_model import MachineSpec
 from ..spec.machines import MachineType, machine_type
+from ..spec.models.machines import MachineSpec
 from ..spec.tables import table
 from .ledger import Field
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network
 
 from ..spec.findings import ConfigError, listed, shown
-from ..spec.network_model import NetworkSpec
+from ..spec.models.network import NetworkSpec
 from .draft import Draft
 from .ledger import Field, Kind
 from .manifest import BUILT_ROLES, InstanceGroup, Manifest

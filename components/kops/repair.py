@@ -9,8 +9,8 @@ from typing import Any
 
 from ..render.limits import all_errors, user_data_errors
 from ..spec.findings import ConfigError, Finding, join
-from ..spec.load import load_config
-from ..spec.network_model import NetworkSpec
+from ..spec.loading.load import load_config
+from ..spec.models.network import NetworkSpec
 from .draft import Draft
 from .ledger import Kind, Ledger, Location, Note
 

@@ -1,6 +1,6 @@
 """OIDC login and the audit log, which kOps sets as flags of the API server and files beside them."""
 
-from ..spec.trust_model import NO_PREFIX
+from ..spec.models.trust import NO_PREFIX
 from .cloud_config import asset_path, asset_text
 from .documents import embedded
 from .draft import Draft

@@ -1,7 +1,7 @@
 """Who may do what in a new cluster. The masters grant nodes their right to join."""
 
-from ..agent import layout
-from ..spec.model import ClusterSpec
+from ..protocol import layout
+from ..spec.models.cluster import ClusterSpec
 from .objects import Object, binding
 
 ADMIN_GROUP = "keelson:admins"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..render.mirrors import mirrored
 from ..render.names import Names
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from .identity import Document
 from .objects import Object
 from .versions import pinned

@@ -2,14 +2,14 @@
 
 from decimal import Decimal
 
-from ..agent import layout
+from ..protocol import layout
 from ..render.bucket_config import node_config
 from ..render.names import Names
-from ..spec.kubelet import kubelet_settings
+from ..spec.kubelet.settings import kubelet_settings
 from ..spec.machines import smallest
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
+from ..spec.readers.units import GIB, MIB, amount
 from ..spec.topology import Group, Role
-from ..spec.units import GIB, MIB, amount
 from .addon import Addon, Site, actions, allow
 from .identity import Document
 from .objects import READ, Object, account, leadership, rule

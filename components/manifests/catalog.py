@@ -1,6 +1,6 @@
 """Which objects and add-ons a cluster has."""
 
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from . import access, autoscaler, cloud_controller, coredns, ebs_csi, kube_proxy, metrics_server
 from .addon import Addon
 from .objects import Object

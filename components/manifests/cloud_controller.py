@@ -1,8 +1,8 @@
 """AWS's cloud controller manager, with only its controller of Services: the agents look after Nodes."""
 
-from ..agent import layout
+from ..protocol import layout
 from ..render.names import Names
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from .addon import Addon, Site, actions, allow
 from .identity import Document
 from .objects import Object, account, delegation, leadership, rule

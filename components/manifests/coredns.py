@@ -2,7 +2,7 @@
 
 from ..render.mirrors import mirrored
 from ..spec.addresses import cluster_dns
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import release
 from .objects import Object, account, config_map, manifest, rule
 from .workloads import CONFINED, deployment

@@ -1,6 +1,6 @@
 """What the objects in a cluster pull, by the names that it has before any mirror."""
 
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from . import coredns, kube_proxy, plugins
 from .catalog import addons
 from .versions import pinned

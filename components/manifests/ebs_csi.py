@@ -1,8 +1,8 @@
 """The EBS driver, and a default storage class of encrypted gp3 volumes."""
 
-from ..agent import layout
+from ..protocol import layout
 from ..render.names import Names
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from .addon import Addon, Site, actions, allow
 from .identity import Document
 from .objects import READ, Object, account, manifest, rule

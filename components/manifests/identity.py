@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from ..render.names import Names
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 
 Document = dict[str, Any]
 

@@ -1,9 +1,9 @@
 """kube-proxy, which reaches the API through the node's own proxy since it is what makes Services work."""
 
-from ..agent import kubeconfig, layout
+from ..protocol import kubeconfig, layout
 from ..render.documents import to_yaml
 from ..render.mirrors import mirrored
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import component_gates
 from .objects import ACCOUNT_FILES, Object, binding, config_map, manifest
 from .workloads import daemon_set, field_variable

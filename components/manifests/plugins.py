@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..agent import layout
+from ..protocol import layout
 from ..render.mirrors import mirrored
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import release
 from .objects import NAMESPACE
 from .workloads import replicas, tolerations

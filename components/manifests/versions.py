@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import release
 
 REPOSITORIES = {

@@ -2,7 +2,7 @@
 
 from ..render.bucket_config import ROLE_LABELS
 from ..render.names import Names
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import Role
 from .identity import AUDIENCE, role_arn
 from .objects import NAMESPACE, Object, manifest

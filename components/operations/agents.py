@@ -4,9 +4,9 @@ import secrets
 import time
 from typing import Any
 
-from ..agent import layout
-from ..agent.bucket import Bucket
-from ..agent.instances import Instance
+from ..protocol import layout
+from ..protocol.bucket import Bucket
+from ..protocol.instances import Instance
 from .batches import in_parallel
 from .errors import OperationFailed
 

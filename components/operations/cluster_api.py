@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..agent import nodes
-from ..agent.instances import Instance
-from ..agent.kube import Api, ApiFailure
+from ..protocol import nodes
+from ..protocol.instances import Instance
+from ..protocol.kube_api import Api, ApiFailure
 from .plan import Plan
+from .remote_api import RemoteApi
 
 NODES = "/api/v1/nodes"
 PAGE_SIZE = 500
@@ -100,4 +101,6 @@ def connect(plan: Plan, folder: Path) -> ClusterApi:
     authority, client = folder / "ca.pem", folder / "client.pem"
     authority.write_text(plan.credentials.authority)
     client.write_text(plan.credentials.certificate + plan.credentials.key)
-    return ClusterApi([Api(url, (str(client), str(client)), authority=authority) for url in plan.api_urls])
+    return ClusterApi(
+        [RemoteApi(url, (str(client), str(client)), authority=authority) for url in plan.api_urls]
+    )

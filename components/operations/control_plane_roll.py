@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from ..agent import layout
-from ..agent.instances import Instance
+from ..protocol import layout
+from ..protocol.instances import Instance
 from ..render.roll_order import role_order
 from ..spec.topology import API_ROLES, Role
 from . import records, restore, retirement

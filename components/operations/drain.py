@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
-from ..agent import eviction, nodes
-from ..agent.instances import Instance
+from ..protocol import eviction, nodes
+from ..protocol.instances import Instance
 from . import marks
 from .batches import in_parallel
 from .cluster_api import NODES, ClusterApi

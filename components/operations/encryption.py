@@ -1,7 +1,7 @@
 """Has every Secret stored anew once security.encryptSecrets has changed."""
 
-from ..agent.bucket import Bucket
-from ..agent.kube import ApiFailure
+from ..protocol.bucket import Bucket
+from ..protocol.kube_api import ApiFailure
 from . import records
 from .batches import batches, in_parallel
 from .errors import OperationFailed

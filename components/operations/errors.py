@@ -2,7 +2,7 @@
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from ..agent.errors import Failure
+from ..protocol.errors import Failure
 
 
 class OperationFailed(Exception):

@@ -6,9 +6,9 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from ..agent import instances, layout
-from ..agent.bucket import error_code
-from ..agent.instances import Instance
+from ..protocol import instances, layout
+from ..protocol.bucket import error_code
+from ..protocol.instances import Instance
 from ..render.names import Names
 from ..spec.topology import Role
 from .access import Aws

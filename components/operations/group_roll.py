@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ..agent.instances import Instance
+from ..protocol.instances import Instance
 from . import drain, marks
 from .errors import SETBACKS, OperationFailed
 from .fleet import GroupState

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from ..agent import nodes
-from ..agent.instances import Instance
-from ..agent.kube import ApiFailure
+from ..protocol import nodes
+from ..protocol.instances import Instance
+from ..protocol.kube_api import ApiFailure
 from ..spec.topology import Role
 from . import drain
 from .cluster_api import ClusterApi

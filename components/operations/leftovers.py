@@ -4,8 +4,8 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from ..agent import layout
-from ..agent.bucket import error_code
+from ..protocol import layout
+from ..protocol.bucket import error_code
 from .batches import batches
 from .link import Link
 from .waiting import Pending, wait_until

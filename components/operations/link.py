@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import Any
 
-from ..agent.bucket import Bucket
-from ..agent.instances import Instance
+from ..protocol.bucket import Bucket
+from ..protocol.instances import Instance
 from ..render.names import Names
 from .access import Aws
 from .agents import Agents

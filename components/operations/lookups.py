@@ -7,7 +7,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from ..agent.bucket import error_code
+from ..protocol.bucket import error_code
 from ..spec.changes import Facts
 from ..spec.topology import Role
 from . import records

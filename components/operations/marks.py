@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from ..agent import layout
-from ..agent.nodes import managed, patch_for
+from ..protocol import layout
+from ..protocol.nodes import managed, patch_for
 from .batches import in_parallel
 from .cluster_api import NODES, ClusterApi, Node
 from .errors import OperationFailed

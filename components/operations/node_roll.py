@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ..agent.instances import Instance
+from ..protocol.instances import Instance
 from ..spec.changes import Facts
 from ..spec.topology import Role
 from . import drain, encryption, marks, records

@@ -1,6 +1,6 @@
 """What a roll is asked to bring about. These are the inputs of its resource, so they lie in users' state."""
 
-from ..agent.instances import Instance
+from ..protocol.instances import Instance
 from ..spec.topology import API_ROLES, NODE_ROLES, Role
 from .access import AwsAccess, Stored
 

@@ -4,8 +4,8 @@ from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any
 
-from ..agent import layout
-from ..agent.instances import Instance
+from ..protocol import layout
+from ..protocol.instances import Instance
 
 
 def quorum(voters: int) -> int:

@@ -1,6 +1,6 @@
 """What operations note in the bucket, so that the next run knows how the last one ended."""
 
-from ..agent.bucket import Bucket
+from ..protocol.bucket import Bucket
 
 COMPLETED = "state/completed.json"  # the facts of the last change that ended with a healthy cluster
 CONTROL_PLANE_ROLL = "state/control-plane-roll.json"

@@ -4,10 +4,10 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime
 
-from ..agent import layout
-from ..agent.bucket import Bucket
-from ..agent.etcd import member_names
-from ..agent.instances import Instance
+from ..protocol import layout
+from ..protocol.bucket import Bucket
+from ..protocol.etcd import member_names
+from ..protocol.instances import Instance
 from . import records
 from .batches import in_parallel
 from .errors import OperationFailed

@@ -6,9 +6,9 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from ..agent import layout
-from ..agent.bucket import error_code
-from ..agent.instances import tags_of
+from ..protocol import layout
+from ..protocol.bucket import error_code
+from ..protocol.instances import tags_of
 from .batches import batches
 from .link import Link
 from .waiting import Pending, wait_until

@@ -1,7 +1,7 @@
 """Takes one control-plane machine out of service without risking a quorum or the API."""
 
-from ..agent import layout
-from ..agent.instances import Instance
+from ..protocol import layout
+from ..protocol.instances import Instance
 from ..spec.topology import API_ROLES
 from . import drain
 from .errors import OperationFailed

@@ -1,6 +1,6 @@
 """Tells a roll's own changes to a group's size from the cluster autoscaler's."""
 
-from ..agent.instances import Instance
+from ..protocol.instances import Instance
 from .fleet import Fleet, GroupState, Size
 from .plan import GroupPlan
 from .records import RollNotes

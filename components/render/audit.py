@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..spec.trust_model import AuditLogSpec
+from ..spec.models.trust import AuditLogSpec
 
 POLICY_FOLDER = "/etc/kubernetes/audit"
 POLICY_FILE = f"{POLICY_FOLDER}/policy.yaml"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..agent import layout
+from ..protocol import layout
 from ..spec.addresses import api_service_address
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import NODE_ROLES, Group, Role
 from .names import Names
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..agent import layout
-from ..spec.model import ClusterSpec
+from ..protocol import layout
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import API_ROLES, NODE_ROLES, Role, etcd_clusters, etcd_role, groups
 
 # Besides one per role, there are two security groups.

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..agent import layout
-from ..spec.model import ClusterSpec
+from ..protocol import layout
+from ..spec.models.cluster import ClusterSpec
+from ..spec.models.trust import OidcSpec
 from ..spec.topology import Group, Role, etcd_clusters, etcd_hosts
-from ..spec.trust_model import OidcSpec
 from ..spec.versions import component_gates
 from .audit import audit_flags, audit_volumes
 from .ciphers import STRONG_CIPHERS

@@ -4,8 +4,8 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-from ..agent.kubeconfig import document
-from ..spec.trust_model import OidcSpec
+from ..protocol.kubeconfig import document
+from ..spec.models.trust import OidcSpec
 from .documents import to_yaml
 
 ENDPOINT_RECORD = "state/endpoint.json"  # in the cluster's bucket, for `keelson kubeconfig`

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..spec.addresses import cluster_dns
-from ..spec.kubelet import kubelet_settings, merged
-from ..spec.model import ClusterSpec
+from ..spec.kubelet.settings import kubelet_settings, merged
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import Group
 from .ciphers import STRONG_CIPHERS
 from .documents import ordered

@@ -1,8 +1,8 @@
 """The checks that need rendered output."""
 
 from ..spec.findings import ConfigError, Finding
-from ..spec.load import RefusedSpecError
-from ..spec.model import ClusterSpec
+from ..spec.loading.load import RefusedSpecError
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import Group, Role, groups
 from .names import Names
 from .user_data import user_data

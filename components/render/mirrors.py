@@ -1,6 +1,6 @@
 """Where a stack's images and packages come from."""
 
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 
 
 def mirrored(spec: ClusterSpec, image: str) -> str:

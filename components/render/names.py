@@ -4,8 +4,8 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from ..agent import layout, partitions
-from ..spec.names import partition
+from ..protocol import layout, partitions
+from ..spec.readers.names import partition
 
 
 def digest(text: str, length: int) -> str:

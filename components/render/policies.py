@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..agent import layout
-from ..spec.model import ClusterSpec
+from ..protocol import layout
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import API_ROLES, NODE_ROLES, Group, Role
 from .names import Names
 

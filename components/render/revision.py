@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from ..spec.machine_model import NodeGroupSpec
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
+from ..spec.models.machines import NodeGroupSpec
 from ..spec.topology import API_ROLES, NODE_ROLES, Group, zone_count
 from .agent_archive import agent_archive
 from .documents import pem_blocks

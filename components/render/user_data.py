@@ -4,12 +4,12 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from ..agent import layout
-from ..agent.settings import NodeSettings, Settings
-from ..agent.system import command_line, unit_file
-from ..spec.kubelet import prefix_count
+from ..protocol import layout
+from ..protocol.settings import NodeSettings, Settings
+from ..protocol.systemd import command_line, unit_file
+from ..spec.kubelet.settings import prefix_count
 from ..spec.machines import machine_type
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import API_ROLES, NODE_ROLES, Group
 from ..spec.versions import release
 from .agent_archive import agent_archive

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ..render.limits import user_data_errors
 from ..spec.changes import facts, refusals
 from ..spec.findings import Finding
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import groups
 from .diagram import diagram
 from .effects import Effect, Kind, effect_of, effect_of_opaque

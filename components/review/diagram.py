@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import API_ROLES, control_plane, etcd_clusters, etcd_hosts, node_groups
 from .text import counted
 

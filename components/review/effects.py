@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..spec.load import CERTIFICATE_KEY
+from ..spec.loading.load import CERTIFICATE_KEY
 from .settings import ABSENT, Change, Steps
 
 Kind = Literal["refused", "roll", "machines", "inPlace", "later", "none"]

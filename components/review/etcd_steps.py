@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import etcd_clusters, etcd_hosts
 
 Action = Literal["found", "join", "replace", "leave", "delete"]

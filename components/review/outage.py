@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..render.roll_order import lone_machines_to_replace
-from ..spec.machine_model import NodeGroupSpec
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
+from ..spec.models.machines import NodeGroupSpec
 from ..spec.topology import control_plane, etcd_hosts, node_groups
 from .text import code, codes, counted
 

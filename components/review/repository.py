@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..spec.findings import ConfigError, Finding, Report
-from ..spec.stack_file import read_stack_file
+from ..spec.loading.stack_file import read_stack_file
 from .errors import ReviewError
 from .side import Side, read_side, stack_named_by
 

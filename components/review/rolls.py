@@ -8,7 +8,7 @@ from ..render.limits import ANY_ACCOUNT
 from ..render.names import Names
 from ..render.revision import revision
 from ..render.roll_order import role_order
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import Group, control_plane, node_groups
 from .settings import Change, reverted
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from ..spec.findings import join
-from ..spec.model import ClusterSpec
+from ..spec.models.cluster import ClusterSpec
 
 Steps = tuple[str, ...]
 ABSENT: Any = object()

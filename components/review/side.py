@@ -8,7 +8,7 @@ from typing import Any
 
 from ..render.limits import all_errors
 from ..spec.findings import ConfigError, Finding, Report
-from ..spec.load import (
+from ..spec.loading.load import (
     CERTIFICATE_KEY,
     FILE_KEYS,
     NAMESPACE,
@@ -16,8 +16,8 @@ from ..spec.load import (
     load_config,
     warn_of_stray_keys,
 )
-from ..spec.model import ClusterSpec
-from ..spec.stack_file import read_stack_file
+from ..spec.loading.stack_file import read_stack_file
+from ..spec.models.cluster import ClusterSpec
 
 _ESC = Finding("environment", "values from Pulumi ESC are not in this file, so they are not compared")
 _ENCRYPTION_KEYS = ("secretsprovider", "encryptedkey", "encryptionsalt")

@@ -7,8 +7,8 @@ Ranges in network.subnets take the place of these.
 
 from ipaddress import IPv4Address, IPv4Network
 
-from .model import ClusterSpec
-from .network_model import NetworkSpec, ZoneSpec
+from .models.cluster import ClusterSpec
+from .models.network import NetworkSpec, ZoneSpec
 
 PREFIX_SIZE = 16  # addresses in the /28 that EC2 delegates to an interface
 

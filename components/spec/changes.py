@@ -5,7 +5,7 @@ from typing import Any
 from .addresses import edge_subnet, has_edge_subnets, node_subnet, zone_settings
 from .findings import Finding
 from .machines import machine_type
-from .model import ClusterSpec
+from .models.cluster import ClusterSpec
 from .topology import etcd_clusters, groups, node_groups, zone_count
 
 Facts = dict[str, Any]

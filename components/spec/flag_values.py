@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from . import names, units, values
 from .findings import listed, shown, suggestion
-from .kubelet_values import CONTENT_TYPES, INT32, TLS_CURVES, TLS_VERSIONS
-from .values import Reader, matching, one_of, whole_between
+from .readers import names, units, values
+from .readers.kubelet_values import CONTENT_TYPES, INT32, TLS_CURVES, TLS_VERSIONS
+from .readers.values import Reader, matching, one_of, whole_between
 from .versions import Release
 
 TRUE = ("1", "t", "T", "true", "True", "TRUE")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .findings import Report, join, suggestion
-from .model import ClusterSpec
+from .models.cluster import ClusterSpec
 from .tables import table
 from .versions import Release, elsewhere, release, releases
 

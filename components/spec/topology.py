@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from .machine_model import EtcdClusterSpec, MachineSpec, NodeGroupSpec, NodeSpec
-from .model import ClusterSpec
+from .models.cluster import ClusterSpec
+from .models.machines import EtcdClusterSpec, MachineSpec, NodeGroupSpec, NodeSpec
 
 
 class Role(StrEnum):

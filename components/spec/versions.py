@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .model import ClusterSpec
+from .models.cluster import ClusterSpec
 from .tables import table
 
 

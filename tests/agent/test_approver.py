@@ -6,7 +6,8 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from pulumi_keelson.agent import approver, certificates, instances, issuing, kubelet, layout
+from pulumi_keelson.agent import approver, certificates, issuing, kubelet
+from pulumi_keelson.protocol import instances, layout
 from tests.agent.fakes import Ec2, FakeMachine, authority, instance, node
 
 WORKER, OTHER, SERVER = instance(5), instance(6), instance(7, "api-server")

@@ -4,8 +4,9 @@ import threading
 
 import pytest
 
-from pulumi_keelson.agent import boot, etcd, issuing, joining, kubelet, layout, static_pods
-from pulumi_keelson.agent.errors import Failure, Hopeless
+from pulumi_keelson.agent import boot, etcd, issuing, joining, kubelet, static_pods
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.errors import Failure, Hopeless
 from tests.agent.fakes import FakeMachine, settings_of
 
 

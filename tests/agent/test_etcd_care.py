@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from pulumi_keelson.agent import backups, defragment, etcd, layout
-from pulumi_keelson.agent.errors import Failure
+from pulumi_keelson.agent import backups, defragment, etcd
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.errors import Failure
 from tests.agent.fakes import FakeMachine
 
 DATA = bytes(range(256)) * 5000  # more than one read

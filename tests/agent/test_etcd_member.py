@@ -7,8 +7,9 @@ from itertools import count
 import pytest
 import yaml
 
-from pulumi_keelson.agent import backups, etcd, etcd_member, layout
-from pulumi_keelson.agent.errors import Failure
+from pulumi_keelson.agent import backups, etcd, etcd_member
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.errors import Failure
 from tests.agent.fakes import S3, FakeMachine
 
 RECORD = layout.etcd_record("main")

@@ -4,7 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pulumi_keelson.agent import kube, kubelet, layout, metadata, upkeep
+from pulumi_keelson.agent import kube, kubelet, metadata, upkeep
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.kube_api import ApiFailure
 from tests.agent.fakes import FakeMachine, Kubernetes, aws_error, node
 
 NODE, PODS = "/api/v1/nodes/10.0.0.1", "/api/v1/pods"
@@ -34,7 +36,7 @@ class World(Kubernetes):
             return super().send(method, path, body, tolerate)
         assert self.objects[NODE]["spec"]["unschedulable"]
         if body["metadata"]["name"] in self.guarded:
-            raise kube.ApiFailure("POST: 429 The disruption budget web needs 1 healthy pod", 429)
+            raise ApiFailure("POST: 429 The disruption budget web needs 1 healthy pod", 429)
         return self.objects.pop(f"{PODS}/{body['metadata']['name']}")
 
     def tick(self):

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulumi_keelson.agent import layout, nodes
-from pulumi_keelson.agent.errors import Failure
+from pulumi_keelson.agent import nodes
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.errors import Failure
 from tests.agent.fakes import Ec2, FakeMachine, instance, merge_patched, node
 
 NODES = "/api/v1/nodes"

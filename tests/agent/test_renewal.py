@@ -6,7 +6,8 @@ import pytest
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID as Usage
 
-from pulumi_keelson.agent import certificates, issuing, join_token, layout
+from pulumi_keelson.agent import certificates, issuing, join_token
+from pulumi_keelson.protocol import layout
 from tests.agent.fakes import FakeMachine, authority
 
 MEMBER = certificates.etcd_member("master-0", "10.0.0.1")

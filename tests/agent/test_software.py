@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 
-from pulumi_keelson.agent import boot, downloads, shell, software
-from pulumi_keelson.agent.errors import Failure, Hopeless
+from pulumi_keelson.agent import boot, shell, software
+from pulumi_keelson.protocol import downloads
+from pulumi_keelson.protocol.errors import Failure, Hopeless
 from tests.agent.fakes import FakeMachine, settings_of
 
 ETCD = f"etcd-v{settings_of('master-0').etcd_version}-linux-amd64"

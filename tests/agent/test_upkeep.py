@@ -9,9 +9,10 @@ from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from pulumi_keelson.agent import kube, kubelet, layout, lean, metadata, plain_s3, system, turns, upkeep, web
-from pulumi_keelson.agent.bucket import Bucket
-from pulumi_keelson.agent.errors import Failure
+from pulumi_keelson.agent import kube, kubelet, lean, metadata, plain_s3, system, turns, upkeep, web
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.bucket import Bucket
+from pulumi_keelson.protocol.errors import Failure
 from tests.agent.fakes import Clock, FakeMachine, node
 
 KEYS = {"AccessKeyId": "id", "SecretAccessKey": "secret", "Token": "token"}

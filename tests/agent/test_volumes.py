@@ -7,7 +7,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from pulumi_keelson.agent import system, volumes
-from pulumi_keelson.agent.errors import Hopeless
+from pulumi_keelson.protocol.errors import Hopeless
 from tests.agent.fakes import aws_error
 
 pytestmark = pytest.mark.skipif(

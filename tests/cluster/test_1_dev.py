@@ -11,7 +11,7 @@ import pytest
 from pulumi_keelson.render.documents import to_yaml
 from pulumi_keelson.render.kubelet import kubelet_config
 from pulumi_keelson.spec.findings import ConfigError
-from pulumi_keelson.spec.load import load_config
+from pulumi_keelson.spec.loading.load import load_config
 from pulumi_keelson.spec.topology import node_groups
 from tests.cluster import workloads
 from tests.cluster.rehearsal import eventually, is_ready
@@ -38,7 +38,8 @@ def python_on(dev, instance, script):
     prelude = """
         import sys, awscli
         sys.path.insert(0, "/opt/keelson-agent.pyz")
-        from keelson_agent import api_proxy, certificates, issuing, kube, kubelet, layout, main
+        from keelson_agent.agent import api_proxy, certificates, issuing, kube, kubelet, main
+        from keelson_agent.protocol import layout
         settings = main.read_settings(open(layout.SETTINGS_FILE).read())
         machine = main.Machine(settings, main.Identity.discover())
         machine.refresh()
@@ -235,7 +236,7 @@ def test_status_shows_machines_members_a_scheduled_backup_and_the_expiry(dev):
 
 def test_etcd_is_defragmented(dev):
     script = """
-        from keelson_agent import defragment, etcd
+        from keelson_agent.agent import defragment, etcd
         client = etcd.Client("main")
         for _ in range(100):
             client.call("put", "filler", "x" * 100_000)

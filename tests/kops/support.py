@@ -8,7 +8,7 @@ import pytest
 from pulumi_keelson.kops.convert import convert
 from pulumi_keelson.kops.documents import parse
 from pulumi_keelson.spec.findings import ConfigError
-from pulumi_keelson.spec.load import load_config
+from pulumi_keelson.spec.loading.load import load_config
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

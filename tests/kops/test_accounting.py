@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pulumi_keelson.spec.findings import ConfigError, join
-from pulumi_keelson.spec.load import load_config
+from pulumi_keelson.spec.loading.load import load_config
 from tests.kops.support import documents, run
 
 PRODUCTION = documents("production")

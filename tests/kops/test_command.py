@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from pulumi_keelson.cli.main import main
-from pulumi_keelson.spec.load import load_file
+from pulumi_keelson.spec.loading.load import load_file
 from tests.kops.support import FIXTURES, documents, refusal, small
 
 SMALL = (FIXTURES / "small.yaml").read_text()

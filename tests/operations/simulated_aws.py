@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
-from pulumi_keelson.agent import layout
 from pulumi_keelson.operations.fleet import Size
+from pulumi_keelson.protocol import layout
 from tests.agent.fakes import aws_error
 
 

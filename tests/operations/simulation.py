@@ -4,15 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 
-from pulumi_keelson.agent import layout
-from pulumi_keelson.agent.bucket import Bucket
-from pulumi_keelson.agent.instances import Instance
-from pulumi_keelson.agent.kube import ApiFailure
-from pulumi_keelson.agent.settings import Settings
 from pulumi_keelson.operations.cluster_api import ClusterApi
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Fleet, Size
 from pulumi_keelson.operations.link import Link
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.bucket import Bucket
+from pulumi_keelson.protocol.instances import Instance
+from pulumi_keelson.protocol.kube_api import ApiFailure
+from pulumi_keelson.protocol.settings import Settings
 from tests.agent.fakes import S3, instance, merge_patched, node
 from tests.operations.simulated_aws import Aws
 

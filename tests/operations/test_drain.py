@@ -6,10 +6,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import requests
 
-from pulumi_keelson.agent.kube import Api
 from pulumi_keelson.operations import drain
 from pulumi_keelson.operations.cluster_api import ClusterApi
 from pulumi_keelson.operations.errors import OperationFailed
+from pulumi_keelson.operations.remote_api import RemoteApi
 from tests.agent.fakes import instance, merge_patched, node
 
 REFUSAL = {
@@ -87,7 +87,12 @@ def server(monkeypatch):
 
 
 def drain_first():
-    api = ClusterApi([Api("https://dead.invalid"), Api("https://api.invalid")])
+    api = ClusterApi(
+        [
+            RemoteApi("https://dead.invalid", authority="ca.pem"),
+            RemoteApi("https://api.invalid", authority="ca.pem"),
+        ]
+    )
     drain.drain(api, [instance(1)], 20, print)
 
 

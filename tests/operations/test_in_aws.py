@@ -8,13 +8,13 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from pulumi_keelson.agent import layout
 from pulumi_keelson.operations import lookups, providers, records
 from pulumi_keelson.operations.access import Aws, AwsAccess
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.leftovers import clear_network
 from pulumi_keelson.operations.link import Link
 from pulumi_keelson.operations.plan import Location
+from pulumi_keelson.protocol import layout
 from pulumi_keelson.spec.changes import facts
 from tests.render.specs import NAMES, REGION, spec_of
 from tests.sandbox.aws_rig import OPERATOR, serving, tagged

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_keelson.agent import layout
-from pulumi_keelson.agent.bucket import MAX_BYTES, Bucket
 from pulumi_keelson.operations.agents import Agents
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.bucket import MAX_BYTES, Bucket
 from tests.agent.fakes import S3, instance
 
 

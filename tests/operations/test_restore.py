@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from pulumi_keelson.agent import layout
-from pulumi_keelson.agent.instances import Instance
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.records import SECRETS
 from pulumi_keelson.operations.restore import Backup, restore
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.instances import Instance
 from pulumi_keelson.render.roll_order import lone_machines_to_replace
 
 BACKUP = Backup("20260101T000000Z.db", datetime(2026, 1, 1, tzinfo=UTC), 1)

@@ -9,7 +9,7 @@ from jsonschema import Draft7Validator
 
 import pulumi_keelson
 from pulumi_keelson.cli.schema import stack_schema
-from pulumi_keelson.spec.load import load_config
+from pulumi_keelson.spec.loading.load import load_config
 from tests.package.support import blocks
 from tests.program import rig
 

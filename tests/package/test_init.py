@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from pulumi_keelson.cli import init as command
 from pulumi_keelson.cli.main import main
-from pulumi_keelson.spec.load import load_file
+from pulumi_keelson.spec.loading.load import load_file
 from tests.package.support import ROOT
 
 

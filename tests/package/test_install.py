@@ -49,7 +49,7 @@ def assert_project_works(keelson, folder, topology, requirement):
     pip = (project / ".venv/bin/python", "-m", "pip", "install", "--dry-run", *OFFLINE)
     run(*pip, "--requirement", "requirements.txt", cwd=project)
     assert "no errors" in run(keelson, "check", f"stacks/Pulumi.{topology}.yaml", cwd=project).stdout
-    script = "import pulumi_keelson.stack as found; print(found.__file__)"
+    script = "import pulumi_keelson.parts.stack as found; print(found.__file__)"
     imported = run(project / ".venv/bin/python", "-c", script, cwd=project).stdout
     assert imported.startswith(str(keelson.parents[1]))
     assert "start" in run(keelson.with_name("keelson-sandbox"), "--help", cwd=project).stdout

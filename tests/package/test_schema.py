@@ -9,9 +9,9 @@ from jsonschema import Draft7Validator
 
 from pulumi_keelson.cli.schema import stack_schema
 from pulumi_keelson.spec.findings import Report
-from pulumi_keelson.spec.kubelet_fields import OWNED
-from pulumi_keelson.spec.load import load_config
-from pulumi_keelson.spec.stack_file import read_stack_file
+from pulumi_keelson.spec.loading.load import load_config
+from pulumi_keelson.spec.loading.stack_file import read_stack_file
+from pulumi_keelson.spec.readers.kubelet_fields import OWNED
 from pulumi_keelson.spec.tables import table
 from tests.package.support import ROOT
 from tests.spec.support import findings, load, values_of

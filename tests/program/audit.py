@@ -7,7 +7,8 @@ from ipaddress import ip_network
 from itertools import permutations
 from urllib.parse import urlsplit
 
-from pulumi_keelson.agent import etcd, layout
+from pulumi_keelson.agent import etcd
+from pulumi_keelson.protocol import layout
 
 KUBELET_PORT, DNS_PORT = 10250, 53
 _BALANCER_NAME = r"(?!internal-|-)[A-Za-z0-9-]{1,32}(?<!-)"

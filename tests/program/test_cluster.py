@@ -7,7 +7,7 @@ import pickle
 import pulumi
 import pytest
 
-from pulumi_keelson.agent import layout
+from pulumi_keelson.protocol import layout
 from tests.program.rig import PRIVATE_KEY, build, build_stack, in_the_clear, is_secret, run
 from tests.render.specs import stack_config
 

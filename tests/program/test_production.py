@@ -7,7 +7,7 @@ import pulumi
 import pytest
 import yaml
 
-from pulumi_keelson.agent import layout
+from pulumi_keelson.protocol import layout
 from pulumi_keelson.render import audit
 from tests.program.audit import Paths, duplicates, illegal_names, missing_paths
 from tests.program.rig import ABSENT, FAR, build, build_stack

@@ -9,8 +9,8 @@ from random import Random
 
 import pytest
 
-from pulumi_keelson.agent import layout
-from pulumi_keelson.spec.names import MAX_CLUSTER_NAME
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.spec.readers.names import MAX_CLUSTER_NAME
 from tests.program import audit
 from tests.program.rig import build, build_stack
 from tests.render.specs import ACCOUNT, REGION, STACKS

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from pulumi_keelson.render.names import Names
-from pulumi_keelson.spec.load import load_config
+from pulumi_keelson.spec.loading.load import load_config
 from pulumi_keelson.spec.topology import groups
 
 ACCOUNT, REGION = "123456789012", "eu-west-1"

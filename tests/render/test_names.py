@@ -6,7 +6,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from pulumi_keelson.render.names import Names
-from pulumi_keelson.spec.names import MAX_CLUSTER_NAME, cluster_name
+from pulumi_keelson.spec.readers.names import MAX_CLUSTER_NAME, cluster_name
 from pulumi_keelson.spec.topology import Role
 from tests.render.specs import ACCOUNT, NAMES, REGION
 

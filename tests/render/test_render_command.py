@@ -4,8 +4,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from pulumi_keelson.agent import layout
 from pulumi_keelson.cli.main import main
+from pulumi_keelson.protocol import layout
 from pulumi_keelson.render.names import Names
 from tests.render.specs import ACCOUNT, REGION, STACKS, files_of
 

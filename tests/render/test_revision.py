@@ -10,10 +10,10 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulumi_keelson.agent import layout
+from pulumi_keelson.protocol import layout
 from pulumi_keelson.render.agent_archive import agent_archive
 from pulumi_keelson.render.revision import machine_settings, revision
-from pulumi_keelson.spec.kubelet import merged
+from pulumi_keelson.spec.kubelet.settings import merged
 from pulumi_keelson.spec.topology import groups
 from tests.render.specs import NAMES, spec_of
 
@@ -118,8 +118,8 @@ def test_the_archive_imports_by_itself(tmp_path):
     archive.write_bytes(agent_archive().content)
     script = (
         "import sys; sys.modules['pulumi_keelson'] = None; sys.path.insert(0, sys.argv[1]);"
-        "from keelson_agent.main import main; print(main.__module__)"
+        "from keelson_agent.agent.main import main; print(main.__module__)"
     )
     done = subprocess.run([sys.executable, "-c", script, archive], capture_output=True, text=True, check=True)
-    assert done.stdout == "keelson_agent.main\n"
+    assert done.stdout == "keelson_agent.agent.main\n"
     assert "__main__.py" in zipfile.ZipFile(archive).namelist()

@@ -9,9 +9,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulumi_keelson.agent import kubelet, layout
+from pulumi_keelson.agent import kubelet
 from pulumi_keelson.agent.metadata import Identity
-from pulumi_keelson.agent.system import command_line
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.systemd import command_line
 from pulumi_keelson.render.bucket_config import node_config
 from pulumi_keelson.render.documents import to_yaml
 from pulumi_keelson.render.user_data import user_data

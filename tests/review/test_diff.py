@@ -10,8 +10,8 @@ import pytest
 from pydantic import BaseModel
 
 from pulumi_keelson.review.effects import classified
-from pulumi_keelson.spec.machine_model import Taint
-from pulumi_keelson.spec.model import ClusterSpec
+from pulumi_keelson.spec.models.cluster import ClusterSpec
+from pulumi_keelson.spec.models.machines import Taint
 from tests.review.support import REMOVE, diff, keelson, run_diff, stack
 
 MASTERS = ["master-0", "master-1", "master-2"]

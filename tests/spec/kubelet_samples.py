@@ -3,9 +3,9 @@
 import random
 from copy import deepcopy
 
-from pulumi_keelson.spec.kubelet import merged
-from pulumi_keelson.spec.kubelet_fields import OWNED
-from pulumi_keelson.spec.kubelet_values import SIGNALS
+from pulumi_keelson.spec.kubelet.settings import merged
+from pulumi_keelson.spec.readers.kubelet_fields import OWNED
+from pulumi_keelson.spec.readers.kubelet_values import SIGNALS
 from pulumi_keelson.spec.versions import release
 
 SCALARS = {

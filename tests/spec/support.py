@@ -3,8 +3,8 @@
 import yaml
 
 from pulumi_keelson.spec.findings import ConfigError
-from pulumi_keelson.spec.kubelet import merged
-from pulumi_keelson.spec.load import load_config
+from pulumi_keelson.spec.kubelet.settings import merged
+from pulumi_keelson.spec.loading.load import load_config
 
 BASE = {"kubernetesVersion": "1.34.3", "nodeGroups": {"web": {"maxSize": 3}}}
 

@@ -1,11 +1,11 @@
 import pytest
 
 from pulumi_keelson.render.kubelet import kubelet_config
-from pulumi_keelson.spec.checks import check
-from pulumi_keelson.spec.kubelet import max_pods, prefix_count
-from pulumi_keelson.spec.kubelet_fields import OWNED
-from pulumi_keelson.spec.kubelet_values import NARROWER
-from pulumi_keelson.spec.model import ClusterSpec
+from pulumi_keelson.spec.checks.cluster import check
+from pulumi_keelson.spec.kubelet.settings import max_pods, prefix_count
+from pulumi_keelson.spec.models.cluster import ClusterSpec
+from pulumi_keelson.spec.readers.kubelet_fields import OWNED
+from pulumi_keelson.spec.readers.kubelet_values import NARROWER
 from pulumi_keelson.spec.topology import groups
 from pulumi_keelson.spec.versions import releases
 from tests.spec.kubelet_samples import kubelet_sample

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pulumi_keelson.spec.addresses import edge_subnet, node_subnet
-from pulumi_keelson.spec.checks import check
+from pulumi_keelson.spec.checks.cluster import check
 from pulumi_keelson.spec.findings import ConfigError
-from pulumi_keelson.spec.load import load_config
-from pulumi_keelson.spec.machine_model import MastersSpec
-from pulumi_keelson.spec.model import ClusterSpec
-from pulumi_keelson.spec.network_model import NetworkSpec
+from pulumi_keelson.spec.loading.load import load_config
+from pulumi_keelson.spec.models.cluster import ClusterSpec
+from pulumi_keelson.spec.models.machines import MastersSpec
+from pulumi_keelson.spec.models.network import NetworkSpec
 from pulumi_keelson.spec.versions import component_gates, release
 from tests.spec.support import assert_only, assert_verdict, findings, load, values_of
 

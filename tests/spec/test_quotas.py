@@ -3,7 +3,7 @@
 import pytest
 
 from pulumi_keelson.spec.machines import machine_type
-from pulumi_keelson.spec.statements import policy_size
+from pulumi_keelson.spec.readers.statements import policy_size
 from pulumi_keelson.spec.tables import table
 from tests.spec.support import assert_verdict
 

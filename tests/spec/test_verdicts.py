@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pulumi_keelson.spec.load import load_config
+from pulumi_keelson.spec.loading.load import load_config
 from tests.spec.support import assert_verdict, findings, load, values_of
 
 

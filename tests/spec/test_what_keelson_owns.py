@@ -17,12 +17,12 @@ from pulumi_keelson.render.audit import audit_policy
 from pulumi_keelson.render.limits import ANY_ACCOUNT, all_errors
 from pulumi_keelson.render.names import Names
 from pulumi_keelson.render.user_data import user_data
-from pulumi_keelson.spec.access_checks import OWN_RULES
-from pulumi_keelson.spec.audit_rules import audit_rule
+from pulumi_keelson.spec.checks.access import OWN_RULES
+from pulumi_keelson.spec.checks.iam import own_inline_characters
+from pulumi_keelson.spec.checks.software import ADDON_ACCOUNTS
 from pulumi_keelson.spec.findings import ConfigError
-from pulumi_keelson.spec.iam_checks import own_inline_characters
-from pulumi_keelson.spec.software_checks import ADDON_ACCOUNTS
-from pulumi_keelson.spec.statements import policy_size
+from pulumi_keelson.spec.readers.audit_rules import audit_rule
+from pulumi_keelson.spec.readers.statements import policy_size
 from pulumi_keelson.spec.topology import groups
 from tests.spec.support import assert_verdict, load
 

@@ -1,0 +1,67 @@
+"""Which AMI a group boots. A newly published one changes nothing until the config asks for it."""
+
+from dataclasses import dataclass
+
+import pulumi
+import pulumi_aws as aws
+
+from ..spec.machines import machine_type
+from ..spec.topology import Group
+from .part import Part
+from .store import Store
+
+DEBIAN_ACCOUNT = "136693071363"
+DEBIAN_ROOT_DEVICE = "/dev/xvda"
+
+
+@dataclass(frozen=True)
+class Image:
+    id: pulumi.Output[str]
+    root_device: str
+
+
+class Images(Part):
+    def __init__(self, name: str, store: Store, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("Images", name, opts)
+        self._store = store
+        self._found: dict[tuple[str, str | None], Image] = {}
+        self.register_outputs({})
+
+    def of(self, group: Group) -> Image:
+        architecture, wanted = machine_type(group.machine.machine_type).architecture, group.machine.image
+        if (architecture, wanted) not in self._found:
+            image = self._named(group, wanted, architecture) if wanted else self._pinned(group, architecture)
+            self._found[architecture, wanted] = image
+        return self._found[architecture, wanted]
+
+    def _named(self, group: Group, wanted: str, architecture: str) -> Image:
+        found = self._look_up(group, wanted, architecture)
+        return Image(pulumi.Output.from_input(found.id), found.root_device_name)
+
+    def _pinned(self, group: Group, architecture: str) -> Image:
+        """The object keeps the content that it was created with."""
+        newest = self._look_up(group, f"debian-13-{architecture}-*", architecture)
+        pin = self._store.put(self, f"state/image-{architecture}", newest.id, ignore_changes=["content"])
+        return Image(pin.content.apply(str), DEBIAN_ROOT_DEVICE)
+
+    def _look_up(self, group: Group, wanted: str, architecture: str) -> aws.ec2.AwaitableGetAmiResult:
+        by_id = wanted.startswith("ami-")
+        try:
+            return aws.ec2.get_ami(
+                owners=None if by_id else [DEBIAN_ACCOUNT],
+                most_recent=not by_id,
+                include_deprecated=True,
+                filters=[
+                    {"name": "image-id" if by_id else "name", "values": [wanted]},
+                    {
+                        "name": "architecture",
+                        "values": ["x86_64" if architecture == "amd64" else architecture],
+                    },
+                ],
+                opts=pulumi.InvokeOptions(parent=self),
+            )
+        except Exception as error:  # the SDK raises nothing more specific
+            raise pulumi.RunError(
+                f"{group.path}.image: found no {architecture} image {wanted} in this region. "
+                f"Name an AMI's id or one of Debian's images ({error})"
+            ) from None

@@ -1,0 +1,81 @@
+"""An IAM role and instance profile for each node group, and each kind of control-plane machine."""
+
+import json
+from dataclasses import dataclass
+
+import pulumi
+import pulumi_aws as aws
+
+from ..render.names import Names
+from ..render.policies import etcd_policy, identity, role_policy, trust_policy, users_policy
+from ..spec.models.cluster import ClusterSpec
+from ..spec.topology import Group, Role, etcd_clusters, etcd_role, groups
+from .part import Part
+
+
+@dataclass(frozen=True)
+class RolesArgs:
+    spec: ClusterSpec
+    names: Names
+    backup_bucket: pulumi.Output[str]
+
+
+@dataclass(frozen=True)
+class MachineRole:
+    role: aws.iam.Role
+    profile: aws.iam.InstanceProfile
+    policies: list[pulumi.Resource]
+
+
+class Roles(Part):
+    def __init__(self, name: str, args: RolesArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("Roles", name, opts)
+        self._args = args
+        holders = {identity(group): group for group in groups(args.spec)}
+        self._roles = {key: self._role(key, group) for key, group in holders.items()}
+        for cluster in etcd_clusters(args.spec):
+            self._grant_etcd(cluster, etcd_role(args.spec, cluster))
+        self.register_outputs({})
+
+    def of(self, group: Group) -> MachineRole:
+        return self._roles[identity(group)]
+
+    def _role(self, key: str, group: Group) -> MachineRole:
+        spec, names = self._args.spec, self._args.names
+        name, tags = f"{self.part_name}-{key}", names.tags | group.machine.tags
+        role = aws.iam.Role(
+            name,
+            name=names.of_role(key),
+            assume_role_policy=json.dumps(trust_policy()),
+            permissions_boundary=spec.iam.permissions_boundary,
+            tags=tags,
+            opts=self.child(),
+        )
+        policies = [self._inline(name, "machine", role, json.dumps(role_policy(spec, group, names)))]
+        # A slash, which no group's name has, keeps these from taking another role's name.
+        if statements := group.machine.iam_statements:
+            policies.append(
+                self._inline(f"{name}/stack", "stack", role, json.dumps(users_policy(statements)))
+            )
+        policies += [
+            aws.iam.RolePolicyAttachment(f"{name}/{arn}", role=role.name, policy_arn=arn, opts=self.child())
+            for arn in group.machine.iam_policies
+        ]
+        profile = aws.iam.InstanceProfile(
+            name, name=names.of_role(key), role=role.name, tags=tags, opts=self.child()
+        )
+        return MachineRole(role, profile, policies)
+
+    def _grant_etcd(self, cluster: str, role: Role) -> None:
+        args, holder = self._args, self._roles[role]
+        key = args.spec.security.kms_key_arn
+        policy = args.backup_bucket.apply(
+            lambda bucket: json.dumps(etcd_policy(cluster, role, args.names, bucket, key))
+        )
+        name = f"{self.part_name}-{role}-hosts-{cluster}"
+        holder.policies.append(self._inline(name, f"etcd-{cluster}", holder.role, policy))
+
+    def _inline(
+        self, name: str, aws_name: str, role: aws.iam.Role, policy: pulumi.Input[str]
+    ) -> pulumi.Resource:
+        return aws.iam.RolePolicy(name, name=aws_name, role=role.name, policy=policy, opts=self.child())

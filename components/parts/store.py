@@ -1,0 +1,125 @@
+"""The cluster's bucket, which machines boot from, and the backup bucket, which outlives the cluster."""
+
+import base64
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+import pulumi_aws as aws
+
+from ..protocol import layout
+from ..render.agent_archive import agent_archive
+from ..render.names import Names
+from ..render.policies import KEPT_KEYS
+from ..spec.models.cluster import ClusterSpec
+from .part import Part
+from .pki import Pki
+
+
+@dataclass(frozen=True)
+class StoreArgs:
+    spec: ClusterSpec
+    names: Names
+    pki: Pki
+    api_certificate_key: pulumi.Input[str] | None = None
+
+
+class Store(Part):
+    """S3 blocks public access to a new bucket, and encrypts its objects, without being asked."""
+
+    def __init__(self, name: str, args: StoreArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("Store", name, opts)
+        pki, keep = args.pki, args.spec.backups.keep_after_destroy
+        self.bucket = aws.s3.Bucket(
+            name,
+            bucket=args.names.bucket,
+            force_destroy=True,
+            tags=args.names.tags,
+            opts=self.child(protect=args.spec.deletion_protection),
+        )
+        self.backups = aws.s3.Bucket(
+            f"{name}-backups",
+            bucket_prefix=args.names.backup_bucket_prefix,
+            force_destroy=not keep,
+            tags=args.names.tags,
+            opts=self.child(retain_on_delete=keep),
+        )
+        key = args.spec.security.kms_key_arn
+        # An object takes the key that its bucket has when it is written.
+        self._keyed = [self._encrypt(name, self.bucket, key, retain=False)] if key else []
+        backups_keyed = [self._encrypt(f"{name}-backups", self.backups, key, retain=keep)] if key else []
+        archive = agent_archive()
+        encoded = base64.b64encode(archive.content).decode()
+        # Named by its hash, so that the last release's stays until its machines are rolled.
+        self.agent = aws.s3.BucketObjectv2(
+            f"{name}-agent-{archive.sha256[:12]}",
+            bucket=self.bucket.id,
+            key=archive.key,
+            content_base64=pulumi.Output.secret(encoded),  # to keep it out of previews
+            opts=self.child(depends_on=self._keyed),
+        )
+        keys = {layout.AUTHORITY_KEYS[authority]: pair.key for authority, pair in pki.authorities.items()}
+        keys[layout.SERVICE_ACCOUNT_KEY] = pki.service_account_key
+        keys[layout.SECRETS_KEY] = pki.secrets_key
+        if args.spec.api.certificate and args.api_certificate_key:
+            pem = pulumi.Output.concat(args.spec.api.certificate.strip(), "\n", args.api_certificate_key)
+            keys[layout.PUBLIC_CERTIFICATE] = pem
+        self.keys = [self.put(self, key, pulumi.Output.secret(content)) for key, content in keys.items()]
+        self.keys.append(self._keep_keys(pki, backups_keyed, retain=keep))
+        self.register_outputs({"bucket": self.bucket.id, "backupBucket": self.backups.id})
+
+    def put(
+        self,
+        owner: Part,
+        key: str,
+        content: pulumi.Input[str],
+        after: Iterable[pulumi.Resource] = (),
+        **options: Any,
+    ) -> aws.s3.BucketObjectv2:
+        """An object that comes and goes with its owner."""
+        name = f"{self.part_name}-{key}"
+        return aws.s3.BucketObjectv2(
+            name,
+            bucket=self.bucket.id,
+            key=key,
+            content=content,
+            opts=owner.child(depends_on=[*self._keyed, *after], **options),
+        )
+
+    def put_json(self, owner: Part, key: str, document: object) -> aws.s3.BucketObjectv2:
+        return self.put(owner, key, pulumi.Output.json_dumps(document, indent=1, sort_keys=True))
+
+    def _encrypt(self, name: str, bucket: aws.s3.Bucket, key: str, *, retain: bool) -> pulumi.Resource:
+        return aws.s3.BucketServerSideEncryptionConfiguration(
+            name,
+            bucket=bucket.id,
+            rules=[
+                {
+                    "apply_server_side_encryption_by_default": {
+                        "sse_algorithm": "aws:kms",
+                        "kms_master_key_id": key,
+                    },
+                    "bucket_key_enabled": True,  # or each machine's every read would be a request to KMS
+                }
+            ],
+            opts=self.child(retain_on_delete=retain),
+        )
+
+    def _keep_keys(self, pki: Pki, after: list[pulumi.Resource], *, retain: bool) -> aws.s3.BucketObjectv2:
+        """What it takes to run a cluster on the data in a backup."""
+        authorities = {
+            name: {"certificate": pair.certificate, "key": pair.key} for name, pair in pki.authorities.items()
+        }
+        document = {
+            "authorities": authorities,
+            "serviceAccountKey": pki.service_account_key,
+            "secretsKey": pki.secrets_key,
+        }
+        return aws.s3.BucketObjectv2(
+            f"{self.part_name}-backups-keys",
+            bucket=self.backups.id,
+            key=KEPT_KEYS,
+            content=pulumi.Output.json_dumps(document, indent=1),  # secret, as its keys are
+            opts=self.child(retain_on_delete=retain, depends_on=after),
+        )

@@ -1,0 +1,101 @@
+"""The cluster's machines, as EC2 knows them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from . import layout
+
+ALIVE = ["pending", "running", "stopping", "stopped"]
+FILTER_VALUES = 190  # EC2 takes 200 in one call, those of the other filters included
+
+
+@dataclass(frozen=True)
+class Instance:
+    id: str
+    address: str
+    private_dns_name: str
+    zone: str
+    group: str
+    role: str
+    revision: str
+
+    @property
+    def names(self) -> set[str]:
+        """What its Node may be called."""
+        return {self.id, self.address, self.private_dns_name}
+
+    def __str__(self) -> str:
+        return f"{self.group} ({self.id}, {self.address})"
+
+
+def describe(ec2: Any, filters: dict[str, list[str]]) -> list[dict[str, Any]]:
+    pages = ec2.get_paginator("describe_instances").paginate(
+        Filters=[{"Name": name, "Values": values} for name, values in filters.items()],
+        PaginationConfig={"PageSize": 1000},
+    )
+    return [found for page in pages for launch in page["Reservations"] for found in launch["Instances"]]
+
+
+def states(ec2: Any, ids: Iterable[str]) -> dict[str, str]:
+    """Of any instances, by id. Those that EC2 doesn't know are left out."""
+    found = [one for batch in _batches(ids) for one in describe(ec2, {"instance-id": batch})]
+    return {one["InstanceId"]: one["State"]["Name"] for one in found}
+
+
+def alive(ec2: Any, cluster: str, group: str | None = None) -> list[Instance]:
+    return _alive(ec2, cluster, {f"tag:{layout.GROUP_TAG}": [group]} if group else {})
+
+
+def named(ec2: Any, cluster: str, names: Iterable[str]) -> dict[str, Instance]:
+    """The living machines that go by these names, without listing the others."""
+    asked: dict[str, set[str]] = {}
+    for name in names:
+        if re.fullmatch(r"[a-z0-9.-]{1,253}", name):  # filters know wildcards
+            asked.setdefault(_filter_for(name), set()).add(name)
+    found = [
+        instance
+        for kind, values in asked.items()
+        for batch in _batches(values)
+        for instance in _alive(ec2, cluster, {kind: batch})
+    ]
+    return by_name(found)
+
+
+def by_name(instances: Iterable[Instance]) -> dict[str, Instance]:
+    return {name: instance for instance in instances for name in instance.names}
+
+
+def _filter_for(name: str) -> str:
+    if re.fullmatch(r"i-\w+", name):
+        return "instance-id"
+    return "private-ip-address" if re.fullmatch(r"[\d.]+", name) else "private-dns-name"
+
+
+def _batches(values: Iterable[str]) -> list[list[str]]:
+    ordered = sorted(set(values))
+    return [ordered[start : start + FILTER_VALUES] for start in range(0, len(ordered), FILTER_VALUES)]
+
+
+def _alive(ec2: Any, cluster: str, narrowed: dict[str, list[str]]) -> list[Instance]:
+    filters = {f"tag:{layout.CLUSTER_TAG}": [cluster], "instance-state-name": ALIVE, **narrowed}
+    filters["tag-key"] = [layout.REVISION_TAG]  # users tag machines of their own with the cluster too
+    return [from_description(found) for found in describe(ec2, filters) if "PrivateIpAddress" in found]
+
+
+def tags_of(described: dict[str, Any]) -> dict[str, str]:
+    return {tag["Key"]: tag["Value"] for tag in described["Tags"]}
+
+
+def from_description(described: dict[str, Any]) -> Instance:
+    tags = tags_of(described)
+    return Instance(
+        id=described["InstanceId"],
+        address=described["PrivateIpAddress"],
+        private_dns_name=described["PrivateDnsName"],
+        zone=described["Placement"]["AvailabilityZone"],
+        group=tags[layout.GROUP_TAG],
+        role=tags[layout.ROLE_TAG],
+        revision=tags[layout.REVISION_TAG],
+    )

@@ -1,0 +1,16 @@
+"""A kubeconfig as data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def document(name: str, cluster: Mapping[str, Any], user: Mapping[str, Any]) -> dict[str, Any]:
+    """One cluster, one user and their context, all called `name`."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": dict(cluster)}],
+        "users": [{"name": name, "user": dict(user)}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "current-context": name,
+    }

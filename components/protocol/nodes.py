@@ -1,0 +1,43 @@
+"""Reads Node objects, and works out the patch that gives one its group's labels and taints."""
+
+from typing import Any
+
+
+def instance_id(node: dict[str, Any]) -> str | None:
+    provider_id = node["spec"].get("providerID", "")
+    return provider_id.rpartition("/")[2] if provider_id.startswith("aws://") else None
+
+
+def is_ready(node: dict[str, Any]) -> bool:
+    conditions = node.get("status", {}).get("conditions", [])
+    return any(found["type"] == "Ready" and found["status"] == "True" for found in conditions)
+
+
+def managed(group: dict[str, Any]) -> dict[str, list[Any]]:
+    """Which of a Node's labels and taints are its group's."""
+    return {"labels": sorted(group["labels"]), "taints": list(map(_identity, group["taints"]))}
+
+
+def patch_for(
+    node: dict[str, Any], group: dict[str, Any], before: dict[str, list[Any]]
+) -> dict[str, Any] | None:
+    """Brings a Node in line with its group, which `managed` these before. What others put on it stays."""
+
+    def plain(taints: list[dict[str, str]]) -> list[list[str]]:
+        return sorted([*_identity(taint), taint.get("value", "")] for taint in taints)
+
+    metadata, held = node["metadata"], node["spec"].get("taints", [])
+    labels = dict.fromkeys(before["labels"]) | group["labels"]
+    ours = before["taints"] + managed(group)["taints"]
+    taints = [taint for taint in held if _identity(taint) not in ours] + group["taints"]
+    labels_hold = all(metadata.get("labels", {}).get(key) == value for key, value in labels.items())
+    if labels_hold and plain(taints) == plain(held):
+        return None
+    return {
+        "metadata": {"resourceVersion": metadata["resourceVersion"], "labels": labels},
+        "spec": {"taints": taints},
+    }
+
+
+def _identity(taint: dict[str, str]) -> list[str]:
+    return [taint["key"], taint["effect"]]

@@ -1,0 +1,1 @@
+"""The checks that compare several settings with each other."""

@@ -1,0 +1,169 @@
+"""The checks that span settings, and those of groups and quorum."""
+
+import re
+from collections import Counter
+
+from ..findings import Finding, Report, join
+from ..gates import check_gates, check_removed_gates
+from ..kubelet.capacity import check_capacity
+from ..kubelet.checks import check_kubelet, check_release
+from ..kubelet.idle import check_idle
+from ..kubelet.sources import Kubelet
+from ..models.cluster import ClusterSpec
+from ..models.machines import MachineSpec, NodeSpec
+from ..readers.tags import check_tags
+from ..tables import table
+from ..topology import NODE_ROLES, Group, Role, etcd_clusters, groups, zone_count
+from ..versions import release
+from .access import check_access
+from .api import check_api
+from .flags import check_flags
+from .iam import check_iam
+from .idle import warn_idle
+from .machines import check_machines
+from .network import check_network
+from .software import check_software
+
+AUTO_SCALING_GROUP_QUOTA = 500  # of a region, by default
+
+_GROUP_KEY = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
+_MACHINE_LABELS = re.compile(
+    r"(beta\.)?kubernetes\.io/(hostname|os|arch)|(node|beta)\.kubernetes\.io/instance-type"
+    r"|(topology|failure-domain\.beta)\.kubernetes\.io/(zone|region)"
+)
+_CONDITION_TAINTS = re.compile(
+    r"node\.kubernetes\.io/(not-ready|unreachable|unschedulable|network-unavailable|\w+-pressure)"
+)
+
+
+def check(spec: ClusterSpec) -> tuple[list[Finding], list[Finding]]:
+    """The errors and the warnings, for a program that builds its spec itself."""
+    report = Report()
+    run_checks(spec, report)
+    return report.errors, report.warnings
+
+
+def run_checks(spec: ClusterSpec, report: Report) -> None:
+    all_groups = groups(spec)
+    # The machines of the masters, or of an etcd cluster, are groups that share their settings.
+    pools = list({group.path: group for group in all_groups}.values())
+    _check_group_keys(spec, report)
+    _check_group_count(all_groups, report)
+    _check_sizes(spec, report)
+    _check_etcd(spec, report)
+    if spec.api_servers.count == 0:
+        warn_idle("apiServers", spec.api_servers, "apiServers.count is 0", "apiServers.count", report)
+    for group in pools:
+        check_machines(spec, group, report)
+        if group.role in NODE_ROLES:
+            _check_labels_and_taints(group, report)
+    check_network(spec, all_groups, report)
+    check_api(spec, report)
+    check_tags("tags", spec.tags, {}, report)
+    check_iam(spec, pools, report)
+    check_access(spec, pools, report)
+    check_software(spec, pools, report)
+    if report.was_read("kubernetesVersion"):
+        _check_release(spec, report)
+    else:
+        check_removed_gates(spec, report)
+    kubelets = [Kubelet(spec, group, report) for group in pools if group.role in NODE_ROLES]
+    for kubelet in kubelets:
+        check_kubelet(kubelet)
+    check_idle(kubelets)
+    check_capacity(kubelets)
+
+
+def _check_release(spec: ClusterSpec, report: Report) -> None:
+    current = release(spec.kubernetes_version)
+    newest = table("patches")[str(current.minor)]
+    if int(spec.kubernetes_version.split(".")[2]) > newest:
+        message = f"the newest patch that Keelson knows is 1.{current.minor}.{newest}"
+        report.warn("kubernetesVersion", f"{message}; machines boot only if this one exists")
+    check_gates(spec, report)
+    check_flags(spec, report)
+    nodes: dict[str, NodeSpec] = {"masters": spec.masters, "apiServers": spec.api_servers}
+    nodes |= {join("nodeGroups", key): group for key, group in spec.node_groups.items()}
+    check_release("kubelet", spec.kubelet, current, report)
+    for path, node in nodes.items():
+        check_release(f"{path}.kubelet", node.kubelet, current, report)
+
+
+def _check_group_keys(spec: ClusterSpec, report: Report) -> None:
+    taken = {"masters": "masters", "apiservers": "apiServers"}
+    for key in sorted(spec.node_groups):
+        path = join("nodeGroups", key)
+        if not _GROUP_KEY.fullmatch(key):
+            rule = "at most 63 letters, digits, '-' or '_', with a letter or digit at each end"
+            report.error(path, f"a group's name becomes part of AWS's names, so it takes {rule}")
+        elif key.lower() in taken:
+            report.error(path, f"this name can't be told from {taken[key.lower()]}; choose another")
+        taken.setdefault(key.lower(), path)
+
+
+def _check_group_count(all_groups: list[Group], report: Report) -> None:
+    if (count := len(all_groups)) > AUTO_SCALING_GROUP_QUOTA:
+        message = f"with the control plane's, that makes {count} auto-scaling groups, and a region takes"
+        report.warn("nodeGroups", f"{message} {AUTO_SCALING_GROUP_QUOTA} until the account's quota is raised")
+
+
+def _check_sizes(spec: ClusterSpec, report: Report) -> None:
+    for key, group in spec.node_groups.items():
+        path = join("nodeGroups", key)
+        if group.max_size is not None and group.max_size < group.min_size:
+            message = f"maxSize ({group.max_size}) must be at least minSize ({group.min_size})"
+            report.error(f"{path}.maxSize", message, [f"{path}.minSize"])
+        if group.max_surge == group.max_unavailable == 0:
+            message = "with maxSurge and maxUnavailable both 0, no machine can be replaced; raise one"
+            report.error(f"{path}.maxSurge", message, [f"{path}.maxUnavailable"])
+    repels = any(taint.effect != "PreferNoSchedule" for taint in spec.masters.taints)
+    if repels and not spec.node_groups and (spec.api_servers.taints or not spec.api_servers.count):
+        message = "there are no node groups and the masters are tainted, so your pods have nowhere to run"
+        report.warn("nodeGroups", f"{message}; add a group, or set masters.taints to []", ["masters.taints"])
+
+
+def _check_etcd(spec: ClusterSpec, report: Report) -> None:
+    if not spec.etcd.events.enabled:
+        warn_idle(
+            "etcd.events", spec.etcd.events, "etcd.events.enabled is false", "etcd.events.enabled", report
+        )
+    masters, zones = spec.masters.count, zone_count(spec)
+    for name, cluster in etcd_clusters(spec).items():
+        path = f"etcd.{name}"
+        members = cluster.members or masters
+        using = ["masters.count", f"{path}.placement", f"{path}.members"]
+        if cluster.placement == "masters":
+            warn_idle(
+                path, cluster, "the members run on the masters", f"{path}.placement", report, MachineSpec
+            )
+            if members != masters:
+                message = f"is {members}, but each master holds one member and masters.count is {masters}"
+                report.error(f"{path}.members", f"{message}; remove it, or set placement to dedicated", using)
+        elif members == 1 < masters:
+            report.warn(
+                f"{path}.members", "a single member is a single point of failure for all the masters", using
+            )
+        if members > 1 and zones < 3:
+            message = f"with fewer than 3 zones, losing one zone costs {path} its quorum"
+            report.warn("network.zones", message, using)
+
+
+def _check_labels_and_taints(group: Group, report: Report) -> None:
+    for key in group.node.labels:
+        path = join(group.path, "labels", key)
+        if _MACHINE_LABELS.fullmatch(key):
+            report.error(path, "is set on each node from its machine; remove it")
+        elif key == "node-role.kubernetes.io/control-plane" and group.role == Role.WORKER:
+            report.error(
+                path, "marks the masters, and would draw their pods to this group; choose another role"
+            )
+    seen: Counter[tuple[str, str]] = Counter()
+    for index, taint in enumerate(group.node.taints):
+        path = join(group.path, "taints", index)
+        seen[taint.key, taint.effect] += 1
+        if seen[taint.key, taint.effect] > 1:
+            report.error(
+                path, f"a node can have only one taint with the key {taint.key} and the effect {taint.effect}"
+            )
+        if _CONDITION_TAINTS.fullmatch(taint.key):
+            report.error(path, f"Kubernetes adds and removes {taint.key} itself, by the node's condition")

@@ -1,0 +1,90 @@
+"""Checks the roles' policies, the service accounts, and that ARNs lie where the cluster does."""
+
+import re
+from typing import Any
+
+from ..findings import Report, join
+from ..models.cluster import ClusterSpec
+from ..models.machines import MachineSpec
+from ..models.trust import ServiceAccountSpec
+from ..readers.names import is_dns_name, partition
+from ..readers.statements import policy_size
+from ..topology import Group
+
+MANAGED_POLICY_QUOTA = 10  # of a role, by default
+MAX_INLINE_CHARACTERS = 10_240  # of all of a role's inline policies
+_ACCOUNT_KEY = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+
+
+def own_inline_characters(group: Group) -> int:
+    """The most that Keelson's own policies take of the group's role."""
+    return 5_000 if group.etcd else 3_500
+
+
+def check_arn(spec: ClusterSpec, path: str, arn: str, report: Report) -> None:
+    """For a resource that the cluster itself uses, which must be in its region if it has one."""
+    _, written, _, region, _ = arn.split(":", 4)
+    if region and region != spec.region:
+        report.error(path, f"is in {region}, and the cluster in {spec.region}", ["aws:region"])
+    else:
+        _check_partition(spec, path, written, report)
+
+
+def _check_partition(spec: ClusterSpec, path: str, written: str, report: Report) -> None:
+    if written != (own := partition(spec.region)):
+        report.error(path, f"must start with arn:{own}: in {spec.region}, not arn:{written}:", ["aws:region"])
+
+
+def _check_resources(spec: ClusterSpec, path: str, statement: dict[str, Any], report: Report) -> None:
+    key = "Resource" if "Resource" in statement else "NotResource"
+    resources = statement[key]
+    for resource in resources if isinstance(resources, list) else [resources]:
+        if named := re.match(r"arn:([\w-]*):", resource):
+            _check_partition(spec, join(path, key), named[1], report)
+
+
+def _check_role(
+    spec: ClusterSpec, path: str, role: MachineSpec | ServiceAccountSpec, kept: int, report: Report
+) -> None:
+    for index, arn in enumerate(role.iam_policies):
+        check_arn(spec, join(path, "iamPolicies", index), arn, report)
+    if (count := len(role.iam_policies)) > MANAGED_POLICY_QUOTA:
+        message = f"has {count}, and a role takes {MANAGED_POLICY_QUOTA} until the account's quota is raised"
+        report.warn(f"{path}.iamPolicies", message)
+    if not role.iam_statements:
+        return
+    for index, statement in enumerate(role.iam_statements):
+        _check_resources(spec, join(path, "iamStatements", index), statement, report)
+    room = MAX_INLINE_CHARACTERS - kept
+    if (size := policy_size(role.iam_statements)) > room:
+        message = f"come to {size:,} characters, and the role's inline policies have room for {room:,}"
+        report.error(f"{path}.iamStatements", f"{message}; move some to a managed policy in iamPolicies")
+
+
+def _check_service_accounts(spec: ClusterSpec, report: Report) -> None:
+    accounts: dict[str, str] = {}
+    for key, account in sorted(spec.iam.service_accounts.items()):
+        path = join("iam.serviceAccounts", key)
+        name = f"{account.namespace}/{account.name or key}"
+        if not re.fullmatch(_ACCOUNT_KEY, key):
+            rule = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+            report.error(path, f"this key names the role in the stack's outputs, so it takes {rule}")
+        elif not account.name and not is_dns_name(key):
+            message = f"is required, since {key} won't do: a service account's name is a lower-case DNS name"
+            report.error(f"{path}.name", message)
+        elif accounts.setdefault(name, path) != path:
+            message = f"{name} already has a role from {accounts[name]}; merge the two"
+            report.error(path, message, [path, accounts[name]])
+        if not account.iam_policies and not account.iam_statements:
+            report.warn(path, "its role has no permissions; give it iamPolicies or iamStatements", [path])
+        _check_role(spec, path, account, 0, report)
+
+
+def check_iam(spec: ClusterSpec, pools: list[Group], report: Report) -> None:
+    for group in pools:
+        _check_role(spec, group.path, group.machine, own_inline_characters(group), report)
+    _check_service_accounts(spec, report)
+    if spec.iam.permissions_boundary:
+        check_arn(spec, "iam.permissionsBoundary", spec.iam.permissions_boundary, report)
+    if spec.security.kms_key_arn:
+        check_arn(spec, "security.kmsKeyArn", spec.security.kms_key_arn, report)

@@ -1,0 +1,1 @@
+"""Merges each group's kubelet settings, and checks that the kubelet would start with them."""

@@ -1,0 +1,1 @@
+"""The typed settings of a cluster, with their defaults and descriptions."""

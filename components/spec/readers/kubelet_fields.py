@@ -1,0 +1,96 @@
+"""Reads KubeletConfiguration fields: upstream's types, narrowed to the values that the kubelet starts with.
+
+Fields of every supported release are read here. kubelet_checks.py judges them against the cluster's release
+and against each other.
+"""
+
+from functools import cache
+from typing import Any
+
+from ..tables import table
+from . import units, values
+from .kubelet_values import INT32, NARROWER
+from .values import Reader, list_of, whole_between
+
+_SERVES_API = "the API servers and security groups expect every kubelet on port 10250 of its node's address"
+_AUTHENTICATES = "the kubelet accepts only callers that the cluster vouches for; grant access with RBAC"
+_ROTATES = "each kubelet requests and renews its own certificates; there is nothing to set"
+# Names that kOps and kubeadm give to the kubelet's flags.
+_NOT_FIELDS = {
+    **dict.fromkeys(("nodeLabels", "labels"), "set the group's labels"),
+    "taints": "set the group's taints",
+    "hostnameOverride": "set nodeName",
+    "extraArgs": "the kubelet takes no flags here, so set the matching field",
+}
+OWNED = {
+    "apiVersion": "remove it",
+    "kind": "remove it",
+    "address": _SERVES_API,
+    "port": _SERVES_API,
+    "enableServer": _SERVES_API,
+    "authentication.anonymous.enabled": _AUTHENTICATES,
+    "authentication.webhook.enabled": _AUTHENTICATES,
+    "authentication.x509.clientCAFile": _AUTHENTICATES,
+    "authorization.mode": _AUTHENTICATES,
+    "cgroupDriver": "it is systemd, and must match containerd's",
+    "clusterDNS": "it is the tenth address of network.serviceCidr; set that",
+    "clusterDomain": "set network.clusterDomain",
+    "containerRuntimeEndpoint": "every node runs containerd",
+    "podCIDR": "set network.podCidr and network.nodeCidrMaskSize",
+    "providerID": "each machine has its own, made from its zone and instance id",
+    "registerNode": "every node registers itself",
+    "registerWithTaints": "set the group's taints",
+    "rotateCertificates": _ROTATES,
+    "serverTLSBootstrap": _ROTATES,
+    "tlsCertFile": _ROTATES,
+    "tlsPrivateKeyFile": _ROTATES,
+    "staticPodPath": "the control plane runs from it; use a DaemonSet for pods of your own",
+}
+
+
+_SCALARS: dict[str, Reader[Any]] = {
+    "bool": values.boolean,
+    "string": values.text,
+    "int32": whole_between(-INT32 - 1, INT32),
+    "uint32": whole_between(0, 2**32 - 1),
+    "int64": whole_between(-(2**63), 2**63 - 1),
+    "float": values.number,
+    "duration": units.duration,
+    "quantity": units.whole_quantity,
+}
+
+
+@cache
+def _all_fields() -> dict[str, Any]:
+    return {name: kind for fields in table("kubelet").values() for name, kind in fields.items()}
+
+
+def _read(kind: Any, path: str, value: object) -> Any:
+    if path in OWNED:
+        raise ValueError(f"is set by Keelson: {OWNED[path]}")
+    if value is None and path:
+        raise ValueError(values.NO_VALUE)
+    if kind == "string" and value == "":  # the kubelet's own default
+        return ""
+    if path in NARROWER:
+        return NARROWER[path](value)
+    if isinstance(kind, str):
+        return _SCALARS[kind](value)
+    if isinstance(kind, dict):
+        return values.map_of(lambda key, item: _read_field(kind, path, key, item))(value)
+    if kind[0] == "list":
+        return list_of(lambda item: _read(kind[1], path, item))(value)
+    return values.map_of(lambda _, item: _read(kind[1], path, item))(value)
+
+
+def _read_field(fields: dict[str, Any], parent: str, key: str, value: object) -> Any:
+    if not parent and key in _NOT_FIELDS:
+        raise ValueError(f"is not a field of KubeletConfiguration; {_NOT_FIELDS[key]}")
+    if key not in fields:
+        raise ValueError(values.unknown_key(key, fields))
+    return _read(fields[key], f"{parent}.{key}" if parent else key, value)
+
+
+def kubelet_overrides(value: object) -> dict[str, Any]:
+    found: dict[str, Any] = _read(_all_fields(), "", value)
+    return found
