@@ -1,0 +1,2 @@
+name: by-hand
+runtime: python

@@ -1,0 +1,2 @@
+name: existing-vpc
+runtime: python

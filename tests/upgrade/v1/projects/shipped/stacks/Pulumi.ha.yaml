@@ -1,0 +1,21 @@
+# yaml-language-server: $schema=../stack.schema.json
+
+# Three masters in three zones, with events in an etcd cluster of their own and a public name.
+config:
+  aws:region: eu-west-1
+  keelson:kubernetesVersion: 1.34.3
+  keelson:api:
+    dns: public
+    zone: example.com # a hosted zone that you own
+    publicName: api.ha.example.com
+  keelson:masters:
+    count: 3
+  keelson:etcd:
+    events:
+      enabled: true
+  keelson:nodeGroups:
+    workers:
+      minSize: 2
+      maxSize: 10
+      labels:
+        node-role.kubernetes.io/worker: ""
