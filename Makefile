@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without bytecode, each of the many Python processes that the tests start compiles our source again.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest
+IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+LINT := $(MAKE) --no-print-directory lint
 
-.PHONY: setup demo test drills bench lint
+.PHONY: setup demo quick test drills bench lint
 
 setup: .venv/installed
 
@@ -14,11 +18,19 @@ demo: export PATH := $(CURDIR)/$(BIN):$(PATH)
 demo: setup
 	@scripts/demo
 
+# The linters run beside the tests, and their output follows.
+quick: setup
+	@$(LINT) >.venv/lint.log 2>&1 & lint=$$!; \
+	$(PYTEST) $(IN_PARALLEL) -m 'not (long or machines or slow)' --ignore=tests/cluster; tests=$$?; \
+	wait $$lint; lint=$$?; cat .venv/lint.log; test $$tests = 0 && test $$lint = 0
+
+# Clusters run last and alone, because their tests limit how long the API may be silent.
 test: setup
-	$(BIN)/pytest
+	$(PYTEST) $(IN_PARALLEL) -m 'not long' --ignore=tests/cluster
+	$(PYTEST) -m 'not long' tests/cluster
 
 drills: setup
-	$(BIN)/pytest -m drill -v $(if $(DRILL),-k '$(DRILL)')
+	$(PYTEST) -m 'drill or long' -v $(if $(DRILL),-k '$(DRILL)')
 
 bench: setup
 	$(BIN)/python -m bench $(ROW)

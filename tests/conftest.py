@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -5,6 +6,22 @@ import pytest
 
 # Nothing that a test starts may fall back on EC2's metadata service.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+# The SDKs load millions of objects that never die, and by default the collector keeps walking over them.
+gc.set_threshold(100_000, 20, 100)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep together in one xdist worker the tests that share fixtures, and all that boot machines."""
+    for item in items:
+        if item.get_closest_marker("machines"):
+            group = "machines"
+        elif item.path.parent.name == "program":  # they share the programs that the rig has built
+            group = "program"
+        else:
+            group = item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_runtest_setup(item):

@@ -12,6 +12,8 @@ import pytest
 from pulumi_keelson.cli.init import TOPOLOGIES
 from tests.package.support import ROOT, make_repository, run
 
+pytestmark = pytest.mark.slow
+
 OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir")
 
 

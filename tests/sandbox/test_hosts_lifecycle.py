@@ -19,6 +19,7 @@ def state(tmp_path, monkeypatch):
     return tmp_path / "state"
 
 
+@pytest.mark.slow
 def test_only_the_apis_run_and_a_start_after_a_crash_begins_afresh(state):
     try:
         started = lifecycle.start()

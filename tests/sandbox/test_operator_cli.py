@@ -40,6 +40,7 @@ def test_without_a_sandbox_it_says_how_to_start_one(tmp_path, arguments):
     assert not (tmp_path / "state").exists()
 
 
+@pytest.mark.slow
 def test_starting_again_changes_nothing(sandbox):
     before = json.loads(sandbox("status", "--json").stdout)
     assert sandbox("start").returncode == 0
@@ -47,12 +48,14 @@ def test_starting_again_changes_nothing(sandbox):
     assert "No instances." in sandbox("status").stdout
 
 
+@pytest.mark.slow
 def test_run_ends_as_its_command_does(sandbox):
     assert sandbox("run", "sh", "-c", "exit 7").returncode == 7
     assert sandbox("run", "--", "sh", "-c", "kill -PIPE $$").returncode == -signal.SIGPIPE
     assert sandbox("run", "no-such-command").returncode == 127
 
 
+@pytest.mark.slow
 def test_run_and_env_both_lead_to_the_sandboxs_account(sandbox):
     assert sandbox("run", "python", "-c", WHO_AM_I).stdout == "123456789012\n"
     script = sandbox("env").stdout + '"$0" -c "$1"'
@@ -60,6 +63,7 @@ def test_run_and_env_both_lead_to_the_sandboxs_account(sandbox):
     assert subprocess.check_output(shell, env=os.environ | {"AWS_PROFILE": "theirs"}) == b"123456789012\n"
 
 
+@pytest.mark.slow
 def test_kubectl_says_that_there_is_no_cluster_yet(sandbox):
     refused = sandbox("run", "sh", "-c", "kubectl get nodes")
     assert refused.returncode == 1

@@ -42,6 +42,7 @@ def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_config_set_in_the_sandbox_lasts_until_the_real_file_changes(operator, tmp_path):
     project = make_project(tmp_path / "my project", "edited", stack="config:\n  edited:size: small\n")
     before = files_in(tmp_path)
@@ -60,6 +61,7 @@ def test_config_set_in_the_sandbox_lasts_until_the_real_file_changes(operator, t
     assert (project / "stacks/Pulumi.dev.yaml").exists()
 
 
+@pytest.mark.slow
 def test_a_stack_of_another_backend_rehearses(operator, tmp_path):
     project = make_project(tmp_path, "foreign", stack=FOREIGN_STACK)
     shown = operator.pulumi("config", "--json", "--show-secrets", "-s", "dev", cwd=project)
@@ -76,11 +78,13 @@ def test_a_stack_of_another_backend_rehearses(operator, tmp_path):
     assert key == operator.environment["AWS_ACCESS_KEY_ID"]
 
 
+@pytest.mark.slow
 def test_a_stack_without_a_file_is_not_made_up(operator, tmp_path):
     refused = operator.pulumi("preview", "-s", "typo", cwd=make_project(tmp_path, "typo"), check=False)
     assert "no stack named" in refused.stderr
 
 
+@pytest.mark.slow
 def test_copies_keep_numbers_as_written_and_follow_the_real_files(operator, tmp_path, monkeypatch, capsys):
     folder = make_project(tmp_path / "project", "followed", stack=FOREIGN_STACK)
     (tmp_path / "beside").write_text("reachable")
@@ -103,6 +107,7 @@ def test_copies_keep_numbers_as_written_and_follow_the_real_files(operator, tmp_
 
 
 @pytest.mark.parametrize("stack_folder", [".", "../config", "deep/down"])
+@pytest.mark.slow
 def test_stack_files_are_copied_wherever_the_project_keeps_them(operator, tmp_path, stack_folder):
     folder = tmp_path / "project"
     folder.mkdir()
@@ -139,6 +144,7 @@ def test_files_on_the_command_line_stay_in_the_users_folder(tmp_path):
     assert invocation.for_double(tmp_path) == ["stack", "export", f"--file={tmp_path}/state.json"]
 
 
+@pytest.mark.slow
 def test_nothing_that_leads_to_the_users_account_is_inherited(operator, monkeypatch):
     theirs = ("AWS_PROFILE", "AWS_ENDPOINT_URL_S3", "AWS_SESSION_TOKEN", "PULUMI_ACCESS_TOKEN", "https_proxy")
     for name in (*theirs, "KUBECONFIG", "AWS_CONFIG_FILE", "EDITOR"):
@@ -148,6 +154,7 @@ def test_nothing_that_leads_to_the_users_account_is_inherited(operator, monkeypa
     assert environment["PATH"].split(os.pathsep)[0] == str(home.commands())
 
 
+@pytest.mark.slow
 def test_native_plugins_are_used_where_the_user_has_them(operator, tmp_path, monkeypatch):
     for package in ("aws", "tls"):
         version = importlib.metadata.version(f"pulumi_{package}")
@@ -165,6 +172,7 @@ def test_native_plugins_are_used_where_the_user_has_them(operator, tmp_path, mon
     assert start("aws") == f"native engine {operator.url}\n"
 
 
+@pytest.mark.slow
 def test_kubectl_follows_the_selected_stacks_secret_output(operator, tmp_path):
     program = """
         import pulumi

@@ -58,6 +58,7 @@ def tags(operator):
     return {tag["Key"]: tag["Value"] for tag in vpcs(operator, "10.9.0.0/16")[0]["Tags"]}
 
 
+@pytest.mark.slow
 def test_resources_are_created_refreshed_updated_replaced_and_destroyed(operator, tmp_path):
     project = make_project(tmp_path, "life", PROGRAM, STACK)
     operator.pulumi("up", "--yes", "-s", "dev", cwd=project)
@@ -85,6 +86,7 @@ def test_resources_are_created_refreshed_updated_replaced_and_destroyed(operator
     assert not vpcs(operator, "10.9.0.0/16")
 
 
+@pytest.mark.slow
 def test_what_a_failed_creation_leaves_is_kept_in_the_state(operator, tmp_path, monkeypatch):
     project = make_project(tmp_path, "half", HALF_MADE)
     monkeypatch.setattr(operator, "refused", b"Action=ModifyVpcAttribute")
@@ -102,6 +104,7 @@ def test_what_a_failed_creation_leaves_is_kept_in_the_state(operator, tmp_path, 
 
 
 @pytest.mark.parametrize("endpoint", ["", "http://127.0.0.1:1"])
+@pytest.mark.slow
 def test_the_aws_plugin_refuses_any_endpoint_but_the_sandboxs(operator, endpoint):
     (plugin,) = home.pulumi_home().glob("plugins/*/pulumi-resource-aws")
     environment = operator.environment | {"AWS_ENDPOINT_URL": endpoint}

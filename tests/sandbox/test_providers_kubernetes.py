@@ -89,6 +89,7 @@ def cluster(tmp_path):
         yield server
 
 
+@pytest.mark.slow
 def test_objects_are_applied_replaced_restored_and_deleted(cluster, tmp_path):
     project = make_project(tmp_path / "project", "objects", PROGRAM, "config:\n  objects:a: one\n")
     (project / "kubeconfig").write_text(kubeconfig(cluster.port, SERVER_NAME))

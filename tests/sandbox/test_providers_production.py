@@ -1,5 +1,7 @@
 """The resources of a production cluster settle under the real AWS provider: nothing differs afterwards."""
 
+import pytest
+
 from tests.sandbox.operator_rig import make_project, operating
 
 PROGRAM = """
@@ -85,6 +87,7 @@ PROGRAM = """
 """
 
 
+@pytest.mark.slow
 def test_nothing_differs_after_an_update_and_nothing_is_left_after_destroy(tmp_path):
     with operating(tmp_path) as operator:
         project = make_project(tmp_path / "project", "production", PROGRAM)
