@@ -6,7 +6,8 @@ from itertools import islice
 from typing import Any
 from urllib.parse import parse_qsl
 
-from pulumi_keelson.agent import approver, issuing
+from pulumi_keelson.agent.control_plane import approver
+from pulumi_keelson.agent.trust import issuing
 from pulumi_keelson.protocol.kube_api import ApiFailure
 
 from .fake_aws import Document, Meter

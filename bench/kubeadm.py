@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from pulumi_keelson.agent import runtime
+from pulumi_keelson.agent.boot import runtime
 from pulumi_keelson.protocol import downloads
 from pulumi_keelson.protocol.settings import Settings
 from pulumi_keelson.protocol.systemd import unit_file

@@ -13,19 +13,12 @@ from unittest.mock import patch
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from pulumi_keelson.agent import (
-    approver,
-    boot,
-    certificates,
-    issuing,
-    joining,
-    kube,
-    kubelet,
-    metadata,
-    system,
-    upkeep,
-)
+from pulumi_keelson.agent import kube, metadata, system
+from pulumi_keelson.agent.boot import kubelet, sequence
+from pulumi_keelson.agent.control_plane import approver
 from pulumi_keelson.agent.machine import Machine
+from pulumi_keelson.agent.trust import certificates, issuing, joining
+from pulumi_keelson.agent.upkeep import duties
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.settings import Settings
 from pulumi_keelson.render.user_data import agent_settings
@@ -50,9 +43,6 @@ class SimulatedMachine(Machine):
         zone = instance["Placement"]["AvailabilityZone"]
         super().__init__(settings, metadata.Identity(*names, zone, "", ""))
 
-    def earliest_expiry(self) -> None:
-        return None
-
     def _client(self, service: str) -> Any:
         return self._aws
 
@@ -75,21 +65,23 @@ class Agents:
     def boot_all(self) -> None:
         """One by one, so that the masters can't judge several requests with one call to EC2."""
         self.cluster.meter.on_sleep = lambda: approver.decide_pending(self.master)
-        lanes, steps = boot.lanes, boot.steps
+        lanes, steps = sequence.lanes, sequence.steps
         with (
             self._confined(),
-            patch.object(boot, "lanes", lambda settings: list(map(self._simulated, lanes(settings)))),
-            patch.object(boot, "steps", lambda settings: self._simulated(steps(settings))),
+            patch.object(sequence, "lanes", lambda settings: list(map(self._simulated, lanes(settings)))),
+            patch.object(sequence, "steps", lambda settings: self._simulated(steps(settings))),
         ):
             for worker in self.workers:
-                boot.boot(worker)
+                sequence.boot(worker)
                 kube.KUBELET_CERTIFICATE.unlink()
 
     def upkeep_per_hour(self) -> Counter[str]:
         """Each duty is done once, and counted as often as it is due."""
-        rounds = [(worker, duty, 1.0) for worker in self.workers for duty in upkeep.duties(worker.settings)]
-        duties = {duty.name: duty for duty in upkeep.duties(self.master.settings)}
-        for duty in map(duties.__getitem__, GROWING_DUTIES):
+        rounds = [
+            (worker, duty, 1.0) for worker in self.workers for duty in duties.for_machine(worker.settings)
+        ]
+        by_name = {duty.name: duty for duty in duties.for_machine(self.master.settings)}
+        for duty in map(by_name.__getitem__, GROWING_DUTIES):
             rounds.append((self.master, duty, 1 / 0.75 if duty.lease else len(MASTERS)))
         totals: dict[str, float] = {}
         with self._confined():
@@ -99,7 +91,7 @@ class Agents:
                     totals[service] = totals.get(service, 0) + count * times * 3600 / duty.seconds
         return Counter({service: round(total) for service, total in totals.items()})
 
-    def _simulated(self, steps: list[boot.Step]) -> list[boot.Step]:
+    def _simulated(self, steps: list[sequence.Step]) -> list[sequence.Step]:
         def stand_in(step: Callable[[Machine], None]) -> Callable[[Any], None]:
             if step in STEPS_WITH_REQUESTS:
                 return step
@@ -130,18 +122,23 @@ class Agents:
 
     @contextmanager
     def _confined(self) -> Iterator[None]:
-        agent = [module for name, module in sys.modules.items() if name.startswith(f"{boot.__package__}.")]
+        agent = [module for name, module in sys.modules.items() if name.startswith(f"{kube.__package__}.")]
         with TemporaryDirectory() as folder, ExitStack() as stack:
             stand_ins: list[tuple[object, str, object]] = [
                 *((module, "write", lambda *_: False) for module in agent if hasattr(module, "write")),
                 *((module, "run", _refuse) for module in agent if hasattr(module, "run")),
                 (metadata, "read", lambda _path: None),
+                (issuing, "earliest_expiry", lambda: None),
                 (kube.Api, "send", self._send),
                 (kube, "KUBELET_PKI", Path(folder)),
                 (kube, "KUBELET_CERTIFICATE", Path(folder) / "current.pem"),
                 (system, "time", self.cluster.meter),
-                (boot, "ThreadPoolExecutor", one_by_one),
-                (boot, "journal", _refuse),  # it is read when a step fails, which would be repeated for ever
+                (sequence, "ThreadPoolExecutor", one_by_one),
+                (
+                    sequence,
+                    "journal",
+                    _refuse,
+                ),  # it is read when a step fails, which would be repeated for ever
             ]
             for owner, name, value in stand_ins:
                 stack.enter_context(patch.object(owner, name, value))

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 from typing import Any, cast
 from unittest.mock import patch
 
-from pulumi_keelson.operations import agents, batches, cluster_api, health, waiting
+from pulumi_keelson.operations import agents, batches, cluster_api, monitor, waiting
 from pulumi_keelson.operations.cluster_api import ClusterApi
-from pulumi_keelson.operations.link import Link
+from pulumi_keelson.operations.connection import ClusterConnection
 from pulumi_keelson.operations.node_roll import NodeRoll
 from pulumi_keelson.operations.plan import Credentials, GroupPlan, Location, Plan
 from pulumi_keelson.protocol import layout
@@ -73,14 +73,14 @@ class SimulatedCluster:
             raise Unmeasured("The simulated roll did not replace every worker.")
 
     @contextmanager
-    def _operating(self, version: int) -> Iterator[health.Health]:
+    def _operating(self, version: int) -> Iterator[monitor.ClusterMonitor]:
         self.meter.on_sleep = self.tick
         with ExitStack() as stack:
-            for module in (agents, cluster_api, health, waiting):
+            for module in (agents, cluster_api, monitor, waiting):
                 stack.enter_context(patch.object(module, "time", self.meter))
             stack.enter_context(patch.object(batches, "ThreadPoolExecutor", one_by_one))
-            link = Link(cast(Any, self.aws), NAMES, lambda _text: None)
-            yield health.Health(link, self._plan(version), ClusterApi([cast(Any, self.api)]))
+            connection = ClusterConnection(cast(Any, self.aws), NAMES, lambda _text: None)
+            yield monitor.ClusterMonitor(connection, self._plan(version), ClusterApi([cast(Any, self.api)]))
 
     def _plan(self, workers_version: int) -> Plan:
         groups = {}

@@ -1,20 +1,21 @@
 """The little of the Kubernetes API that Keelson needs."""
 
 import json
-import ssl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import requests
+
 from ..protocol import kube_api, kubeconfig, layout
 from ..protocol.kube_api import Answer
-from . import api_proxy, web
 
 LOCAL_URL = f"https://127.0.0.1:{layout.API_PORT}"
+PROXY_URL = f"https://127.0.0.1:{layout.API_PROXY_PORT}"  # haproxy, in front of every API server
 KUBELET_PKI = Path("/var/lib/kubelet/pki")
 KUBELET_CERTIFICATE = KUBELET_PKI / "kubelet-client-current.pem"
 AUTHORITY = Path(layout.PKI) / "ca.crt"
-WATCH_SECONDS = 60
+CONNECT_SECONDS, ANSWER_SECONDS, WATCH_SECONDS = 3, 30, 60
 
 
 @dataclass(frozen=True)
@@ -28,28 +29,26 @@ class Api(kube_api.Api):
         )
 
     def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Answer:
-        from . import kube_session  # it loads what a worker's upkeep must not
-
         is_watch = "&watch=true" in path
-        options = {"headers": headers, "data": body, "cert": self.certificate, "verify": str(self.authority)}
-        return kube_session.request(
-            method, self.url + path, 30 + WATCH_SECONDS * is_watch, is_watch, **options
-        )
-
-
-class _LoopbackApi(Api):
-    """Needs only the standard library. Every API server's certificate names 127.0.0.1."""
-
-    def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Answer:
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        tls.load_verify_locations(self.authority)
-        if self.certificate:
-            tls.load_cert_chain(*self.certificate)
-        return web.request(method, self.url + path, headers, body, tls)
+        with requests.Session() as session:
+            session.trust_env = False  # API servers are on the loopback or in the VPC, never behind a proxy
+            with session.request(
+                method,
+                self.url + path,
+                headers=headers,
+                data=body,
+                cert=self.certificate,
+                verify=str(self.authority),
+                timeout=(CONNECT_SECONDS, ANSWER_SECONDS + WATCH_SECONDS * is_watch),
+                stream=is_watch,
+            ) as answer:
+                # A watch sends one event on each line, and only the first is wanted.
+                content = next(answer.iter_lines(), b"") if is_watch and answer.ok else answer.content
+                return Answer(answer.status_code, answer.headers, content)
 
 
 def as_kubelet() -> Api:
-    return _LoopbackApi(api_proxy.URL, (str(KUBELET_CERTIFICATE), str(KUBELET_CERTIFICATE)))
+    return Api(PROXY_URL, (str(KUBELET_CERTIFICATE), str(KUBELET_CERTIFICATE)))
 
 
 def as_master() -> Api:

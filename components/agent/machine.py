@@ -24,7 +24,7 @@ class Machine:
         self.cluster: dict[str, Any] = {}
         self.group: dict[str, Any] = {}
         self.status: dict[str, Any] = {"phase": "booting"}
-        self.has_news = False  # the bucket has not got the latest status
+        self.has_unsent_status = False  # the bucket has not got the latest status
         self._reporting = threading.Lock()
 
     @cached_property
@@ -56,11 +56,6 @@ class Machine:
     def is_leaving(self) -> bool:
         return bool(self.status["phase"] == "leaving")
 
-    def earliest_expiry(self) -> str | None:
-        from . import issuing  # it loads what a worker's upkeep must not
-
-        return issuing.earliest_expiry()
-
     def refresh(self) -> None:
         """Reads the settings that change without replacing the machine."""
         self.cluster = self.require(layout.CLUSTER_CONFIG)
@@ -86,11 +81,11 @@ class Machine:
             if self.is_leaving:
                 changes.pop("phase", None)  # there is no way back
             self.status |= {**changes, "updated": datetime.now(UTC).isoformat(timespec="seconds")}
-            self.has_news = True
+            self.has_unsent_status = True
             if not self.group:
                 self.refresh()
             self.report("status", self.status)
-            self.has_news = False
+            self.has_unsent_status = False
 
     def try_to_report(self, **changes: object) -> None:
         """For work that must go on without the bucket. The changes are sent with the next report."""

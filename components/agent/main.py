@@ -1,4 +1,4 @@
-"""Boots the machine while upkeep and requests run beside it. Each command imports only what it needs."""
+"""The agent's entry point: it boots the machine, and runs upkeep and the operator's requests beside that."""
 
 import json
 import logging
@@ -9,9 +9,11 @@ from pathlib import Path
 
 from ..protocol import layout
 from ..protocol.settings import NodeSettings, Settings
-from . import ecr, lean, shell, upkeep
+from . import metadata
+from .boot import ecr, sequence
 from .machine import Machine
 from .metadata import Identity
+from .upkeep import commands, duties, schedule, ssm
 
 
 def read_settings(text: str) -> Settings:
@@ -22,59 +24,34 @@ def read_settings(text: str) -> Settings:
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="keelson: %(message)s")
     logging.getLogger("botocore").setLevel(logging.WARNING)
-    if not sys.argv[1:]:
-        _boot()
-    elif sys.argv[1] == lean.COMMAND:
-        _start_upkeep(lean.LeanMachine(_settings()), is_lean=True)
+    metadata.exempt_from_proxies()
+    if sys.argv[1:] == [ecr.COMMAND]:
+        _print_ecr_credentials()
+    elif sys.argv[1:]:
+        sys.exit(f"The agent takes no arguments, or only {ecr.COMMAND}.")
     else:
-        _run_errand(sys.argv[1])
-        return
+        _run()
+
+
+def _run() -> None:
+    settings = read_settings(Path(layout.SETTINGS_FILE).read_text())
+    machine = Machine(settings, Identity.discover())
+    for duty in duties.for_machine(settings):
+        _in_background(schedule.repeat, machine, duty)
+    if settings.ssm:
+        _in_background(ssm.install_with_retries, machine)
+    if settings.role != "worker":
+        _in_background(commands.serve, machine)
+    sequence.boot(machine)
     threading.Event().wait()
 
 
-def _boot() -> None:
-    from . import boot, commands
-
-    machine = Machine(_settings(), Identity.discover())
-    duties = _start_upkeep(machine, is_lean=False)
-    if machine.settings.role != "worker":
-        _in_background(commands.serve, machine)
-    boot.boot(machine)
-    if machine.settings.role == "worker" and machine.is_ready:
-        lean.hand_over(machine, duties)
-
-
-def _start_upkeep(machine: Machine, is_lean: bool) -> list[upkeep.Duty]:
-    duties = upkeep.duties(machine.settings)
-    for duty in duties:
-        _in_background(upkeep.repeat, machine, duty)
-    if machine.settings.ssm:
-        duties.append(shell.duty(in_child=is_lean))
-        _in_background(shell.keep_trying, machine, duties[-1])
-    return duties
-
-
-def _run_errand(command: str) -> None:
-    """For the kubelet or a worker's upkeep, which log the one line that a failure leaves."""
-    errands: dict[str, Callable[[], object]] = {
-        ecr.COMMAND: lambda: ecr.answer(json.load(sys.stdin)),
-        lean.EXPIRY_COMMAND: _earliest_expiry,
-        shell.COMMAND: lambda: shell.install(_settings()),
-    }
+def _print_ecr_credentials() -> None:
+    """Answer the kubelet, which runs the agent as its credential provider."""
     try:
-        json.dump(errands[command](), sys.stdout)
+        json.dump(ecr.answer(json.load(sys.stdin)), sys.stdout)
     except Exception as error:
-        sys.exit(f"{command}: {error}")
-
-
-def _earliest_expiry() -> str | None:
-    from . import issuing
-
-    return issuing.earliest_expiry()
-
-
-def _settings() -> Settings:
-    return read_settings(Path(layout.SETTINGS_FILE).read_text())
+        sys.exit(f"{ecr.COMMAND}: {error}")
 
 
 def _in_background(work: Callable[..., None], *arguments: object) -> None:

@@ -3,23 +3,23 @@
 import os
 from dataclasses import dataclass
 from functools import cache
+from urllib.parse import urlsplit
 
-from ..protocol.kube_api import Answer
-from . import web
+import requests
 
 DEFAULT_ENDPOINT = "http://169.254.169.254"
 TOKEN_SECONDS = 21600
 
 
 def read(path: str) -> str | None:
-    def get() -> Answer:
+    def get() -> requests.Response:
         return _ask("GET", f"meta-data/{path}", {"X-aws-ec2-metadata-token": _token()})
 
     answer = get()
-    if answer.status == 401:  # the token has run out
+    if answer.status_code == 401:  # the token has run out
         _token.cache_clear()
         answer = get()
-    return None if answer.status == 404 else _text(answer, path)
+    return None if answer.status_code == 404 else _text(answer, path)
 
 
 @cache
@@ -28,16 +28,29 @@ def _token() -> str:
     return _text(_ask("PUT", "api/token", lifetime), "a token")
 
 
-def _ask(method: str, path: str, headers: dict[str, str]) -> Answer:
+def exempt_from_proxies() -> None:
+    """Add the metadata service to `no_proxy`, or botocore would fetch the role's keys through a proxy."""
+    exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+    if exempt != "*":
+        hosts = ",".join(filter(None, [exempt, urlsplit(_endpoint()).hostname]))
+        os.environ.update(no_proxy=hosts, NO_PROXY=hosts)
+
+
+def _endpoint() -> str:
     # The AWS SDKs' own setting, so that the agent and botocore ask the same server.
-    endpoint = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", DEFAULT_ENDPOINT).rstrip("/")
-    return web.request(method, f"{endpoint}/latest/{path}", headers, seconds=5)
+    return os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", DEFAULT_ENDPOINT).rstrip("/")
 
 
-def _text(answer: Answer, what: str) -> str:
-    if answer.status != 200:
-        raise ConnectionError(f"instance metadata answered {answer.status} when asked for {what}")
-    return answer.body.decode().strip()
+def _ask(method: str, path: str, headers: dict[str, str]) -> requests.Response:
+    with requests.Session() as session:
+        session.trust_env = False  # a proxy would answer with its own machine's metadata
+        return session.request(method, f"{_endpoint()}/latest/{path}", headers=headers, timeout=(3, 5))
+
+
+def _text(answer: requests.Response, what: str) -> str:
+    if answer.status_code != 200:
+        raise ConnectionError(f"instance metadata answered {answer.status_code} when asked for {what}")
+    return answer.text.strip()
 
 
 def require(path: str) -> str:

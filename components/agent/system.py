@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from ..protocol.errors import Failure, Hopeless
+from ..protocol.errors import Failure, PermanentFailure
 from ..protocol.systemd import unit_file
 
 T = TypeVar("T")
@@ -84,7 +84,7 @@ def wait_for(what: str, probe: Callable[[], T], seconds: float = 20, unit: str |
     while True:
         try:
             return probe()
-        except Hopeless:
+        except PermanentFailure:
             raise
         except Failure as failure:
             waited = time.monotonic() - start

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..manifests.access import ADMIN_GROUP
-from ..operations.link import Link
+from ..operations.connection import ClusterConnection
 from ..operations.logins import issue_login
 from ..protocol import layout
 from ..render import kubeconfig as rendering
@@ -34,13 +34,13 @@ def _lifetime(_context: click.Context, _option: click.Parameter, text: str | Non
     "--oidc", is_flag=True, help="Log in through access.oidc instead. Holds no secret, so share it."
 )
 @with_cluster
-def kubeconfig(link: Link, ttl: timedelta | None, group: str | None, oidc: bool) -> None:
+def kubeconfig(connection: ClusterConnection, ttl: timedelta | None, group: str | None, oidc: bool) -> None:
     """Print a kubeconfig with a new, short-lived certificate in the name of your AWS identity."""
     if oidc and (ttl or group):
         raise click.UsageError("With --oidc, the provider decides the lifetime and the groups.")
     if group is not None and not 0 < len(group.encode()) <= COMMON_NAME_LENGTH:
         raise click.BadParameter(f"must have 1 to {COMMON_NAME_LENGTH} bytes", param_hint="--group")
-    endpoint = link.bucket.read(rendering.ENDPOINT_RECORD)
+    endpoint = connection.bucket.read(rendering.ENDPOINT_RECORD)
     if endpoint is None:
         raise click.ClickException("The cluster has no endpoint yet. Let `pulumi up` finish first.")
     if oidc and not endpoint["oidcUser"]:
@@ -49,9 +49,11 @@ def kubeconfig(link: Link, ttl: timedelta | None, group: str | None, oidc: bool)
     user = (
         endpoint["oidcUser"]
         if oidc
-        else _certify(link, authority, ttl or DEFAULT_LIFETIME, group or ADMIN_GROUP)
+        else _certify(connection, authority, ttl or DEFAULT_LIFETIME, group or ADMIN_GROUP)
     )
-    text = rendering.kubeconfig(link.names.cluster, endpoint["url"], endpoint["serverName"], authority, user)
+    text = rendering.kubeconfig(
+        connection.names.cluster, endpoint["url"], endpoint["serverName"], authority, user
+    )
     click.echo(text, nl=False)
 
 
@@ -60,9 +62,11 @@ def user_name(arn: str) -> str:
     return "aws:" + arn.split(":", 5)[5][len("aws:") - COMMON_NAME_LENGTH :]
 
 
-def _certify(link: Link, authority: str, lifetime: timedelta, group: str) -> dict[str, Any]:
-    name = user_name(link.aws.client("sts").get_caller_identity()["Arn"])
-    authority_key = link.bucket.text(layout.AUTHORITY_KEYS["kubernetes"])
+def _certify(
+    connection: ClusterConnection, authority: str, lifetime: timedelta, group: str
+) -> dict[str, Any]:
+    name = user_name(connection.aws.client("sts").get_caller_identity()["Arn"])
+    authority_key = connection.bucket.text(layout.AUTHORITY_KEYS["kubernetes"])
     if authority_key is None:
         raise click.ClickException(
             "The bucket has lost the CA's key. Run `pulumi up --refresh` to restore it."

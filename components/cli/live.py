@@ -12,8 +12,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import ValidationError
 
 from ..operations.access import Aws, AwsAccess
+from ..operations.connection import ClusterConnection
 from ..operations.errors import OperationFailed
-from ..operations.link import Link
 from ..protocol.bucket import error_code
 from ..render.names import Names
 from ..spec.findings import ConfigError, Report
@@ -23,7 +23,7 @@ from .stack_file import load_spec
 
 
 def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command a Link to the cluster of the stack that the user names."""
+    """Gives the command a connection to the cluster of the stack that the user names."""
 
     @click.option("--stack", "-s", help="The Pulumi stack. By default, the selected one.")
     @click.option(
@@ -37,7 +37,7 @@ def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
         if stack and file:
             raise click.UsageError("Give --stack or --file, not both.")
         try:
-            command(_link(stack, file), **arguments)
+            command(_connect(stack, file), **arguments)
         except ClientError as error:
             if error_code(error) != "NoSuchBucket":
                 raise click.ClickException(str(error)) from None
@@ -48,7 +48,7 @@ def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _link(stack: str | None, file: Path | None) -> Link:
+def _connect(stack: str | None, file: Path | None) -> ClusterConnection:
     if file:
         spec, values = load_spec(file), read_stack_file(file, Report())["config"]
     else:
@@ -64,7 +64,7 @@ def _link(stack: str | None, file: Path | None) -> Link:
             "The file's aws: settings can't be read. If they are secret, use --stack."
         ) from None
     aws = Aws(access, spec.region)
-    return Link(
+    return ClusterConnection(
         aws, Names(spec.cluster_name, spec.region, aws.account), lambda text: click.echo(text, err=True)
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..operations.batches import in_parallel
-from ..operations.link import Link
+from ..operations.connection import ClusterConnection
 from ..operations.quorum import EtcdView
 from ..operations.restore import backups
 from ..protocol.etcd import member_names
@@ -17,11 +17,11 @@ LEAVING = "no longer in its group"
 
 @click.command()
 @with_cluster
-def status(link: Link) -> None:
+def status(connection: ClusterConnection) -> None:
     """Show machines, etcd members, the last backup and the earliest expiry of a certificate."""
-    machines = link.fleet.machines()
-    reports = dict(zip(machines, in_parallel(link.agents.status, machines), strict=True))
-    groups = link.fleet.states({machine.group for machine in machines})
+    machines = connection.fleet.machines()
+    reports = dict(zip(machines, in_parallel(connection.agents.status, machines), strict=True))
+    groups = connection.fleet.states({machine.group for machine in machines})
     members_of_groups = {machine for group in groups.values() for machine in group.machines}
     rows = [
         (m.group, m.id, m.address, m.zone, m.revision, _state(report) if m in members_of_groups else LEAVING)
@@ -29,10 +29,10 @@ def status(link: Link) -> None:
     ]
     click.echo(table(("GROUP", "INSTANCE", "ADDRESS", "ZONE", "REVISION", "STATE"), rows))
 
-    members = [row for view in link.survey().clusters for row in _members(link, view)]
+    members = [row for view in connection.survey().clusters for row in _members(connection, view)]
     click.echo("\n" + table(("ETCD", "MEMBER", "STATE"), members))
 
-    taken = backups(link)
+    taken = backups(connection)
     click.echo(f"\nLast backup: {taken[-1].name if taken else 'none'}")
     expiries = [(report["expires"], str(m)) for m, report in reports.items() if report.get("expires")]
     click.echo(f"Earliest expiry: {' on '.join(min(expiries)) if expiries else 'not reported'}")
@@ -49,8 +49,8 @@ def _state(report: dict[str, Any]) -> str:
     return "; ".join([report["phase"], *problems])
 
 
-def _members(link: Link, view: EtcdView) -> list[tuple[str, str, str]]:
-    planned = set(member_names(link.bucket, view.cluster))
+def _members(connection: ClusterConnection, view: EtcdView) -> list[tuple[str, str, str]]:
+    planned = set(member_names(connection.bucket, view.cluster))
 
     def state(name: str) -> str:
         if name in view.healthy:

@@ -8,9 +8,9 @@ from ..render.roll_order import role_order
 from ..spec.topology import API_ROLES, Role
 from . import records, restore, retirement
 from .batches import in_parallel
-from .errors import SETBACKS, OperationFailed
+from .errors import OPERATIONAL_ERRORS, OperationFailed
 from .fleet import Size
-from .health import Health
+from .monitor import ClusterMonitor
 from .quorum import Survey
 from .waiting import Pending
 
@@ -19,13 +19,13 @@ PATH_SECONDS = 300  # a new load balancer takes minutes to send anything on
 
 
 class ControlPlaneRoll:
-    def __init__(self, health: Health) -> None:
-        self.health = health
-        self.link, self.plan, self.fleet = health.link, health.plan, health.link.fleet
+    def __init__(self, monitor: ClusterMonitor) -> None:
+        self.monitor = monitor
+        self.connection, self.plan, self.fleet = monitor.connection, monitor.plan, monitor.connection.fleet
         self.groups = {
             name: group for name, group in self.plan.groups.items() if group.role is not Role.WORKER
         }
-        self._notes = records.RollNotes(self.link.bucket, records.CONTROL_PLANE_ROLL)
+        self._notes = records.RollNotes(self.connection.bucket, records.CONTROL_PLANE_ROLL)
         self._backed_up = False
 
     def run(self) -> None:
@@ -39,13 +39,13 @@ class ControlPlaneRoll:
         self._notes.close()
 
     def _is_established(self) -> bool:
-        if self.link.bucket.read(records.COMPLETED) is not None:
+        if self.connection.bucket.read(records.COMPLETED) is not None:
             return True
         # The first `up` may have failed for the workers alone, or before it had installed a pod network.
-        self.health.needs_ready_nodes = False
-        machines = self.link.control_plane()
-        changes = not all(map(self.health.is_current, machines))
-        return changes and not self.health.pending(
+        self.monitor.needs_ready_nodes = False
+        machines = self.connection.control_plane()
+        changes = not all(map(self.monitor.is_current, machines))
+        return changes and not self.monitor.pending(
             [m for m in machines if m.group in self.groups], registered=False
         )
 
@@ -53,31 +53,31 @@ class ControlPlaneRoll:
         """Nothing runs yet that a roll could protect. API-server nodes are judged with the workers."""
         for group in self.groups.values():
             self.fleet.pin(group.template_id, group.template_version)
-        for machine in self.link.control_plane():
-            if machine.group in self.groups and not self.health.is_current(machine):
+        for machine in self.connection.control_plane():
+            if machine.group in self.groups and not self.monitor.is_current(machine):
                 self._terminate(machine)
         for name in self.groups:
             self._wait_for_successor(name)
         founders = [name for name, group in self.groups.items() if group.role is not Role.API_SERVER]
-        self.health.wait_for(founders, "the control plane to boot", registered=False)
-        self.health.wait_for_api(self.plan.boot_seconds)
-        if any(machine.group not in self.groups for machine in self.link.control_plane()):
+        self.monitor.wait_for(founders, "the control plane to boot", registered=False)
+        self.monitor.wait_for_api(self.plan.boot_seconds)
+        if any(machine.group not in self.groups for machine in self.connection.control_plane()):
             self._retire_departing()
 
     def _change(self) -> None:
-        survey = self.link.survey()
+        survey = self.connection.survey()
         if survey.serving:
-            self.health.wait_for_api(min(PATH_SECONDS, self.plan.boot_seconds))
+            self.monitor.wait_for_api(min(PATH_SECONDS, self.plan.boot_seconds))
         self._restart_halted(survey)
         self._replace_idle(survey)
         for role in role_order(self._masters_gain_etcd(survey)):
             self._roll([name for name, group in self.groups.items() if group.role is role])
         self._retire_departing()
         self._wait_for_names()
-        self.health.wait_for_api(self.plan.boot_seconds)
+        self.monitor.wait_for_api(self.plan.boot_seconds)
 
     def _is_outdated(self, machine: Instance) -> bool:
-        return machine.group in self.groups and not self.health.is_current(machine)
+        return machine.group in self.groups and not self.monitor.is_current(machine)
 
     def _masters_gain_etcd(self, survey: Survey) -> bool:
         return any(
@@ -88,14 +88,17 @@ class ControlPlaneRoll:
 
     def _restart_halted(self, survey: Survey) -> None:
         for machine in survey.answers:
-            if self.health.is_current(machine) and self.link.agents.status(machine)["phase"] == "halted":
-                self.link.say(f"{machine}: starting again what an interrupted roll stopped")
-                self.link.agents.ask(machine, "restart")
+            if (
+                self.monitor.is_current(machine)
+                and self.connection.agents.status(machine)["phase"] == "halted"
+            ):
+                self.connection.say(f"{machine}: starting again what an interrupted roll stopped")
+                self.connection.agents.ask(machine, "restart")
 
     def _replace_idle(self, survey: Survey) -> None:
         """Outdated machines on which nothing works go first, and together: one may need another to boot."""
-        idle = [m for m in self.link.control_plane() if self._is_outdated(m) and survey.is_idle(m)]
-        if len(idle) > 1 and not survey.serving and not retirement.silence(self.health, survey):
+        idle = [m for m in self.connection.control_plane() if self._is_outdated(m) and survey.is_idle(m)]
+        if len(idle) > 1 and not survey.serving and not retirement.missing_answers(self.monitor, survey):
             for machine in idle:
                 group = self.groups[machine.group]
                 self.fleet.pin(group.template_id, group.template_version)
@@ -105,45 +108,49 @@ class ControlPlaneRoll:
 
     def _roll(self, names: list[str]) -> None:
         while True:
-            machines = {m.group: m for m in self.link.control_plane() if m.group in names}
+            machines = {m.group: m for m in self.connection.control_plane() if m.group in names}
             outdated = list(filter(self._is_outdated, machines.values()))
-            survey = self.link.survey() if outdated else Survey({})
-            turn = min(outdated, key=partial(self._turn, survey), default=None)
-            if turn and not survey.is_sound(turn):
-                self._replace(turn, survey)
+            survey = self.connection.survey() if outdated else Survey({})
+            next_machine = min(outdated, key=partial(self._replacement_order, survey), default=None)
+            if next_machine and not survey.is_healthy(next_machine):
+                self._replace(next_machine, survey)
             elif self._settle([name for name in names if name not in {m.group for m in outdated}]):
                 continue
-            elif turn:
-                self._replace(turn, survey)
+            elif next_machine:
+                self._replace(next_machine, survey)
             else:
                 return
 
-    def _turn(self, survey: Survey, machine: Instance) -> tuple[bool, ...]:
+    def _replacement_order(self, survey: Survey, machine: Instance) -> tuple[bool, ...]:
         """Of the machines that can be spared, a broken one goes first and main's leader last."""
         needed = bool(retirement.objections(self.plan, survey, machine))
-        return (needed, survey.is_sound(machine), *(view.leader == machine.group for view in survey.clusters))
+        return (
+            needed,
+            survey.is_healthy(machine),
+            *(view.leader == machine.group for view in survey.clusters),
+        )
 
     def _settle(self, names: list[str]) -> bool:
         """Waits for the machines that need no replacing. True if one had yet to launch: look again."""
-        present = {machine.group: machine for machine in self.link.control_plane()}
+        present = {machine.group: machine for machine in self.connection.control_plane()}
         if absent := [name for name in names if name not in present]:
             for name in absent:
                 self.fleet.pin(self.groups[name].template_id, self.groups[name].template_version)
 
             def probe() -> dict[str, Pending]:
-                launched = {machine.group for machine in self.link.control_plane()}
+                launched = {machine.group for machine in self.connection.control_plane()}
                 return {
                     n: Pending(self.fleet.launch_problem(n) or "launching")
                     for n in absent
                     if n not in launched
                 }
 
-            self.health.wait("the control plane's groups to launch", probe)
+            self.monitor.wait("the control plane's groups to launch", probe)
             return True
         for name in names:
             self._provide_prefixes(name)
         if names:
-            self.health.wait_for(names, f"{', '.join(names)} to be up")
+            self.monitor.wait_for(names, f"{', '.join(names)} to be up")
         for name in names:
             self.fleet.pin(self.groups[name].template_id, self.groups[name].template_version)
             self._notes.forget(name)
@@ -152,42 +159,42 @@ class ControlPlaneRoll:
     def _replace(self, machine: Instance, survey: Survey) -> None:
         name, group = machine.group, self.groups[machine.group]
         self._back_up(survey)
-        self.link.say(f"{machine}: replacing it")
+        self.connection.say(f"{machine}: replacing it")
         before = self._notes.recall(
             name,
             proven=self.fleet.pinned_version(group.template_id),
             prefixes=len(self.fleet.prefixes(str(group.interface_id))),
         )
-        retirement.stand_down(self.health, self.plan, machine)
+        retirement.take_out_of_service(self.monitor, self.plan, machine)
         try:
             self.fleet.pin(group.template_id, group.template_version)
             self._terminate(machine)
             self._wait_for_successor(name)
             # Were this run to end now, the group must heal itself with the version that is known to work.
             self.fleet.pin(group.template_id, before["proven"])
-            self.health.wait_for([name], f"the new {name} to be up")
-        except SETBACKS as failure:
+            self.monitor.wait_for([name], f"the new {name} to be up")
+        except OPERATIONAL_ERRORS as failure:
             self.fleet.pin(group.template_id, before["proven"])
             held = list(survey.answers[machine]["etcd"]) if machine in survey.answers else group.etcd
             try:
-                outcome = self._go_back(name, held, **before)
-            except SETBACKS as second:
+                outcome = self._roll_back(name, held, **before)
+            except OPERATIONAL_ERRORS as second:
                 outcome = f"{name} could not be put back either: {second}"
             advice = "The roll stopped here. Fix or revert the config, and run `pulumi up` again."
             raise OperationFailed(f"{failure}\n{outcome}\n{advice}") from None
         self.fleet.pin(group.template_id, group.template_version)
         self._notes.forget(name)
 
-    def _go_back(self, name: str, held: list[str], proven: int, prefixes: int) -> str:
+    def _roll_back(self, name: str, held: list[str], proven: int, prefixes: int) -> str:
         """Gives a machine that failed back to its group, which launches the proven version instead."""
-        group, survey = self.groups[name], self.link.survey()
+        group, survey = self.groups[name], self.connection.survey()
         # The proven version runs only the etcd members that it `held`: any other must leave first.
         as_it_was = self.plan.groups | {name: group.model_copy(update={"etcd": held})}
         plan = self.plan.model_copy(update={"groups": as_it_was})
-        failed = list(filter(self.health.is_current, self.fleet.state(name).machines))
+        failed = list(filter(self.monitor.is_current, self.fleet.state(name).machines))
         if proven == group.template_version or not failed or retirement.objections(plan, survey, failed[0]):
             return f"{name} is left as it is."
-        retirement.stand_down(self.health, plan, failed[0])
+        retirement.take_out_of_service(self.monitor, plan, failed[0])
         self.fleet.limit_prefixes(str(group.interface_id), prefixes)
         self.fleet.terminate(failed[0])
         if prefixes > group.prefix_count:
@@ -196,7 +203,7 @@ class ControlPlaneRoll:
                 launched = set(self.fleet.state(name).machines) - set(failed)
                 return {} if launched else {name: Pending("launching")}
 
-            self.health.wait(f"{name} to launch its former version", probe)
+            self.monitor.wait(f"{name} to launch its former version", probe)
             self.fleet.provide_prefixes(str(group.interface_id), prefixes)
         return f"{name} is going back to the version it had."
 
@@ -207,7 +214,7 @@ class ControlPlaneRoll:
         self.fleet.terminate(machine)
 
     def _wait_for_successor(self, name: str) -> None:
-        self.health.wait_for_launch(name)
+        self.monitor.wait_for_launch(name)
         self._provide_prefixes(name)
 
     def _provide_prefixes(self, name: str) -> None:
@@ -217,35 +224,37 @@ class ControlPlaneRoll:
 
     def _back_up(self, survey: Survey) -> None:
         if not self._backed_up and survey.etcd("main").healthy:
-            self.link.say(f"etcd main: backed up as {restore.back_up(self.link, survey)}")
+            self.connection.say(f"etcd main: backed up as {restore.back_up(self.connection, survey)}")
             self._backed_up = True
 
     def _retire_departing(self) -> None:
-        while departing := [m for m in self.link.control_plane() if m.group not in self.groups]:
-            survey = self.link.survey()
+        while departing := [m for m in self.connection.control_plane() if m.group not in self.groups]:
+            survey = self.connection.survey()
             leaders = [view.leader for view in survey.clusters]
             machine = min(
-                departing, key=lambda m: (survey.is_sound(m), m.role not in API_ROLES, m.group in leaders)
+                departing, key=lambda m: (survey.is_healthy(m), m.role not in API_ROLES, m.group in leaders)
             )
             self._back_up(survey)
-            self.link.say(f"{machine}: retiring it")
-            retirement.stand_down(self.health, self.plan, machine)
+            self.connection.say(f"{machine}: retiring it")
+            retirement.take_out_of_service(self.monitor, self.plan, machine)
             self.fleet.resize(machine.group, NONE)
-            self.health.wait_until_gone([machine])
-        survey = self.link.survey()
+            self.monitor.wait_until_gone([machine])
+        survey = self.connection.survey()
         for view in survey.clusters:
             if wanted := self.plan.etcd_members(view.cluster):
-                retirement.remove_members(self.health, survey, view, set(view.members.values()) - wanted)
+                retirement.remove_members(self.monitor, survey, view, set(view.members.values()) - wanted)
             else:
-                self.link.bucket.delete(layout.etcd_record(view.cluster))  # turned on again, it begins anew
+                self.connection.bucket.delete(
+                    layout.etcd_record(view.cluster)
+                )  # turned on again, it begins anew
 
     def _wait_for_names(self) -> None:
         """The record and the kubeconfig move to a new name only after this."""
 
         def probe() -> dict[str, Pending]:
-            servers = [machine for machine in self.link.control_plane() if machine.role in API_ROLES]
-            in_parallel(lambda machine: self.link.agents.ask(machine, "synchronise", 120), servers)
-            answers = self.link.agents.inspect(servers)
+            servers = [machine for machine in self.connection.control_plane() if machine.role in API_ROLES]
+            in_parallel(lambda machine: self.connection.agents.ask(machine, "synchronise", 120), servers)
+            answers = self.connection.agents.inspect(servers)
             lacking = {
                 m: set(self.plan.api_names) - set(answers.get(m, {}).get("apiNames", [])) for m in servers
             }
@@ -255,4 +264,4 @@ class ControlPlaneRoll:
                 if n
             }
 
-        self.health.wait("every API server to present its names", probe)
+        self.monitor.wait("every API server to present its names", probe)

@@ -9,7 +9,7 @@ from . import marks
 from .batches import in_parallel
 from .cluster_api import NODES, ClusterApi
 from .errors import OperationFailed
-from .waiting import Pending, Say, few, wait_until
+from .waiting import Pending, Say, list_briefly, wait_until
 
 
 def drain(api: ClusterApi, machines: list[Instance], seconds: float, say: Say) -> None:
@@ -26,7 +26,7 @@ def drain(api: ClusterApi, machines: list[Instance], seconds: float, say: Say) -
         return {f"node {name}": pending for name, pending in found.items() if pending}
 
     try:
-        wait_until(f"{few(names)} to drain", probe, seconds, say)
+        wait_until(f"{list_briefly(names)} to drain", probe, seconds, say)
     except OperationFailed:
         marks.CORDON.lift(api, api.nodes_of(machines).values())
         raise

@@ -5,7 +5,7 @@ from ..protocol.kube_api import ApiFailure
 from . import records
 from .batches import batches, in_parallel
 from .errors import OperationFailed
-from .health import Health
+from .monitor import ClusterMonitor
 
 BATCH = 100  # also a page, which at 1 MiB a Secret must fit in memory
 
@@ -16,17 +16,17 @@ def note_setting(bucket: Bucket, encrypts: bool | None) -> None:
         bucket.write(records.SECRETS, {"encrypts": encrypts, "after": "", "done": False})
 
 
-def rewrite_secrets(health: Health) -> None:
+def rewrite_secrets(monitor: ClusterMonitor) -> None:
     """An empty patch changes nothing, but the API server stores again what it read in a former form."""
-    bucket, encrypts = health.link.bucket, health.plan.encrypts_secrets
+    bucket, encrypts = monitor.connection.bucket, monitor.plan.encrypts_secrets
     note_setting(bucket, encrypts)
     if encrypts is None or (record := bucket.read(records.SECRETS))["done"]:
         return
 
     def rewrite(path: str) -> None:
-        health.api.send("PATCH", path, {}, tolerate=(404,))
+        monitor.api.send("PATCH", path, {}, tolerate=(404,))
 
-    listed = (secret["metadata"] for secret in health.api.each("/api/v1/secrets", page_size=BATCH))
+    listed = (secret["metadata"] for secret in monitor.api.each("/api/v1/secrets", page_size=BATCH))
     paths = sorted(f"/api/v1/namespaces/{found['namespace']}/secrets/{found['name']}" for found in listed)
     left = [path for path in paths if path > record["after"]]
     done = len(paths) - len(left)
@@ -39,5 +39,5 @@ def rewrite_secrets(health: Health) -> None:
             ) from None
         bucket.write(records.SECRETS, record | {"after": batch[-1]})
         done += len(batch)
-        health.link.say(f"Secrets: {done} of {len(paths)} {'encrypted' if encrypts else 'decrypted'}")
+        monitor.connection.say(f"Secrets: {done} of {len(paths)} {'encrypted' if encrypts else 'decrypted'}")
     bucket.write(records.SECRETS, record | {"after": "", "done": True})

@@ -10,4 +10,4 @@ class OperationFailed(Exception):
 
 
 # Whatever the world can do to an operation, as against a fault in the code.
-SETBACKS = (OperationFailed, Failure, BotoCoreError, ClientError)
+OPERATIONAL_ERRORS = (OperationFailed, Failure, BotoCoreError, ClientError)

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from ..protocol.instances import Instance
 from . import drain, marks
-from .errors import SETBACKS, OperationFailed
+from .errors import OPERATIONAL_ERRORS, OperationFailed
 from .fleet import GroupState
-from .health import Health
+from .monitor import ClusterMonitor
 from .plan import GroupPlan
 from .records import RollNotes
 from .sizing import Sizing
-from .waiting import Pending, few
+from .waiting import Pending, list_briefly
 
-FRUITLESS_WAVES = 10  # in a row, as when every new spot machine is taken back
+MAX_STALLED_WAVES = 10  # in a row, as when every new spot machine is taken back
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,14 @@ def next_wave(group: GroupPlan, size: int, current: int, outdated: int) -> Wave:
 class GroupRoll:
     """Machines vanish and the autoscaler resizes the group at any time, so each step looks afresh."""
 
-    def __init__(self, health: Health, notes: RollNotes, name: str) -> None:
-        self.health, self.api, self.fleet, self.say = health, health.api, health.link.fleet, health.link.say
-        self.name, self.group, self._notes = name, health.plan.groups[name], notes
+    def __init__(self, monitor: ClusterMonitor, notes: RollNotes, name: str) -> None:
+        self.monitor, self.api, self.fleet, self.say = (
+            monitor,
+            monitor.api,
+            monitor.connection.fleet,
+            monitor.connection.say,
+        )
+        self.name, self.group, self._notes = name, monitor.plan.groups[name], notes
         self._sizing = Sizing(self.fleet, notes, name, self.group)
         self._proven = notes.recall(name, proven=self.fleet.pinned_version(self.group.template_id))["proven"]
         self._shielded: dict[str, Instance] = {}
@@ -52,13 +57,15 @@ class GroupRoll:
             now = self._sizing.look()
             # The new bounds come first, or AWS may refuse to shrink the group with a machine.
             self._sizing.change(now.size, now.size.desired)
-            self._discard_broken(self.health.outdated(now))
+            self._discard_broken(self.monitor.outdated(now))
             self._replace_all()
             self._refill({machine.zone for machine in now.machines})
-        except SETBACKS as failure:
-            with suppress(*SETBACKS):  # the first failure is the one to report, and the next run resumes
-                self._go_back()
-            with suppress(*SETBACKS):
+        except OPERATIONAL_ERRORS as failure:
+            with suppress(
+                *OPERATIONAL_ERRORS
+            ):  # the first failure is the one to report, and the next run resumes
+                self._roll_back()
+            with suppress(*OPERATIONAL_ERRORS):
                 self._lift_shields()
             raise OperationFailed(
                 f"{failure}\nThe roll of {self.group.pool} stopped, and its other machines are untouched. "
@@ -75,23 +82,23 @@ class GroupRoll:
     def _discard_broken(self, outdated: list[Instance]) -> None:
         """Outdated machines that never joined hold nothing, so they need no canary and no drain."""
         registered = self.api.nodes_of(outdated)
-        self._unready = set(self.health.pending([m for m in outdated if m.id in registered]))
+        self._unready = set(self.monitor.pending([m for m in outdated if m.id in registered]))
         if broken := [machine for machine in outdated if machine.id not in registered]:
             self._pin(self.group.template_version)
             self._terminate(broken)
 
     def _replace_all(self) -> None:
-        fewest, fruitless = float("inf"), 0
-        while outdated := len(self.health.outdated(now := self._sizing.look())):
-            fewest, fruitless = min(fewest, outdated), 0 if outdated < fewest else fruitless + 1
-            if fruitless > FRUITLESS_WAVES:
+        fewest, stalled = float("inf"), 0
+        while outdated := len(self.monitor.outdated(now := self._sizing.look())):
+            fewest, stalled = min(fewest, outdated), 0 if outdated < fewest else stalled + 1
+            if stalled > MAX_STALLED_WAVES:
                 raise OperationFailed(
-                    f"{FRUITLESS_WAVES} waves in a row left {self.group.pool} with no fewer outdated "
+                    f"{MAX_STALLED_WAVES} waves in a row left {self.group.pool} with no fewer outdated "
                     "machines. Something else keeps removing the new ones."
                 )
             self.say(f"{self.group.pool}: {outdated} of {self._sizing.size} still to replace")
             self._wave(now, outdated)
-            if not self.health.outdated(now := self._sizing.look()):
+            if not self.monitor.outdated(now := self._sizing.look()):
                 self._wait_for_new(min(now.size.desired, self._sizing.size))
 
     def _refill(self, zones: set[str]) -> None:
@@ -110,7 +117,9 @@ class GroupRoll:
                 or len(now.machines) != self._sizing.size
             ):
                 return
-            self.say(f"{self.group.pool}: moving a machine back to {few(sorted(zones - held.keys()))}")
+            self.say(
+                f"{self.group.pool}: moving a machine back to {list_briefly(sorted(zones - held.keys()))}"
+            )
             self._sizing.change(now.size, len(now.machines) + 1)
             self._wait_for_new(len(now.machines) + 1)
             self._shrink()
@@ -125,7 +134,7 @@ class GroupRoll:
         self._pin(self.group.template_version)
         self._sizing.change(now.size, wave.desired)
         up = self._wait_for_new(wave.desired - outdated)
-        left = sorted(self.health.outdated(self._sizing.look()), key=lambda m: str(m) not in self._unready)
+        left = sorted(self.monitor.outdated(self._sizing.look()), key=lambda m: str(m) not in self._unready)
         staying = wave.desired - wave.leaving + self._sizing.size - size
         if leaving := left[: max(0, min(wave.leaving, up + len(left) - staying))]:
             self._retire(leaving)
@@ -139,29 +148,29 @@ class GroupRoll:
 
         def look() -> tuple[int, list[Instance]]:
             now = self._sizing.look()
-            new = list(filter(self.health.is_current, now.machines))
+            new = list(filter(self.monitor.is_current, now.machines))
             return min(count, now.size.desired - len(now.machines) + len(new)), new
 
         def launched() -> dict[str, Pending]:
             wanted, new = look()
-            return self.health.unlaunched({self.name: (len(new), wanted)})
+            return self.monitor.unlaunched({self.name: (len(new), wanted)})
 
         def are_up() -> dict[str, Pending]:
             wanted, new = look()
-            pending = self.health.pending([machine for machine in new if machine.id not in self._last_up])
+            pending = self.monitor.pending([machine for machine in new if machine.id not in self._last_up])
             if len(new) - len(pending) >= wanted:  # only now are those of earlier waves looked at again
                 again = self._last_up - self._trusted
-                pending |= self.health.pending([machine for machine in new if machine.id in again])
+                pending |= self.monitor.pending([machine for machine in new if machine.id in again])
             up[:] = [machine for machine in new if str(machine) not in pending]
             self._shield(up)
-            unlaunched = self.health.unlaunched({self.name: (len(new), wanted)})
+            unlaunched = self.monitor.unlaunched({self.name: (len(new), wanted)})
             return {} if len(up) >= wanted else unlaunched | pending
 
         self._pin(self.group.template_version)
         if self._proven != self.group.template_version:
-            self.health.wait(f"{self.group.pool} to launch a machine", launched)
+            self.monitor.wait(f"{self.group.pool} to launch a machine", launched)
             self._pin(self._proven)
-        self.health.wait(f"the new machines of {self.group.pool} to be up", are_up)
+        self.monitor.wait(f"the new machines of {self.group.pool} to be up", are_up)
         if up:
             self._proven = self._notes.note(self.name, proven=self.group.template_version)["proven"]
         self._pin(self.group.template_version)
@@ -183,35 +192,35 @@ class GroupRoll:
         marks.SHIELD.lift(self.api, self.api.nodes_of(list(self._shielded.values())).values())
 
     def _retire(self, machines: list[Instance]) -> None:
-        drain.drain(self.api, machines, self.health.plan.drain_seconds, self.say)
+        drain.drain(self.api, machines, self.monitor.plan.drain_seconds, self.say)
         self._terminate(machines)
 
     def _terminate(self, machines: list[Instance]) -> None:
-        self.say(f"{self.group.pool}: terminating {few([machine.id for machine in machines])}")
+        self.say(f"{self.group.pool}: terminating {list_briefly([machine.id for machine in machines])}")
         self._sizing.terminate(machines)
-        self.health.release(machines)
+        self.monitor.release(machines)
 
-    def _go_back(self) -> None:
+    def _roll_back(self) -> None:
         self._pin(self._proven)
         now = self._sizing.look()
         self._sizing.change(now.size, max(self._sizing.size, len(now.machines)))  # ends launches that fail
         if self._proven != self.group.template_version:
-            new = list(filter(self.health.is_current, now.machines))
-            pending = self.health.pending(new)
+            new = list(filter(self.monitor.is_current, now.machines))
+            pending = self.monitor.pending(new)
             if failing := [machine for machine in new if str(machine) in pending]:
                 self._terminate(failing)
 
     def _shrink(self) -> None:
         """Drains the surplus first, and stops if a budget forbids it. The hook would let it go in the end."""
         now = self._sizing.look()
-        if surplus := most_dispensable(now.machines, len(now.machines) - self._sizing.size):
+        if surplus := choose_surplus(now.machines, len(now.machines) - self._sizing.size):
             self._sizing.change(now.size, len(now.machines))
             self._retire(surplus)
             now = self._sizing.look()
         self._sizing.change(now.size, self._sizing.size)
 
 
-def most_dispensable(machines: list[Instance], count: int) -> list[Instance]:
+def choose_surplus(machines: list[Instance], count: int) -> list[Instance]:
     """From the fullest zones, since the group doesn't rebalance."""
     zones = defaultdict(list)
     for machine in machines:

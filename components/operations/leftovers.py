@@ -7,7 +7,7 @@ from botocore.exceptions import ClientError
 from ..protocol import layout
 from ..protocol.bucket import error_code
 from .batches import batches
-from .link import Link
+from .connection import ClusterConnection
 from .waiting import Pending, wait_until
 
 TAGS_PER_CALL = 20
@@ -22,18 +22,20 @@ NAT_GATEWAY = ("nat_gateway", "natGateway")  # as EC2 says, and as its model doe
 Described = dict[str, Any]
 
 
-def clear_network(link: Link, vpc_id: str, seconds: float, *, shared: bool = False) -> None:
+def clear_network(
+    connection: ClusterConnection, vpc_id: str, seconds: float, *, shared: bool = False
+) -> None:
     """A `shared` VPC stays, so others' things in it matter only where they hold on to the cluster's."""
     goal = f"the cluster's things to leave {vpc_id}" if shared else f"{vpc_id} to be empty"
-    sweep = _Sweep(link, vpc_id, shared)
-    wait_until(f"{goal}. Remove what is left, then destroy again", sweep.once, seconds, link.say, 3)
+    sweep = _Sweep(connection, vpc_id, shared)
+    wait_until(f"{goal}. Remove what is left, then destroy again", sweep.once, seconds, connection.say, 3)
 
 
 class _Sweep:
-    def __init__(self, link: Link, vpc_id: str, shared: bool) -> None:
-        self.names, self.vpc_id, self.shared = link.names, vpc_id, shared
-        self.ec2, self.elb = link.fleet.ec2, link.aws.client("elbv2")
-        self.classic = link.aws.client("elb")
+    def __init__(self, connection: ClusterConnection, vpc_id: str, shared: bool) -> None:
+        self.names, self.vpc_id, self.shared = connection.names, vpc_id, shared
+        self.ec2, self.elb = connection.fleet.ec2, connection.aws.client("elbv2")
+        self.classic = connection.aws.client("elb")
 
     def once(self) -> dict[str, Pending]:
         try:
@@ -45,7 +47,7 @@ class _Sweep:
                 raise
             return {self.vpc_id: Pending(f"something in it went meanwhile ({error_code(error)})")}
 
-    def _is_a_controllers(self, tags: list[dict[str, str]]) -> bool:
+    def _made_by_controller(self, tags: list[dict[str, str]]) -> bool:
         """Made by a controller in the cluster, rather than by Pulumi or by somebody else."""
         found = {tag["Key"]: tag.get("Value") for tag in tags}
         owned = found.get(self.names.kubernetes_tag) == "owned"
@@ -53,11 +55,11 @@ class _Sweep:
             owned or found.get("elbv2.k8s.aws/cluster") == self.names.cluster
         )
 
-    def _is_pulumis(self, tags: list[dict[str, str]]) -> bool:
+    def _made_by_pulumi(self, tags: list[dict[str, str]]) -> bool:
         return {"Key": layout.CLUSTER_TAG, "Value": self.names.cluster} in tags
 
     def _is_ours(self, group: Described) -> bool:
-        return self._is_pulumis(group.get("Tags", [])) or self._is_a_controllers(group.get("Tags", []))
+        return self._made_by_pulumi(group.get("Tags", [])) or self._made_by_controller(group.get("Tags", []))
 
     def _remove_balancers(self) -> None:
         for listing, key, arn_key, remove in (
@@ -68,14 +70,14 @@ class _Sweep:
             arns = [item[arn_key] for item in found if item.get("VpcId") == self.vpc_id]
             for batch in batches(arns, TAGS_PER_CALL):
                 for item in self.elb.describe_tags(ResourceArns=batch)["TagDescriptions"]:
-                    if self._is_a_controllers(item.get("Tags", [])):
+                    if self._made_by_controller(item.get("Tags", [])):
                         self._try(remove, **{arn_key: item["ResourceArn"]})
         pages = self.classic.get_paginator("describe_load_balancers").paginate()
         found = pages.search("LoadBalancerDescriptions")
         names = [item["LoadBalancerName"] for item in found if item.get("VPCId") == self.vpc_id]
         for batch in batches(names, TAGS_PER_CALL):
             for item in self.classic.describe_tags(LoadBalancerNames=batch)["TagDescriptions"]:
-                if self._is_a_controllers(item.get("Tags", [])):
+                if self._made_by_controller(item.get("Tags", [])):
                     self.classic.delete_load_balancer(LoadBalancerName=item["LoadBalancerName"])
 
     def _remove_interfaces(self, groups: list[Described]) -> dict[str, Pending]:
@@ -84,7 +86,7 @@ class _Sweep:
             name = interface["NetworkInterfaceId"]
             if interface.get("InterfaceType") in NAT_GATEWAY:
                 continue  # deleted with the network
-            if self._is_a_controllers(interface.get("TagSet", [])):
+            if self._made_by_controller(interface.get("TagSet", [])):
                 if self._try(self.ec2.delete_network_interface, NetworkInterfaceId=name):
                     continue
             elif self.shared and ours.isdisjoint(held["GroupId"] for held in interface.get("Groups", [])):
@@ -107,7 +109,7 @@ class _Sweep:
                     f"the security group {name} is named by a rule of {holder['GroupName']} "
                     f"({holder['GroupId']}), which the cluster didn't make"
                 )
-            elif self._is_a_controllers(group["Tags"]) and not self._remove_group(key, changeable):
+            elif self._made_by_controller(group["Tags"]) and not self._remove_group(key, changeable):
                 left[key] = Pending(f"the security group {name} is still in use")
         return left
 

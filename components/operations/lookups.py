@@ -12,8 +12,8 @@ from ..spec.changes import Facts
 from ..spec.topology import Role
 from . import records
 from .access import Aws, AwsAccess
+from .connection import ClusterConnection
 from .engine import say
-from .link import Link
 from .plan import Location, Plan
 
 _signing_in = threading.Lock()
@@ -24,25 +24,25 @@ def _signed_in(access: str, region: str) -> Aws:
     return Aws(AwsAccess.model_validate_json(access), region)
 
 
-def link_of(properties: dict[str, Any]) -> Link:
+def connection_for(properties: dict[str, Any]) -> ClusterConnection:
     """One process serves all of a stack's dynamic resources, and signs in once."""
     location = Location.model_validate(properties["location"])
     access = AwsAccess.model_validate(properties.get("access", {}))
     with _signing_in:
         aws = _signed_in(access.model_dump_json(), location.region)
-    return Link.to(location, aws, say)
+    return ClusterConnection.to(location, aws, say)
 
 
 def warm_up(properties: dict[str, Any]) -> None:
     with suppress(Exception):  # whatever needs AWS meets the same failure, and reports it
-        aws = link_of(properties).aws
+        aws = connection_for(properties).aws
         for service in ("ec2", "autoscaling"):
             aws.client(service)
 
 
 def completed_facts(properties: dict[str, Any]) -> Facts | None:
     try:
-        return dict(link_of(properties).bucket.read(records.COMPLETED) or {})
+        return dict(connection_for(properties).bucket.read(records.COMPLETED) or {})
     except ClientError as error:
         if error_code(error) == "NoSuchBucket":
             return None
@@ -50,18 +50,18 @@ def completed_facts(properties: dict[str, Any]) -> Facts | None:
 
 
 def control_plane_is_behind(properties: dict[str, Any]) -> bool:
-    plan, link = Plan.model_validate(properties), link_of(properties)
-    if link.bucket.read(records.CONTROL_PLANE_ROLL) is not None:
+    plan, connection = Plan.model_validate(properties), connection_for(properties)
+    if connection.bucket.read(records.CONTROL_PLANE_ROLL) is not None:
         return True
-    machines = link.control_plane()
+    machines = connection.control_plane()
     return {m.group for m in machines} != plan.groups.keys() or not all(map(plan.is_current, machines))
 
 
 def nodes_are_behind(properties: dict[str, Any]) -> bool:
-    plan, link = Plan.model_validate(properties), link_of(properties)
-    if link.bucket.read(records.NODE_ROLL) is not None:
+    plan, connection = Plan.model_validate(properties), connection_for(properties)
+    if connection.bucket.read(records.NODE_ROLL) is not None:
         return True
-    states = link.fleet.states(plan.groups)
+    states = connection.fleet.states(plan.groups)
     workers = {name: group for name, group in plan.groups.items() if group.role is Role.WORKER}
     bounds = {name: (s.size.minimum, s.size.maximum) for name, s in states.items() if name in workers}
     if bounds != {name: (group.min_size, group.max_size) for name, group in workers.items()}:

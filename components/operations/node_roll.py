@@ -7,23 +7,23 @@ from ..protocol.instances import Instance
 from ..spec.changes import Facts
 from ..spec.topology import Role
 from . import drain, encryption, marks, records
-from .errors import SETBACKS, OperationFailed
+from .errors import OPERATIONAL_ERRORS, OperationFailed
 from .fleet import GroupState, Size
 from .group_roll import GroupRoll
-from .health import Health
+from .monitor import ClusterMonitor
 
 PASSES = 3
 
 
 class NodeRoll:
-    def __init__(self, health: Health) -> None:
-        self.health = health
-        self.link, self.plan, self.fleet = health.link, health.plan, health.link.fleet
+    def __init__(self, monitor: ClusterMonitor) -> None:
+        self.monitor = monitor
+        self.connection, self.plan, self.fleet = monitor.connection, monitor.plan, monitor.connection.fleet
         self.groups = {name: group for name, group in self.plan.groups.items() if group.role is Role.WORKER}
-        self._notes = records.RollNotes(self.link.bucket, records.NODE_ROLL)
+        self._notes = records.RollNotes(self.connection.bucket, records.NODE_ROLL)
 
     def run(self, facts: Facts) -> None:
-        self.health.wait_for_api(self.plan.boot_seconds)
+        self.monitor.wait_for_api(self.plan.boot_seconds)
         present = {machine.group for machine in self.fleet.machines() if machine.role == Role.WORKER}
         states = self.fleet.states(present | self.groups.keys())
         if missing := sorted(self.groups.keys() - states.keys()):
@@ -31,7 +31,7 @@ class NodeRoll:
                 f"AWS has no auto-scaling group for {missing[0]}. Run `pulumi up --refresh`."
             )
         self._lift_marks(states)
-        outdated = {name: self.health.outdated(states[name]) for name in self.groups}
+        outdated = {name: self.monitor.outdated(states[name]) for name in self.groups}
         rolling = [name for name in self.groups if name in self._notes.groups or outdated[name]]
         resting = {name: states[name].size for name in self.groups if name not in rolling}
         # Growth comes first and shrinking last, so that drained pods have somewhere to go.
@@ -40,22 +40,22 @@ class NodeRoll:
             self._roll(rolling)
         for name, size in resting.items():
             if size.desired > self.groups[name].max_size:
-                GroupRoll(self.health, self._notes, name).run()
+                GroupRoll(self.monitor, self._notes, name).run()
         self._empty(sorted(states.keys() - self.groups.keys()))
-        self.link.agents.ask(self.health.a_master(), "label-nodes", self.plan.boot_seconds)
-        self.health.wait_for_pod_network()
-        encryption.rewrite_secrets(self.health)
-        self.link.bucket.write(records.COMPLETED, facts)
+        self.connection.agents.ask(self.monitor.any_ready_master(), "label-nodes", self.plan.boot_seconds)
+        self.monitor.wait_for_pod_network()
+        encryption.rewrite_secrets(self.monitor)
+        self.connection.bucket.write(records.COMPLETED, facts)
         self._notes.close()
 
     @contextmanager
     def _steering_pods_from(self, machines: list[Instance]) -> Iterator[None]:
-        api = self.health.api
+        api = self.monitor.api
         try:
             marks.OUTDATED.put(api, api.nodes_of(machines).values())
             yield
-        except SETBACKS:
-            with suppress(*SETBACKS):  # the next run lifts what is left
+        except OPERATIONAL_ERRORS:
+            with suppress(*OPERATIONAL_ERRORS):  # the next run lifts what is left
                 marks.OUTDATED.lift(api, api.nodes_of(machines).values())
             raise
 
@@ -67,9 +67,9 @@ class NodeRoll:
             for key, lifecycle in state.lifecycles.items()
             if lifecycle.startswith("Terminat")
         }
-        staying = [node for key, node in self.health.api.nodes().items() if key not in leaving]
+        staying = [node for key, node in self.monitor.api.nodes().items() if key not in leaving]
         for mark in (marks.OUTDATED, marks.CORDON, marks.SHIELD):
-            mark.lift(self.health.api, staying)
+            mark.lift(self.monitor.api, staying)
 
     def _grow(self, sizes: dict[str, Size]) -> None:
         groups = {name: self.groups[name] for name in sizes}
@@ -83,15 +83,15 @@ class NodeRoll:
         """A group may have launched its former version just before it was pinned, so it looks again."""
         for _ in range(PASSES):
             for name in names:
-                GroupRoll(self.health, self._notes, name).run()
-            states = self.health.wait_for_all()
-            if not (names := [name for name in self.groups if self.health.outdated(states[name])]):
+                GroupRoll(self.monitor, self._notes, name).run()
+            states = self.monitor.wait_for_all()
+            if not (names := [name for name in self.groups if self.monitor.outdated(states[name])]):
                 return
         raise OperationFailed(f"{names[0]} keeps launching outdated machines. Run `pulumi up --refresh`.")
 
     def _empty(self, departing: list[str]) -> None:
         machines = [machine for state in self.fleet.states(departing).values() for machine in state.machines]
-        drain.drain(self.health.api, machines, self.plan.drain_seconds, self.link.say)
+        drain.drain(self.monitor.api, machines, self.plan.drain_seconds, self.connection.say)
         for name in departing:
             self.fleet.resize(name, Size(0, 0, 0))
-        self.health.release(machines)
+        self.monitor.release(machines)

@@ -12,7 +12,7 @@ from typing import Any
 
 from pulumi.dynamic import CheckFailure, CheckResult, CreateResult, DiffResult, ResourceProvider, UpdateResult
 
-from .errors import SETBACKS, OperationFailed
+from .errors import OPERATIONAL_ERRORS, OperationFailed
 
 Properties = dict[str, Any]
 
@@ -22,7 +22,7 @@ def _plain_errors() -> Iterator[None]:
     """The SDK reports whatever a provider raises with its traceback."""
     try:
         yield
-    except SETBACKS as error:
+    except OPERATIONAL_ERRORS as error:
         sys.tracebacklimit = 0
         raise OperationFailed(str(error)) from None
 
@@ -122,9 +122,9 @@ class NodeRollProvider(_Provider):
 
 class FirstVersionsProvider(_Provider):
     def act(self, olds: Properties, news: Properties) -> None:
-        from .lookups import link_of
+        from .lookups import connection_for
 
-        fleet, templates = link_of(news).fleet, _whole_numbers(news["templates"])
+        fleet, templates = connection_for(news).fleet, _whole_numbers(news["templates"])
         unborn = [templates[group] for group in templates.keys() - fleet.states(templates).keys()]
         fleet.pin_all({template["id"]: template["version"] for template in unborn})
 
@@ -132,8 +132,8 @@ class FirstVersionsProvider(_Provider):
 class LeftoversProvider(_Provider):
     def delete(self, _id: str, _props: Properties) -> None:
         from .leftovers import clear_network
-        from .lookups import link_of
+        from .lookups import connection_for
 
         with _plain_errors():
-            link = link_of(_props)
-            clear_network(link, _props["vpcId"], _props["seconds"], shared=_props.get("shared", False))
+            connection = connection_for(_props)
+            clear_network(connection, _props["vpcId"], _props["seconds"], shared=_props.get("shared", False))

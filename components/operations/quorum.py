@@ -69,7 +69,7 @@ class Survey:
     def machine(self, group: str) -> Instance:
         return next(machine for machine in self.answers if machine.group == group)
 
-    def is_sound(self, machine: Instance) -> bool:
+    def is_healthy(self, machine: Instance) -> bool:
         answer = self.answers.get(machine)
         if answer is None:
             return False

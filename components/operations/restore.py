@@ -10,8 +10,8 @@ from ..protocol.etcd import member_names
 from ..protocol.instances import Instance
 from . import records
 from .batches import in_parallel
+from .connection import ClusterConnection
 from .errors import OperationFailed
-from .link import Link
 from .quorum import Survey
 from .waiting import Pending, wait_until
 
@@ -26,9 +26,11 @@ class Backup:
     size: int
 
 
-def backups(link: Link) -> list[Backup]:
+def backups(connection: ClusterConnection) -> list[Backup]:
     """Oldest first."""
-    bucket = Bucket(link.bucket.client, link.bucket.read(layout.CLUSTER_CONFIG)["backups"]["bucket"])
+    bucket = Bucket(
+        connection.bucket.client, connection.bucket.read(layout.CLUSTER_CONFIG)["backups"]["bucket"]
+    )
     found = [
         Backup(entry["Key"].removeprefix(layout.BACKUPS), entry["LastModified"], entry["Size"])
         for entry in bucket.entries(layout.BACKUPS)
@@ -36,54 +38,61 @@ def backups(link: Link) -> list[Backup]:
     return sorted(found, key=lambda backup: backup.name)
 
 
-def back_up(link: Link, survey: Survey, *, prune: bool = True) -> str:
+def back_up(connection: ClusterConnection, survey: Survey, *, prune: bool = True) -> str:
     members = survey.etcd("main").healthy
     if not members:
         raise OperationFailed("No member of etcd main has a quorum, so no backup can be taken.")
     options = {} if prune else {"prune": False}
-    return str(link.agents.ask(survey.machine(min(members)), "back-up", BACKUP_SECONDS, **options))
+    return str(connection.agents.ask(survey.machine(min(members)), "back-up", BACKUP_SECONDS, **options))
 
 
-def restore(link: Link, backup: Backup, seconds: float) -> None:
+def restore(connection: ClusterConnection, backup: Backup, seconds: float) -> None:
     """Stops the control plane, has one member found the cluster anew from the backup, and the rest join.
 
     Events are not backed up, so their cluster begins again empty.
     """
-    machines = link.control_plane()
-    survey = Survey(link.agents.inspect(machines))
+    machines = connection.control_plane()
+    survey = Survey(connection.agents.inspect(machines))
     reachable = list(survey.answers)
-    founders = {cluster: _founder(link, cluster, reachable) for cluster in layout.ETCD_CLIENT_PORTS}
+    founders = {cluster: _founder(connection, cluster, reachable) for cluster in layout.ETCD_CLIENT_PORTS}
     if founders["main"] is None:
         raise OperationFailed("No host of etcd main answers, and nothing was changed. See `keelson status`.")
     if survey.etcd("main").healthy:
-        link.say(f"The present state is kept as {back_up(link, survey, prune=False)}")
+        connection.say(f"The present state is kept as {back_up(connection, survey, prune=False)}")
     # An API server that kept running would go on serving what it has cached.
     for action, doing in (("stop-api", "Stopping the API servers"), ("stop-etcd", "Stopping etcd")):
-        link.say(doing)
-        in_parallel(lambda machine, action=action: link.agents.ask(machine, action, STOP_SECONDS), reachable)  # type: ignore[misc]
+        connection.say(doing)
+        in_parallel(
+            lambda machine, action=action: connection.agents.ask(machine, action, STOP_SECONDS), reachable
+        )  # type: ignore[misc]
     for cluster, founder in founders.items():
         if founder:
             record = {"generation": secrets.token_hex(8), "founder": founder, "founded": False}
             source = {"snapshot": backup.name} if cluster == "main" else {}
-            link.bucket.write(layout.etcd_record(cluster), record | source)
-    link.bucket.delete(records.SECRETS)  # the backup may hold them in another form
-    silent = set(link.control_plane()) - set(reachable)
+            connection.bucket.write(layout.etcd_record(cluster), record | source)
+    connection.bucket.delete(records.SECRETS)  # the backup may hold them in another form
+    silent = set(connection.control_plane()) - set(reachable)
     for machine in silent:
-        link.say(f"{machine}: replacing it, since it may still run the old cluster")
-        link.fleet.terminate(machine)
-    link.say(f"Restoring {backup.name} on {founders['main']}")
-    in_parallel(lambda machine: link.agents.ask(machine, "restart"), reachable)
+        connection.say(f"{machine}: replacing it, since it may still run the old cluster")
+        connection.fleet.terminate(machine)
+    connection.say(f"Restoring {backup.name} on {founders['main']}")
+    in_parallel(lambda machine: connection.agents.ask(machine, "restart"), reachable)
     groups = {machine.group for machine in machines}
-    wait_until("the control plane to come back", lambda: _booting(link, groups, silent), seconds, link.say)
+    wait_until(
+        "the control plane to come back",
+        lambda: _booting(connection, groups, silent),
+        seconds,
+        connection.say,
+    )
 
 
-def _founder(link: Link, cluster: str, reachable: list[Instance]) -> str | None:
-    members = member_names(link.bucket, cluster)
+def _founder(connection: ClusterConnection, cluster: str, reachable: list[Instance]) -> str | None:
+    members = member_names(connection.bucket, cluster)
     answering = [name for name in members if name in {machine.group for machine in reachable}]
     return next(iter(answering if cluster == "main" else answering + members), None)
 
 
-def _booting(link: Link, groups: set[str], replaced: set[Instance]) -> dict[str, Pending]:
-    machines = [machine for machine in link.control_plane() if machine not in replaced]
+def _booting(connection: ClusterConnection, groups: set[str], replaced: set[Instance]) -> dict[str, Pending]:
+    machines = [machine for machine in connection.control_plane() if machine not in replaced]
     absent = {group: Pending("launching") for group in groups - {machine.group for machine in machines}}
-    return absent | link.booting(machines)
+    return absent | connection.booting(machines)

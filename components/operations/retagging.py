@@ -10,7 +10,7 @@ from ..protocol import layout
 from ..protocol.bucket import error_code
 from ..protocol.instances import tags_of
 from .batches import batches
-from .link import Link
+from .connection import ClusterConnection
 from .waiting import Pending, wait_until
 
 MACHINES_PER_CALL = 100  # with their volumes. EC2 takes 1,000 ids, and advises fewer
@@ -20,7 +20,7 @@ Tags = Mapping[str, str]
 Change = tuple[frozenset[tuple[str, str]], frozenset[str]]  # the tags to set, and the keys to remove
 
 
-def retag(link: Link, before: Mapping[str, Tags], after: Mapping[str, Tags]) -> None:
+def retag(connection: ClusterConnection, before: Mapping[str, Tags], after: Mapping[str, Tags]) -> None:
     """Both are by group. Tags that neither has are somebody else's, and stay."""
     changes = {
         group: (frozenset(tags.items()), frozenset(before.get(group, {}).keys() - tags.keys()))
@@ -28,22 +28,24 @@ def retag(link: Link, before: Mapping[str, Tags], after: Mapping[str, Tags]) -> 
         if tags != before.get(group, {})
     }
     if changes:
-        wait_until("the machines to take their tags", lambda: _attempt(link, changes), SECONDS, link.say)
+        wait_until(
+            "the machines to take their tags", lambda: _attempt(connection, changes), SECONDS, connection.say
+        )
 
 
-def _attempt(link: Link, changes: Mapping[str, Change]) -> dict[str, Pending]:
+def _attempt(connection: ClusterConnection, changes: Mapping[str, Change]) -> dict[str, Pending]:
     pending, alike = {}, defaultdict(list)
-    for machine in link.fleet.described({}):
+    for machine in connection.fleet.described({}):
         if change := changes.get(tags_of(machine)[layout.GROUP_TAG]):
             volumes = _root_volumes(machine)
             alike[change].append([machine["InstanceId"], *volumes])
             if not volumes and machine["State"]["Name"] == "pending":
                 pending[machine["InstanceId"]] = Pending("has no volume yet")
-    link.say(f"Tagging {sum(map(len, alike.values()))} machines")
+    connection.say(f"Tagging {sum(map(len, alike.values()))} machines")
     for change, machines in alike.items():
         for batch in batches(machines, MACHINES_PER_CALL):
             try:
-                _apply(link.fleet.ec2, change, [resource for machine in batch for resource in machine])
+                _apply(connection.fleet.ec2, change, [resource for machine in batch for resource in machine])
             except ClientError as error:
                 if not error_code(error).endswith(".NotFound"):
                     raise

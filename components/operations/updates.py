@@ -11,36 +11,36 @@ from . import encryption
 from .cluster_api import connect
 from .control_plane_roll import ControlPlaneRoll
 from .engine import ending_with_pulumi
-from .health import Health
-from .lookups import link_of
+from .lookups import connection_for
+from .monitor import ClusterMonitor
 from .node_roll import NodeRoll
 from .plan import Plan
 from .retagging import retag
 
 
 def roll_control_plane(olds: dict[str, Any], news: dict[str, Any]) -> None:
-    with _rolling(news) as health:
-        encryption.note_setting(health.link.bucket, health.plan.encrypts_secrets)
-        roll = ControlPlaneRoll(health)
+    with _rolling(news) as monitor:
+        encryption.note_setting(monitor.connection.bucket, monitor.plan.encrypts_secrets)
+        roll = ControlPlaneRoll(monitor)
         roll.run()
-        _retag(health, olds, roll.groups)
+        _retag(monitor, olds, roll.groups)
 
 
 def roll_nodes(olds: dict[str, Any], news: dict[str, Any], facts: Facts) -> None:
-    with _rolling(news) as health:
-        roll = NodeRoll(health)
+    with _rolling(news) as monitor:
+        roll = NodeRoll(monitor)
         roll.run(facts)
-        _retag(health, olds, roll.groups)
+        _retag(monitor, olds, roll.groups)
 
 
 @contextmanager
-def _rolling(properties: dict[str, Any]) -> Iterator[Health]:
+def _rolling(properties: dict[str, Any]) -> Iterator[ClusterMonitor]:
     plan, private = Plan.model_validate(properties), TemporaryDirectory(prefix="keelson-")
     with private as folder, ending_with_pulumi(private.cleanup):
-        yield Health(link_of(properties), plan, connect(plan, Path(folder)))
+        yield ClusterMonitor(connection_for(properties), plan, connect(plan, Path(folder)))
 
 
-def _retag(health: Health, olds: dict[str, Any], groups: Collection[str]) -> None:
+def _retag(monitor: ClusterMonitor, olds: dict[str, Any], groups: Collection[str]) -> None:
     """After the roll, when no group launches machines with the former tags any more."""
     before = {name: group.get("tags", {}) for name, group in olds.get("groups", {}).items()}
-    retag(health.link, before, {name: health.plan.groups[name].tags for name in groups})
+    retag(monitor.connection, before, {name: monitor.plan.groups[name].tags for name in groups})

@@ -19,7 +19,7 @@ class Pending:
 
     state: str
     details: Callable[[], list[str]] = list  # asked for only when the wait fails
-    is_hopeless: bool = False
+    is_permanent: bool = False
 
 
 def wait_until(
@@ -31,23 +31,23 @@ def wait_until(
     while True:
         pending = probe()
         states = {subject: found.state for subject, found in pending.items()}
-        for line in _news(what, said, states):
+        for line in _progress_lines(what, said, states):
             say(line)
         said = states
         if not pending:
             return
         waited = time.monotonic() - started
-        hopeless = {subject: found for subject, found in pending.items() if found.is_hopeless}
-        if hopeless or waited > seconds:
-            raise OperationFailed(_account(f"Waited {waited:.0f} s for {what}.", hopeless or pending))
+        permanent = {subject: found for subject, found in pending.items() if found.is_permanent}
+        if permanent or waited > seconds:
+            raise OperationFailed(_failure_report(f"Waited {waited:.0f} s for {what}.", permanent or pending))
         time.sleep(max(pause, min(waited / 60, LONGEST_PAUSE_SECONDS)))
 
 
-def few(names: list[str], most: int = 3) -> str:
+def list_briefly(names: list[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def _news(what: str, before: dict[str, str], now: dict[str, str]) -> list[str]:
+def _progress_lines(what: str, before: dict[str, str], now: dict[str, str]) -> list[str]:
     """A line for each change, or one for them all when there are too many to read."""
     if now == before:
         return []
@@ -57,10 +57,10 @@ def _news(what: str, before: dict[str, str], now: dict[str, str]) -> list[str]:
             f"{subject}: {state}" for subject, state in now.items() if before.get(subject) != state
         ]
     commonest = [f"{state} ({count})" for state, count in Counter(now.values()).most_common()]
-    return [f"Waiting for {what}: " + (f"{len(now)} left: {few(commonest)}" if now else "done")]
+    return [f"Waiting for {what}: " + (f"{len(now)} left: {list_briefly(commonest)}" if now else "done")]
 
 
-def _account(headline: str, pending: Mapping[str, Pending], most: int = MOST_SUBJECTS) -> str:
+def _failure_report(headline: str, pending: Mapping[str, Pending], most: int = MOST_SUBJECTS) -> str:
     lines = [headline]
     for subject, found in list(pending.items())[:most]:
         lines.append(f"{subject}: {found.state}")

@@ -7,7 +7,7 @@ MAX_BYTES = 4 * 2**20
 
 
 def error_code(error: Exception) -> str:
-    """AWS's name for a refusal. botocore's types aren't named, since a worker's upkeep runs without it."""
+    """Return the code of an error from AWS, such as NoSuchKey, or an empty string for any other error."""
     response = getattr(error, "response", None)
     return str(response.get("Error", {}).get("Code")) if isinstance(response, dict) else ""
 

@@ -9,5 +9,5 @@ class Failure(Exception):
         self.unit = unit
 
 
-class Hopeless(Failure):
+class PermanentFailure(Failure):
     """Trying again won't help, so the operator need not wait out its deadline."""

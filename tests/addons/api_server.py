@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from keelson_sandbox import authority
 from keelson_sandbox.mirror import etcd, kubernetes
-from pulumi_keelson.agent import certificates
+from pulumi_keelson.agent.trust import certificates
 from pulumi_keelson.protocol import kubeconfig
 from tests.render.specs import NAMES
 

@@ -12,9 +12,9 @@ from botocore.exceptions import ClientError
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from pulumi_keelson.agent import certificates
 from pulumi_keelson.agent.machine import Machine
 from pulumi_keelson.agent.metadata import Identity
+from pulumi_keelson.agent.trust import certificates
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.instances import Instance
 from pulumi_keelson.render.user_data import agent_settings

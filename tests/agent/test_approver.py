@@ -6,7 +6,8 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from pulumi_keelson.agent import approver, certificates, issuing, kubelet
+from pulumi_keelson.agent.control_plane import approver
+from pulumi_keelson.agent.trust import certificates, issuing
 from pulumi_keelson.protocol import instances, layout
 from tests.agent.fakes import Ec2, FakeMachine, authority, instance, node
 
@@ -24,8 +25,8 @@ def subject_of(name):
     return f"CN={user(name)},O=system:nodes"
 
 
-JOIN = {"signer": kubelet.CLIENT_SIGNER, "username": "system:bootstrap:abcdef", "groups": [layout.JOIN_GROUP]}
-RENEWAL = {"signer": kubelet.CLIENT_SIGNER, "key": certificates.new_key()}
+JOIN = {"signer": issuing.CLIENT_SIGNER, "username": "system:bootstrap:abcdef", "groups": [layout.JOIN_GROUP]}
+RENEWAL = {"signer": issuing.CLIENT_SIGNER, "key": certificates.new_key()}
 SERVING = {"signer": approver.SERVING_SIGNER, "hosts": [WORKER.address, WORKER.private_dns_name]}
 API = {"signer": "keelson.internal/apiserver", "username": user(SERVER.address), "subject": "CN=anything"}
 

@@ -4,14 +4,17 @@ import threading
 
 import pytest
 
-from pulumi_keelson.agent import boot, etcd, issuing, joining, kubelet, static_pods
+from pulumi_keelson.agent.boot import kubelet, sequence
+from pulumi_keelson.agent.control_plane import static_pods
+from pulumi_keelson.agent.etcd import etcdctl
+from pulumi_keelson.agent.trust import issuing, joining
 from pulumi_keelson.protocol import layout
-from pulumi_keelson.protocol.errors import Failure, Hopeless
+from pulumi_keelson.protocol.errors import Failure, PermanentFailure
 from tests.agent.fakes import FakeMachine, settings_of
 
 
 def all_steps(settings):
-    return [step for lane in (*boot.lanes(settings), boot.steps(settings)) for step in lane]
+    return [step for lane in (*sequence.lanes(settings), sequence.steps(settings)) for step in lane]
 
 
 def assert_in_order(settings, *wanted):
@@ -23,7 +26,9 @@ def assert_in_order(settings, *wanted):
 def test_etcd_answers_before_the_api_server_starts(group, placement):
     settings = settings_of(group, placement)
     stacked = (group, placement) == ("master-0", "masters")
-    etcd_steps = (boot._mount_volumes, boot._start_members) if stacked else (etcd.wait_for_endpoints,)
+    etcd_steps = (
+        (sequence._mount_volumes, sequence._start_members) if stacked else (etcdctl.wait_for_endpoints,)
+    )
     assert_in_order(settings, *etcd_steps, static_pods.place, kubelet.start, kubelet.ensure_registered)
     # kubeadm refuses to run beside a CA certificate that has no key.
     assert_in_order(settings, static_pods.render, joining.obtain_certificate, issuing.ensure_for_api)
@@ -43,15 +48,15 @@ def test_an_api_server_waits_until_all_its_endpoints_vote(monkeypatch, learners,
     machine, names = FakeMachine("api-server-0"), ["master-0", "master-1", "master-2"]
     for name in names:
         machine.bucket.write(f"{layout.etcd_members('main')}{name}.json", {"address": name})
-    monkeypatch.setattr(etcd.Client, "check_quorum", lambda self: None)
+    monkeypatch.setattr(etcdctl.Client, "check_quorum", lambda self: None)
     monkeypatch.setattr(
-        etcd.Client, "members", lambda self: [etcd.Member("", n, "", n in learners) for n in names]
+        etcdctl.Client, "members", lambda self: [etcdctl.Member("", n, "", n in learners) for n in names]
     )
     if problem:
         with pytest.raises(Failure, match=problem):
-            etcd.wait_for_endpoints(machine)
+            etcdctl.wait_for_endpoints(machine)
     else:
-        assert etcd.wait_for_endpoints(machine) is None
+        assert etcdctl.wait_for_endpoints(machine) is None
 
 
 class Impatient(threading.Event):
@@ -62,8 +67,8 @@ class Impatient(threading.Event):
 @pytest.fixture
 def run_boot(monkeypatch):
     """Boots through the given steps, and returns the status that the bucket held as each attempt began."""
-    monkeypatch.setattr(boot, "_halted", Impatient())
-    monkeypatch.setattr(boot, "journal", lambda unit: [f"log of {unit}"])
+    monkeypatch.setattr(sequence, "_halted", Impatient())
+    monkeypatch.setattr(sequence, "journal", lambda unit: [f"log of {unit}"])
     monkeypatch.setattr(issuing, "earliest_expiry", lambda: None)
 
     def run(**outcomes):
@@ -77,9 +82,9 @@ def run_boot(monkeypatch):
             if errors := outcomes[seen[-1]["step"]]:
                 raise errors.pop()
 
-        monkeypatch.setattr(boot, "lanes", lambda settings: [])
-        monkeypatch.setattr(boot, "steps", lambda settings: [(name, step) for name in outcomes])
-        boot.boot(machine)
+        monkeypatch.setattr(sequence, "lanes", lambda settings: [])
+        monkeypatch.setattr(sequence, "steps", lambda settings: [(name, step) for name in outcomes])
+        sequence.boot(machine)
         return [*seen, status()]
 
     return run
@@ -89,7 +94,7 @@ def run_boot(monkeypatch):
     ("error", "message", "unit", "hopeless"),
     [
         (Failure("not yet", "kubelet"), "not yet", "kubelet", False),
-        (Hopeless("never"), "never", "keelson-agent", True),
+        (PermanentFailure("never"), "never", "keelson-agent", True),
         (KeyError("x"), "KeyError: 'x'", "keelson-agent", False),
     ],
 )
@@ -106,7 +111,7 @@ def test_a_failing_step_is_reported_and_repeated_until_it_works(run_boot, error,
 
 
 def test_a_halted_machine_runs_no_step(run_boot):
-    boot.halt()
+    sequence.halt()
     assert run_boot(first=[]) == [None]
 
 
@@ -125,9 +130,9 @@ def test_lanes_run_side_by_side_and_a_failing_one_is_not_hidden_by_the_others(mo
         passed.set()
 
     lanes = [[("slow", lambda machine: failed.wait(30)), ("next", look)], [("failing", failing)]]
-    monkeypatch.setattr(boot, "lanes", lambda settings: lanes)
-    monkeypatch.setattr(boot, "steps", lambda settings: [("last", look)])
-    boot.boot(machine)
+    monkeypatch.setattr(sequence, "lanes", lambda settings: lanes)
+    monkeypatch.setattr(sequence, "steps", lambda settings: [("last", look)])
+    sequence.boot(machine)
     assert (seen, machine.is_ready) == ([("failing", False), ("last", True)], True)
 
 
@@ -135,7 +140,7 @@ def test_lanes_run_side_by_side_and_a_failing_one_is_not_hidden_by_the_others(mo
 def test_a_notice_calls_the_boot_off(monkeypatch):
     machine, ran = FakeMachine("nodes-web"), []
     lane = [("first", lambda machine: machine.report_status(phase="leaving")), ("second", ran.append)]
-    monkeypatch.setattr(boot, "lanes", lambda settings: [lane])
-    monkeypatch.setattr(boot, "steps", lambda settings: [("third", ran.append)])
-    boot.boot(machine)
+    monkeypatch.setattr(sequence, "lanes", lambda settings: [lane])
+    monkeypatch.setattr(sequence, "steps", lambda settings: [("third", ran.append)])
+    sequence.boot(machine)
     assert (ran, machine.status["phase"]) == ([], "leaving")

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pulumi_keelson.agent import aws, ecr
+from pulumi_keelson.agent import aws
+from pulumi_keelson.agent.boot import ecr
 
 ACCOUNT = "123456789012"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pulumi_keelson.agent import backups, defragment, etcd
+from pulumi_keelson.agent.etcd import backups, defragment, etcdctl
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.errors import Failure
 from tests.agent.fakes import FakeMachine
@@ -30,7 +30,7 @@ class Etcd:
                 return world.leading
 
             def members(self):
-                return [etcd.Member(ip, ip, etcd.peer_url(cluster, ip), False) for ip in ADDRESSES]
+                return [etcdctl.Member(ip, ip, etcdctl.peer_url(cluster, ip), False) for ip in ADDRESSES]
 
             def check_quorum(self):
                 if address in world.down:
@@ -56,7 +56,7 @@ class Etcd:
 @pytest.fixture
 def world(monkeypatch, tmp_path):
     made = Etcd()
-    monkeypatch.setattr(etcd, "Client", made.client)
+    monkeypatch.setattr(etcdctl, "Client", made.client)
     monkeypatch.setattr(backups, "STATE", tmp_path)
     monkeypatch.setattr(backups, "run", lambda *command, timeout: "")
     return made

@@ -7,7 +7,8 @@ from itertools import count
 import pytest
 import yaml
 
-from pulumi_keelson.agent import backups, etcd, etcd_member
+from pulumi_keelson.agent.etcd import backups, etcdctl
+from pulumi_keelson.agent.etcd import member as etcd_member
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.errors import Failure
 from tests.agent.fakes import S3, FakeMachine
@@ -106,7 +107,7 @@ def world(tmp_path, monkeypatch):
     monkeypatch.setattr(etcd_member, "install_service", lambda *arguments, **settings: None)
     monkeypatch.setattr(etcd_member, "run", made.systemctl)
     monkeypatch.setattr(
-        etcd.Client, "call", lambda *arguments, **options: made.etcdctl(*arguments, **options)
+        etcdctl.Client, "call", lambda *arguments, **options: made.etcdctl(*arguments, **options)
     )
     return made
 

@@ -4,7 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pulumi_keelson.agent import kube, kubelet, metadata, upkeep
+from pulumi_keelson.agent import kube, metadata
+from pulumi_keelson.agent.boot import kubelet
+from pulumi_keelson.agent.upkeep import duties, schedule
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.kube_api import ApiFailure
 from tests.agent.fakes import FakeMachine, Kubernetes, aws_error, node
@@ -41,8 +43,8 @@ class World(Kubernetes):
 
     def tick(self):
         """Runs the duty once, and returns the status in the bucket."""
-        [duty] = [duty for duty in upkeep.duties(self.machine.settings) if not duty.needs_boot]
-        upkeep.perform(self.machine, duty)
+        [duty] = [duty for duty in duties.for_machine(self.machine.settings) if not duty.needs_boot]
+        schedule.perform(self.machine, duty)
         return self.machine.bucket.read(layout.report("AROA", "i-1", "status"))
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulumi_keelson.agent import nodes
+from pulumi_keelson.agent.control_plane import nodes
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.errors import Failure
 from tests.agent.fakes import Ec2, FakeMachine, instance, merge_patched, node

@@ -6,7 +6,7 @@ import pytest
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID as Usage
 
-from pulumi_keelson.agent import certificates, issuing, join_token
+from pulumi_keelson.agent.trust import certificates, issuing, join_token
 from pulumi_keelson.protocol import layout
 from tests.agent.fakes import FakeMachine, authority
 

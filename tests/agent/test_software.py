@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 
-from pulumi_keelson.agent import boot, shell, software
+from pulumi_keelson.agent.boot import sequence, software
+from pulumi_keelson.agent.upkeep import ssm
 from pulumi_keelson.protocol import downloads
-from pulumi_keelson.protocol.errors import Failure, Hopeless
+from pulumi_keelson.protocol.errors import Failure, PermanentFailure
 from tests.agent.fakes import FakeMachine, settings_of
 
 ETCD = f"etcd-v{settings_of('master-0').etcd_version}-linux-amd64"
@@ -76,7 +77,7 @@ def site(tmp_path, monkeypatch, fetched):
     monkeypatch.setattr(requests, "get", get)
     monkeypatch.setattr(software, "BIN", tmp_path)
     monkeypatch.setattr(software, "STATE", tmp_path)
-    monkeypatch.setattr(shell, "INSTALLED", tmp_path / "ssm-installed")
+    monkeypatch.setattr(ssm, "INSTALLED", tmp_path / "ssm-installed")
     return files
 
 
@@ -102,7 +103,7 @@ def test_a_wrong_checksum_installs_nothing_and_a_retry_succeeds(site, tmp_path, 
 
 def test_a_version_that_was_never_released_is_not_waited_for(site):
     site.clear()
-    with pytest.raises(Hopeless, match=r"v1\.34\.3.* does not exist"):
+    with pytest.raises(PermanentFailure, match=r"v1\.34\.3.* does not exist"):
         software.install_kubernetes(FakeMachine())
 
 
@@ -112,7 +113,7 @@ def test_the_ssm_agent_is_installed_once_and_only_as_published(site, dpkg):
         software.install_ssm(settings_of("master-0"))
     site[SSM] = good
     for _ in range(2):
-        shell.keep_trying(FakeMachine(), shell.duty(in_child=False))
+        ssm.install_with_retries(FakeMachine())
     assert dpkg == ["amazon-ssm-agent.deb"]
 
 
@@ -122,7 +123,7 @@ def test_a_boot_fetches_the_listed_files_and_from_the_mirror_alone(fetched, grou
     machine = FakeMachine(group, etcd="dedicated")
     machine.settings = replace(machine.settings, ssm=True, files_mirror="https://files.example.com/k/")
     software.install_ssm(machine.settings)
-    for lane in boot.lanes(machine.settings):
+    for lane in sequence.lanes(machine.settings):
         for name, step in lane:
             if name.startswith("download"):
                 step(machine)

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
-from pulumi_keelson.agent import system, volumes
-from pulumi_keelson.protocol.errors import Hopeless
+from pulumi_keelson.agent import system
+from pulumi_keelson.agent.etcd import volumes
+from pulumi_keelson.protocol.errors import PermanentFailure
 from tests.agent.fakes import aws_error
 
 pytestmark = pytest.mark.skipif(
@@ -49,7 +50,7 @@ def test_a_volume_that_holds_something_else_is_left_as_it_is(host, content):
     host.disk.write_bytes(ONE_PARTITION + BLANK)
     if content == "swap":
         system.run("mkswap", "--force", host.disk)
-    with pytest.raises(Hopeless, match=f"vol-1 holds {content}"):
+    with pytest.raises(PermanentFailure, match=f"vol-1 holds {content}"):
         host.mount()
     assert host.ran == []
 

@@ -38,7 +38,8 @@ def python_on(dev, instance, script):
     prelude = """
         import sys, awscli
         sys.path.insert(0, "/opt/keelson-agent.pyz")
-        from keelson_agent.agent import api_proxy, certificates, issuing, kube, kubelet, main
+        from keelson_agent.agent import kube, main
+        from keelson_agent.agent.trust import certificates, issuing
         from keelson_agent.protocol import layout
         settings = main.read_settings(open(layout.SETTINGS_FILE).read())
         machine = main.Machine(settings, main.Identity.discover())
@@ -133,7 +134,7 @@ def test_a_worker_cannot_write_another_nodes_status(dev):
 
 @pytest.mark.parametrize(
     "client",
-    ["kube.as_kubelet()", "kube.Api(api_proxy.URL, token=machine.require(layout.JOIN_TOKEN)['token'])"],
+    ["kube.as_kubelet()", "kube.Api(kube.PROXY_URL, token=machine.require(layout.JOIN_TOKEN)['token'])"],
     ids=["as its kubelet", "with the join token"],
 )
 def test_a_worker_cannot_get_a_certificate_in_another_nodes_name(dev, client):
@@ -143,7 +144,7 @@ def test_a_worker_cannot_get_a_certificate_in_another_nodes_name(dev, client):
         script = f"""
             profile = certificates.kubelet_client({dev.address(instance)!r})
             key = certificates.new_key()
-            print(issuing.ask_masters(machine, {client}, kubelet.CLIENT_SIGNER, profile, key))
+            print(issuing.ask_masters(machine, {client}, issuing.CLIENT_SIGNER, profile, key))
         """
         return python_on(dev, worker, script)
 
@@ -236,8 +237,8 @@ def test_status_shows_machines_members_a_scheduled_backup_and_the_expiry(dev):
 
 def test_etcd_is_defragmented(dev):
     script = """
-        from keelson_agent.agent import defragment, etcd
-        client = etcd.Client("main")
+        from keelson_agent.agent.etcd import defragment, etcdctl
+        client = etcdctl.Client("main")
         for _ in range(100):
             client.call("put", "filler", "x" * 100_000)
         client.call("del", "filler")

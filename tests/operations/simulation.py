@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from pulumi_keelson.operations.cluster_api import ClusterApi
+from pulumi_keelson.operations.connection import ClusterConnection
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Fleet, Size
-from pulumi_keelson.operations.link import Link
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.bucket import Bucket
 from pulumi_keelson.protocol.instances import Instance
@@ -58,9 +58,11 @@ class World:
         self.on_act = self.on_tick = lambda: None
         self.clock, self.boot_ticks, self.launches, self.said = clock, 1, [], []
         self.aws, self.server = Aws(self), Server(self)
-        self.link = Link.__new__(Link)
+        self.connection = ClusterConnection.__new__(ClusterConnection)
         fleet = Fleet(self.aws, self.aws.names, self.said.append)
-        vars(self.link).update(say=self.said.append, bucket=self.bucket, agents=Agents(self), fleet=fleet)
+        vars(self.connection).update(
+            say=self.said.append, bucket=self.bucket, agents=Agents(self), fleet=fleet
+        )
         self.api = ClusterApi([self.server])
         clock.on_sleep = self.tick
 

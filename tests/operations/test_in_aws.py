@@ -10,9 +10,9 @@ import pytest
 
 from pulumi_keelson.operations import lookups, providers, records
 from pulumi_keelson.operations.access import Aws, AwsAccess
+from pulumi_keelson.operations.connection import ClusterConnection
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.leftovers import clear_network
-from pulumi_keelson.operations.link import Link
 from pulumi_keelson.operations.plan import Location
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.spec.changes import facts
@@ -37,8 +37,8 @@ def aws():
 
 
 @pytest.fixture(scope="module")
-def link(aws):
-    made = Link.to(Location(**asdict(NAMES)), Aws(AwsAccess.from_config(KEYS), REGION), print)
+def connection(aws):
+    made = ClusterConnection.to(Location(**asdict(NAMES)), Aws(AwsAccess.from_config(KEYS), REGION), print)
     made.bucket.client.create_bucket(
         Bucket=NAMES.bucket, CreateBucketConfiguration={"LocationConstraint": REGION}
     )
@@ -80,20 +80,20 @@ def test_another_account_is_refused(aws):
     with pytest.raises(
         OperationFailed, match=f"account 999999999999, but Keelson would act in {NAMES.account}"
     ):
-        Link.to(elsewhere, Aws(AwsAccess.from_config(KEYS), REGION), print)
+        ClusterConnection.to(elsewhere, Aws(AwsAccess.from_config(KEYS), REGION), print)
 
 
 @pytest.fixture
-def guard(link, monkeypatch):
+def guard(connection, monkeypatch):
     monkeypatch.setattr(sys, "tracebacklimit", 1000, raising=False)  # a provider that fails lowers it
-    monkeypatch.setattr(lookups, "link_of", lambda properties: link)
+    monkeypatch.setattr(lookups, "connection_for", lambda properties: connection)
 
     def inputs(config):
         as_pulumi_has_them = json.loads(json.dumps(facts(spec_of(**config))), parse_int=float)
         return {"location": asdict(NAMES), "facts": as_pulumi_has_them}
 
     def check(completed, tried, wanted):
-        link.bucket.write(records.COMPLETED, None if completed is None else facts(spec_of(**completed)))
+        connection.bucket.write(records.COMPLETED, None if completed is None else facts(spec_of(**completed)))
         failures = providers.GuardProvider().check(inputs(tried), inputs(wanted)).failures
         return [failure.reason.partition(":")[0] for failure in failures]
 
@@ -119,15 +119,15 @@ def test_the_guard_judges_by_the_last_completed_change(guard, completed, tried, 
     assert guard(completed, tried, wanted) == refused
 
 
-def test_the_guard_lets_a_first_update_go_on_that_made_no_bucket(guard, link, monkeypatch):
-    monkeypatch.setattr(link.bucket, "write", lambda key, document: None)
-    monkeypatch.setattr(link.bucket, "name", "never-made")
+def test_the_guard_lets_a_first_update_go_on_that_made_no_bucket(guard, connection, monkeypatch):
+    monkeypatch.setattr(connection.bucket, "write", lambda key, document: None)
+    monkeypatch.setattr(connection.bucket, "name", "never-made")
     assert guard(None, NEW, OLD) == []
 
 
 class Network:
-    def __init__(self, aws, link, classic):
-        self.aws, self.link, self.classic, self.elb = aws, link, classic, aws.client("elbv2")
+    def __init__(self, aws, connection, classic):
+        self.aws, self.connection, self.classic, self.elb = aws, connection, classic, aws.client("elbv2")
         aws.vpc = aws.ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
         self.subnet = aws.subnet()
 
@@ -167,14 +167,16 @@ class Network:
         self.aws.ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[rule])
 
     def clear(self, shared=False):
-        clear_network(self.link, self.aws.vpc, 2, shared=shared)
+        clear_network(self.connection, self.aws.vpc, 2, shared=shared)
 
 
 @pytest.fixture
-def network(aws, link, monkeypatch):
-    classic, client = MagicMock(), link.aws.client  # the emulator has no classic load balancers
-    monkeypatch.setattr(link.aws, "client", lambda service: classic if service == "elb" else client(service))
-    return Network(aws, link, classic)
+def network(aws, connection, monkeypatch):
+    classic, client = MagicMock(), connection.aws.client  # the emulator has no classic load balancers
+    monkeypatch.setattr(
+        connection.aws, "client", lambda service: classic if service == "elb" else client(service)
+    )
+    return Network(aws, connection, classic)
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -233,18 +235,18 @@ def test_in_a_shared_vpc_what_holds_on_to_the_clusters_groups_is_named_and_left_
 
 def test_providers_sign_in_once(aws):
     properties = {"location": asdict(NAMES), "access": AwsAccess.from_config(KEYS).as_input()}
-    assert lookups.link_of(properties).fleet.ec2 is lookups.link_of(properties).fleet.ec2
+    assert lookups.connection_for(properties).fleet.ec2 is lookups.connection_for(properties).fleet.ec2
 
 
-def test_only_a_group_that_does_not_exist_yet_moves_to_its_newest_template(link):
-    ec2, templates = link.fleet.ec2, {}
+def test_only_a_group_that_does_not_exist_yet_moves_to_its_newest_template(connection):
+    ec2, templates = connection.fleet.ec2, {}
     for group in ("nodes-new", "nodes-running"):
         image = ec2.describe_images(Filters=[{"Name": "name", "Values": ["debian-13-amd64-*"]}])["Images"][0]
         data = {"ImageId": image["ImageId"], "InstanceType": "m6i.large"}
         made = ec2.create_launch_template(LaunchTemplateName=group, LaunchTemplateData=data)["LaunchTemplate"]
         ec2.create_launch_template_version(LaunchTemplateId=made["LaunchTemplateId"], LaunchTemplateData=data)
         templates[group] = {"id": made["LaunchTemplateId"], "version": 2.0}
-    link.fleet.autoscaling.create_auto_scaling_group(
+    connection.fleet.autoscaling.create_auto_scaling_group(
         AutoScalingGroupName=NAMES.of("nodes-running"),
         LaunchTemplate={"LaunchTemplateId": templates["nodes-running"]["id"], "Version": "$Default"},
         AvailabilityZones=[f"{REGION}a"],
@@ -255,4 +257,4 @@ def test_only_a_group_that_does_not_exist_yet_moves_to_its_newest_template(link)
     providers.FirstVersionsProvider().create(
         {"location": asdict(NAMES), "access": access, "templates": templates}
     )
-    assert [link.fleet.pinned_version(template["id"]) for template in templates.values()] == [2, 1]
+    assert [connection.fleet.pinned_version(template["id"]) for template in templates.values()] == [2, 1]

@@ -21,10 +21,10 @@ def world(clock):
 
 
 def test_tags_change_on_machines_and_root_volumes_and_others_tags_stay(world):
-    retag(world.link, {}, {WEB: {"team": "web", "cost": "1"}})
+    retag(world.connection, {}, {WEB: {"team": "web", "cost": "1"}})
     for machine in world.of(WEB):
         machine.tags[""]["backup"] = "daily"
-    retag(world.link, {WEB: {"team": "web", "cost": "1"}}, {WEB: {"team": "shop"}, "master-0": {}})
+    retag(world.connection, {WEB: {"team": "web", "cost": "1"}}, {WEB: {"team": "shop"}, "master-0": {}})
     wanted = {"": {"team": "shop", "backup": "daily"}, "root": {"team": "shop"}}
     assert [machine.tags for machine in world.of(WEB)] == [wanted] * 3
     assert world.of("master-0")[0].tags == {}
@@ -34,13 +34,13 @@ def test_tags_go_in_batches_and_outlast_a_machine_that_vanishes(world):
     up(world, workers(150))
     doomed = world.of(WEB)[0].instance.id
     world.on_act = lambda: world.machines.pop(doomed, None)
-    retag(world.link, {}, {WEB: {"team": "web"}})
+    retag(world.connection, {}, {WEB: {"team": "web"}})
     assert all(machine.tags["root"] == {"team": "web"} for machine in world.of(WEB))
     assert world.aws.tag_calls == [200, 100] * 2
 
 
 def test_tags_that_did_not_change_are_not_set_again(world):
-    retag(world.link, {WEB: {"team": "web"}}, {WEB: {"team": "web"}, "master-0": {}})
+    retag(world.connection, {WEB: {"team": "web"}}, {WEB: {"team": "web"}, "master-0": {}})
     assert world.aws.tag_calls == []
 
 

@@ -21,7 +21,7 @@ def machine(group, serial=0):
 
 
 class Site:
-    """Stands in for a Link."""
+    """Stands in for a ClusterConnection."""
 
     def __init__(self, silent=(), has_quorum=False):
         self.machines, self.events, self.records = list(map(machine, MASTERS)), [], {SECRETS: {}}

@@ -23,7 +23,7 @@ def test_past_the_deadline_it_tells_of_the_first_few():
 
 
 def test_what_is_hopeless_ends_the_wait_at_once():
-    pending = {"a": Pending("booting"), "b": Pending("no such version", is_hopeless=True)}
+    pending = {"a": Pending("booting"), "b": Pending("no such version", is_permanent=True)}
     with pytest.raises(OperationFailed, match=r"^Waited 0 s for both\.\nb: no such version$"):
         wait_until("both", lambda: pending, 900, print)
 

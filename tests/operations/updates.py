@@ -6,7 +6,7 @@ from functools import cache
 
 from pulumi_keelson.operations.control_plane_roll import ControlPlaneRoll
 from pulumi_keelson.operations.fleet import Size
-from pulumi_keelson.operations.health import Health
+from pulumi_keelson.operations.monitor import ClusterMonitor
 from pulumi_keelson.operations.node_roll import NodeRoll
 from pulumi_keelson.operations.plan import GroupPlan, Plan
 from pulumi_keelson.render.user_data import agent_settings
@@ -54,7 +54,7 @@ def workers(size=4, surge=1, unavailable=0, generation=0, most=None):
 def _health(world, planned, **more):
     patience = {"boot_seconds": 12, "drain_seconds": 12, **more}
     plan = Plan.model_construct(groups=planned, api_names=[], api_urls=[], has_pod_network=False, **patience)
-    return Health(world.link, plan, world.api)
+    return ClusterMonitor(world.connection, plan, world.api)
 
 
 def roll(world, config):

@@ -7,7 +7,7 @@ from ipaddress import ip_network
 from itertools import permutations
 from urllib.parse import urlsplit
 
-from pulumi_keelson.agent import etcd
+from pulumi_keelson.agent.etcd import etcdctl
 from pulumi_keelson.protocol import layout
 
 KUBELET_PORT, DNS_PORT = 10250, 53
@@ -94,7 +94,9 @@ class Paths:
 
 
 def member_ports(cluster):
-    return [urlsplit(url).port for url in (etcd.client_url(cluster, "host"), etcd.peer_url(cluster, "host"))]
+    return [
+        urlsplit(url).port for url in (etcdctl.client_url(cluster, "host"), etcdctl.peer_url(cluster, "host"))
+    ]
 
 
 def etcd_needs(program):

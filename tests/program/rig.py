@@ -19,7 +19,7 @@ from google.protobuf.struct_pb2 import Struct
 from pulumi.runtime import config, mocks, rpc, settings, stack
 from pulumi.runtime.proto import resource_pb2
 
-from pulumi_keelson.agent import certificates
+from pulumi_keelson.agent.trust import certificates
 from pulumi_keelson.protocol import layout
 from tests.render.specs import ACCOUNT, REGION, STACKS, files_of, stack_config
 

@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
 from pulumi_keelson import Cluster, ClusterArgs, load_stack
-from pulumi_keelson.agent import certificates
+from pulumi_keelson.agent.trust import certificates
 from pulumi_keelson.protocol import layout
 from tests.program import audit
 from tests.program.rig import BALANCER_HOST, PRIVATE_KEY, build, build_stack, in_the_clear, run

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulumi_keelson.agent import kubelet
+from pulumi_keelson.agent.boot import kubelet
 from pulumi_keelson.agent.metadata import Identity
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.systemd import command_line

@@ -1,0 +1,87 @@
+"""Pulls from ECR as the machine's role. The agent itself is the kubelet's credential provider."""
+
+import base64
+import json
+import re
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ...protocol import partitions
+from ...protocol.errors import Failure
+from .. import aws
+from ..machine import Machine
+from ..system import ARCHIVE, run, write
+
+COMMAND = "ecr-credentials"
+PROVIDER = Path("/usr/local/lib/keelson/keelson-ecr")
+CONFIG = Path("/etc/keelson/credential-providers.json")
+PROTOCOL = "credentialprovider.kubelet.k8s.io/v1"
+# <account>.<service>.<region>.<domain>. Those with a hyphen after "dkr" answer over IPv6 too.
+HOSTS = [
+    *(f"*.dkr.{service}.*.{domain}" for domain in partitions.DOMAINS for service in ("ecr", "ecr-fips")),
+    "*.dkr-ecr.*.on.aws",
+    "*.dkr-ecr-fips.*.on.aws",
+    "*.dkr-ecr.*.on.amazonwebservices.com.cn",
+]
+
+
+def region_of(image: str) -> str | None:
+    """None unless the image lies in ECR."""
+    for host in HOSTS:
+        _, service, domain = map(re.escape, host.split("*"))
+        if found := re.match(rf"\d{{12}}{service}([a-z]+(?:-[a-z]+)+-\d+){domain}/", image):
+            return found[1]
+    return None
+
+
+def install_provider() -> list[str]:
+    """Returns the kubelet's flags for it."""
+    provider = {
+        "name": PROVIDER.name,
+        "apiVersion": PROTOCOL,
+        "matchImages": HOSTS,
+        "defaultCacheDuration": "1h",
+        "args": [str(ARCHIVE), COMMAND],
+    }
+    header = {"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig"}
+    write(CONFIG, json.dumps(header | {"providers": [provider]}))
+    if not PROVIDER.is_symlink():
+        PROVIDER.parent.mkdir(parents=True, exist_ok=True)
+        PROVIDER.symlink_to(sys.executable)
+    return [
+        f"--image-credential-provider-config={CONFIG}",
+        f"--image-credential-provider-bin-dir={PROVIDER.parent}",
+    ]
+
+
+def answer(request: dict[str, Any]) -> dict[str, Any]:
+    """The kubelet keeps it for half of the password's life."""
+    image = request["image"]
+    user, password, expires = _log_in(image)
+    return {
+        "apiVersion": PROTOCOL,
+        "kind": "CredentialProviderResponse",
+        "cacheKeyType": "Registry",
+        "cacheDuration": f"{max(0, (expires - datetime.now(UTC)).total_seconds()) // 2:.0f}s",
+        "auth": {image.partition("/")[0]: {"username": user, "password": password}},
+    }
+
+
+def pull_pause_image(machine: Machine) -> None:
+    """containerd pulls this one itself, with no credentials. Pinned, it is never collected."""
+    image, images = machine.node.pause_image, ("ctr", "--namespace=k8s.io", "images")
+    if image not in run(*images, "list", "--quiet").split():
+        user, password, _ = _log_in(image)
+        pinned = "--label=io.cri-containerd.pinned=pinned"
+        run(*images, "pull", f"--user={user}:{password}", pinned, image, timeout=300)
+
+
+def _log_in(image: str) -> tuple[str, str, datetime]:
+    region = region_of(image)
+    if region is None:
+        raise Failure(f"{image} is not in an ECR registry")
+    grant = aws.client("ecr", region).get_authorization_token()["authorizationData"][0]
+    user, _, password = base64.b64decode(grant["authorizationToken"]).decode().partition(":")
+    return user, password, grant["expiresAt"]

@@ -1,0 +1,181 @@
+"""The steps from a stock machine to a node. Each can be run again, after a failure or a reboot."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from ...protocol.errors import Failure, PermanentFailure
+from ...protocol.settings import Settings
+from ..control_plane import nodes, static_pods
+from ..etcd import etcdctl
+from ..etcd.member import LocalMember, local_members
+from ..machine import Machine
+from ..system import journal, run
+from ..trust import issuing, join_token, joining
+from . import api_proxy, ecr, kubelet, runtime, software
+
+T = TypeVar("T")
+Step = tuple[str, Callable[[Machine], None]]
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 2
+
+log = logging.getLogger(__name__)
+_halted = threading.Event()
+_stepping: list[threading.Lock] = []  # one for each lane, held while it is in a step
+
+
+def lanes(settings: Settings) -> list[list[Step]]:
+    """What comes first. The lanes need nothing of each other, and run side by side."""
+    member, node = bool(settings.etcd_members), settings.node is not None
+    private_pause = bool(
+        settings.node and settings.node.pulls_from_ecr and ecr.region_of(settings.node.pause_image)
+    )
+    found = [
+        _those_that_apply(
+            (settings.etcd_version is not None, "download etcd", software.install_etcd),
+            (member, "issue etcd's certificates", issuing.ensure_for_etcd),
+            (member, "mount etcd's volumes", _mount_volumes),
+            (member, "start etcd", _start_members),
+        ),
+        _those_that_apply(
+            (node, "install packages", software.install_packages),
+            (node, "configure the pod network", runtime.configure_pod_network),
+            (node, "start containerd", runtime.start_containerd),
+            (private_pause, "pull the pause image", ecr.pull_pause_image),
+            (node, "start the API proxy", api_proxy.configure),
+        ),
+        _those_that_apply(
+            (node, "download Kubernetes", software.install_kubernetes),
+            (settings.runs_api_server, "render the static pods", static_pods.render),
+        ),
+    ]
+    return list(filter(None, found))
+
+
+def steps(settings: Settings) -> list[Step]:
+    """What follows once every lane has ended."""
+    node, api, master = settings.node is not None, settings.runs_api_server, settings.is_master
+    return _those_that_apply(
+        (node and not master, "reach the API", joining.wait_for_api_servers),
+        (node, "get the kubelet's certificate", joining.obtain_certificate),
+        (api, "get the API server's certificates", issuing.ensure_for_api),
+        (api, "reach etcd", etcdctl.wait_for_endpoints),
+        (api, "place the static pods", static_pods.place),
+        (node, "start the kubelet", kubelet.start),
+        (api, "start the control plane", static_pods.wait_until_serving),
+        (master, "publish the join token", join_token.rotate),
+        (master, "take over the Node's name", _take_over_name),
+        (node, "register the Node", kubelet.ensure_registered),
+        (node, "get the kubelet's serving certificate", kubelet.wait_for_serving_certificate),
+    )
+
+
+def boot(machine: Machine) -> None:
+    """Repeats each step until it succeeds. Its failures go to the bucket, where `pulumi up` finds them."""
+    progress = _Progress(machine)
+    last = [*steps(machine.settings), ("report", _report_ready)]
+    if all(_side_by_side(progress.follow, lanes(machine.settings))) and progress.follow(last):
+        log.info("ready")
+
+
+def halt() -> None:
+    """Returns once no step runs, and none will."""
+    _halted.set()
+    for lane in _stepping:
+        with lane:
+            pass
+
+
+class _Progress:
+    """The steps under way. The status has room for one: the one that fares worst, or else the oldest."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._failures: dict[str, dict[str, Any] | None] = {}
+        self._changing = threading.Lock()
+
+    def follow(self, lane: list[Step]) -> bool:
+        """False if the boot was called off."""
+        stepping = threading.Lock()
+        _stepping.append(stepping)
+        for name, step in lane:
+            log.info("step: %s", name)
+            pause = FIRST_PAUSE
+            while True:
+                with stepping:
+                    if _halted.is_set() or self.machine.is_leaving:
+                        return False
+                    if self._attempt(name, step):
+                        break
+                _halted.wait(pause)
+                pause = min(2 * pause, LONGEST_PAUSE)
+        with self._changing:
+            self._publish()  # the other lanes may be in one step for long
+        return True
+
+    def _attempt(self, name: str, step: Callable[[Machine], None]) -> bool:
+        try:
+            with self._changing:
+                if not self.machine.group or self._failures.get(name):
+                    self.machine.refresh()
+                self._failures.setdefault(name, None)
+                self._publish()
+            step(self.machine)
+        except Exception as error:
+            log.error("step %r failed: %s", name, error, exc_info=not isinstance(error, Failure))
+            with self._changing:
+                self._failures[name] = _described(error)
+                self._publish()
+            return False
+        with self._changing:
+            del self._failures[name]
+        return True
+
+    def _publish(self) -> None:
+        def gravity(name: str) -> int:
+            failure = self._failures[name]
+            return 1 + failure["hopeless"] if failure else 0
+
+        if self._failures and not self.machine.is_leaving:
+            name = max(self._failures, key=gravity)
+            shown = {"step": name, "failure": self._failures[name]}
+            if self.machine.has_unsent_status or not shown.items() <= self.machine.status.items():
+                self.machine.try_to_report(**shown)
+
+
+def _those_that_apply(*table: tuple[bool, str, Callable[[Machine], None]]) -> list[Step]:
+    return [(name, step) for applies, name, step in table if applies]
+
+
+def _side_by_side(work: Callable[[T], object], items: Iterable[T]) -> list[object]:
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(work, items))
+
+
+def _described(error: Exception) -> dict[str, Any]:
+    unit = error.unit if isinstance(error, Failure) else None
+    return {
+        "message": str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}",
+        "log": journal(unit or "keelson-agent"),
+        "hopeless": isinstance(error, PermanentFailure),
+    }
+
+
+def _report_ready(machine: Machine) -> None:
+    machine.report_status(phase="ready", step=None, failure=None, expires=issuing.earliest_expiry())
+
+
+def _mount_volumes(machine: Machine) -> None:
+    _side_by_side(LocalMember.mount, local_members(machine))
+
+
+def _start_members(machine: Machine) -> None:
+    _side_by_side(LocalMember.start, local_members(machine))
+
+
+def _take_over_name(machine: Machine) -> None:
+    """A master's kubelet starts before any API does, so it may have adopted its predecessor's Node."""
+    if nodes.free_name(machine.node_name, machine.identity.instance_id):
+        run("systemctl", "restart", "kubelet")  # it registers only when it starts

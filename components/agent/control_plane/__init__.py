@@ -1,0 +1,1 @@
+"""Runs the Kubernetes control plane, and does the masters' work for the other nodes."""

@@ -1,0 +1,159 @@
+"""A master's verdict on nodes' certificate requests. No machine may become another."""
+
+import base64
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from cryptography import x509
+from cryptography.x509.oid import NameOID
+
+from ...protocol import instances, layout
+from ...protocol.errors import Failure
+from ...protocol.instances import Instance
+from ...protocol.kube_api import ApiFailure
+from .. import kube
+from ..machine import Machine
+from ..trust import certificates, issuing
+from . import nodes
+
+SERVING_SIGNER = "kubernetes.io/kubelet-serving"
+NODE_PREFIX = "system:node:"
+# A request lingers for an hour after its verdict. This label keeps it out of the masters' lists.
+JUDGED = f"{layout.DOMAIN}/judged"
+UNJUDGED = f"{issuing.SIGNING_REQUESTS}?labelSelector=!{JUDGED}"
+
+log = logging.getLogger(__name__)
+
+
+class Refusal(Exception):
+    pass
+
+
+def is_ours_to_judge(request: dict[str, Any]) -> bool:
+    signer = request["spec"]["signerName"]
+    known = signer in (issuing.CLIENT_SIGNER, SERVING_SIGNER) or signer.startswith(issuing.OWN_SIGNERS)
+    return known and not request.get("status", {}).get("conditions")
+
+
+def parse(spec: dict[str, Any]) -> x509.CertificateSigningRequest:
+    try:
+        request = x509.load_pem_x509_csr(base64.b64decode(spec["request"]))
+        _ = request.subject, request.extensions, request.public_key()  # each is parsed on first use
+    except Exception as error:  # any node can send anything, and must not stop the others' joins
+        raise Refusal(f"the request can't be read: {error}") from None
+    return request
+
+
+def claimed_user(spec: dict[str, Any]) -> str:
+    """Whom the certificate is for."""
+    if spec["signerName"].startswith(issuing.OWN_SIGNERS):
+        return str(spec["username"])
+    return ",".join(
+        str(part.value) for part in parse(spec).subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+    )
+
+
+def judge(
+    spec: dict[str, Any], alive: Mapping[str, Instance], vouched_key: Callable[[Instance], str | None]
+) -> tuple[Instance, str]:
+    """The machine that may have this certificate, and its Node's name. Raises Refusal if there is none."""
+    request, signer, requester = parse(spec), spec["signerName"], spec["username"]
+    for_api_server, user = signer.startswith(issuing.OWN_SIGNERS), claimed_user(spec)
+    name = user.removeprefix(NODE_PREFIX)
+    owner = alive.get(name)
+    if owner is None or not user.startswith(NODE_PREFIX):
+        raise Refusal(f"{user} is no machine of this cluster")
+    if for_api_server:
+        if owner.role != "api-server":
+            raise Refusal(f"{name} is not an API server")
+    elif [part.rfc4514_attribute_name for part in request.subject] not in (["O", "CN"], ["CN", "O"]) or (
+        request.subject.get_attributes_for_oid(NameOID.ORGANIZATION_NAME)[0].value != "system:nodes"
+    ):
+        raise Refusal("a node's subject is its name in the group system:nodes, and nothing else")
+    if foreign := certificates.hosts_of(request) - (owner.names if signer == SERVING_SIGNER else set()):
+        raise Refusal(f"{name} does not own {', '.join(sorted(foreign))}")
+    joining = signer == issuing.CLIENT_SIGNER and layout.JOIN_GROUP in spec.get("groups", [])
+    if not joining and requester != user:
+        raise Refusal(f"{requester} is not {user}")
+    if (joining or for_api_server) and vouched_key(owner) != certificates.fingerprint(request.public_key()):
+        raise Refusal(f"{owner.id} does not vouch for this key")
+    return owner, name
+
+
+def decide_pending(machine: Machine) -> None:
+    """If no request is pending, waits a while for one."""
+    api = kube.as_master()
+    pending = _pending(api)
+    names = []
+    for request in pending:
+        with suppress(Refusal):  # it is refused in its turn
+            names.append(claimed_user(request["spec"]).removeprefix(NODE_PREFIX))
+    alive = instances.named(machine.ec2, machine.settings.cluster, names) if names else {}
+    group_config = cache(lambda group: machine.require(layout.group_config(group)))
+    problems = []
+    for request in pending:
+        try:
+            _decide(machine, api, request, alive, group_config)
+        except Exception as error:  # it stays pending, and those after it must not wait for it
+            problems.append(f"{request['metadata']['name']}: {error}")
+    if problems:
+        raise Failure("; ".join(problems))
+
+
+def _pending(api: kube.Api) -> list[dict[str, Any]]:
+    listed = api.get(f"{UNJUDGED}&resourceVersion=0")
+    if pending := list(filter(is_ours_to_judge, listed["items"])):
+        return pending
+    with suppress(ApiFailure):  # watches break; if the API is down, the next list says so
+        event = api.next_event(UNJUDGED, listed["metadata"]["resourceVersion"])
+        if event and event["type"] == "ADDED" and is_ours_to_judge(event["object"]):
+            return [event["object"]]
+    return []
+
+
+def _decide(
+    machine: Machine,
+    api: kube.Api,
+    request: dict[str, Any],
+    alive: Mapping[str, Instance],
+    group_config: Callable[[str], dict[str, Any]],
+) -> None:
+    def vouched_key(owner: Instance) -> str | None:
+        role_id = group_config(owner.group)["roleId"]
+        try:
+            return str(machine.bucket.read(layout.report(role_id, owner.id, "key"))["fingerprint"])
+        except (TypeError, KeyError, ValueError):  # the machine wrote it, so it may be anything
+            return None
+
+    spec, path = request["spec"], f"{issuing.SIGNING_REQUESTS}/{request['metadata']['name']}"
+    certificate = None
+    try:
+        owner, name = judge(spec, alive, vouched_key)
+        if spec["signerName"].startswith(issuing.OWN_SIGNERS):
+            certificate = _sign_for_api_server(machine, spec, owner)
+        elif spec["signerName"] == issuing.CLIENT_SIGNER:
+            nodes.free_name(name, owner.id)
+        verdict = {"type": "Approved", "message": f"EC2 confirms that {name} is {owner.id}"}
+    except Refusal as refusal:
+        verdict = {"type": "Denied", "message": str(refusal)}
+    log.info("certificate request %s: %s: %s", request["metadata"]["name"], *verdict.values())
+    request["status"] = {"conditions": [verdict | {"status": "True", "reason": "Keelson"}]}
+    request["metadata"].setdefault("labels", {})[JUDGED] = "true"
+    # A conflict means that another master was quicker.
+    decided = api.send("PUT", f"{path}/approval", request, tolerate=(404, 409))
+    if decided and certificate:
+        decided["status"]["certificate"] = base64.b64encode(certificate.encode()).decode()
+        api.send("PUT", f"{path}/status", decided)
+    if decided and verdict["type"] == "Approved" and spec["signerName"] == SERVING_SIGNER:
+        nodes.label_new_node(name, group_config(owner.group))  # a kubelet asks right after it registers
+
+
+def _sign_for_api_server(machine: Machine, spec: dict[str, Any], owner: Instance) -> str:
+    """Only the key is taken from the request; what the certificate says is decided here."""
+    for profile in issuing.api_server_profiles(machine, owner.group):
+        if spec["signerName"] == issuing.OWN_SIGNERS + profile.file:
+            return issuing.sign_here(machine, profile, parse(spec).public_key())
+    raise Refusal(f"there is no signer {spec['signerName']}")

@@ -1,0 +1,97 @@
+"""A master's care of Node objects: their groups' labels and taints, and removing those of dead machines."""
+
+import json
+import logging
+from typing import Any
+
+from ...protocol import instances, layout
+from ...protocol.kube_api import ApiFailure
+from ...protocol.nodes import instance_id, is_ready, managed, patch_for
+from .. import kube
+from ..machine import Machine
+
+CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
+# What each group last put on its Nodes. Not kept on the Node, where its own kubelet could rewrite it.
+APPLIED = "keelson-node-groups"
+
+log = logging.getLogger(__name__)
+
+
+def reconcile(machine: Machine) -> None:
+    api = kube.as_master()
+    # Nodes first: a machine that registers in between must not look like one that is gone.
+    nodes = api.get("/api/v1/nodes?resourceVersion=0")["items"]
+    owners = instances.by_name(instances.alive(machine.ec2, machine.settings.cluster))
+    by_group: dict[str, list[dict[str, Any]]] = {}
+    strangers = []
+    for node in nodes:
+        owner = owners.get(node["metadata"]["name"])
+        if owner is None:
+            strangers.append(node)
+        elif instance_id(node) == owner.id:
+            by_group.setdefault(owner.group, []).append(node)
+        else:
+            _delete(api, node)
+    for node in _without_machine(machine, strangers):
+        _delete(api, node)
+    _apply_groups(machine, api, by_group)
+
+
+def label_new_node(name: str, group: dict[str, Any]) -> None:
+    """Gives a new Node the labels that its kubelet may not set. What is missed here, `reconcile` does."""
+    api, path = kube.as_master(), f"/api/v1/nodes/{name}"
+    for _ in range(5):  # a new Node changes often
+        node = api.send("GET", path, tolerate=(404,))
+        patch = node and patch_for(node, group, {"labels": [], "taints": []})
+        if not patch or api.send("PATCH", path, patch, tolerate=(404, 409)):
+            return
+
+
+def _apply_groups(machine: Machine, api: kube.Api, by_group: dict[str, list[dict[str, Any]]]) -> None:
+    stored = api.send("GET", f"{CONFIG_MAPS}/{APPLIED}", tolerate=(404,))
+    stored = stored or api.send("POST", CONFIG_MAPS, {"metadata": {"name": APPLIED}})
+    busy = []
+    for name, members in by_group.items():
+        if (group := machine.bucket.read(layout.group_config(name))) is None:
+            continue
+        before = json.loads(stored.get("data", {}).get(name, '{"labels": [], "taints": []}'))
+        patches = {node["metadata"]["name"]: patch_for(node, group, before) for node in members}
+        missed = [
+            node
+            for node, patch in patches.items()
+            if patch and not api.send("PATCH", f"/api/v1/nodes/{node}", patch, tolerate=(404, 409))
+        ]
+        if not missed and before != managed(group):
+            api.send("PATCH", f"{CONFIG_MAPS}/{APPLIED}", {"data": {name: json.dumps(managed(group))}})
+        busy += missed
+    if busy:
+        raise ApiFailure(f"{', '.join(busy)} changed meanwhile", 409)
+
+
+def free_name(name: str, owner_id: str) -> bool:
+    """Removes the Node that an earlier machine left under this name, and says if the name is now free."""
+    api = kube.as_master()
+    node = api.send("GET", f"/api/v1/nodes/{name}", tolerate=(404,))
+    if node and instance_id(node) == owner_id:
+        return False
+    if node:
+        _delete(api, node)
+    return True
+
+
+def _without_machine(machine: Machine, nodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Asks about the instances themselves, since something other than Keelson may have launched them."""
+    claims = [(node, claimed) for node in nodes if (claimed := instance_id(node))]
+    states = instances.states(machine.ec2, (claimed for _, claimed in claims))
+    return [
+        node
+        for node, claimed in claims
+        if (states[claimed] not in instances.ALIVE if claimed in states else not is_ready(node))
+    ]
+
+
+def _delete(api: kube.Api, node: dict[str, Any]) -> None:
+    name = node["metadata"]["name"]
+    log.info("removing Node %s, whose machine %s is gone", name, instance_id(node))
+    only_this_one = {"preconditions": {"uid": node["metadata"]["uid"]}}
+    api.send("DELETE", f"/api/v1/nodes/{name}", only_this_one, tolerate=(404, 409))

@@ -1,0 +1,97 @@
+"""Snapshots of the main etcd cluster, in the backup bucket."""
+
+import hashlib
+import json
+import shutil
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from ...protocol import layout
+from ...protocol.bucket import Bucket
+from ...protocol.errors import Failure
+from ..machine import Machine
+from ..system import BIN, STATE, run
+from . import etcdctl
+
+# A restore moves the revision to the clock times this rate, which no cluster's writes keep up with. So
+# it is past every revision that a watcher has seen, also after an earlier restore.
+REVISIONS_PER_SECOND = 10_000
+DIGEST_BYTES = hashlib.sha256().digest_size
+
+_taking = threading.Lock()
+
+
+def backup_bucket(machine: Machine) -> Bucket:
+    return Bucket(machine.bucket.client, machine.cluster["backups"]["bucket"])
+
+
+def verify(snapshot: Path) -> None:
+    """etcd ends a snapshot with the SHA-256 of all that comes before."""
+    remaining, digest = snapshot.stat().st_size - DIGEST_BYTES, hashlib.sha256()
+    with snapshot.open("rb") as file:
+        while remaining > 0:
+            chunk = file.read(min(remaining, 1 << 20))
+            digest.update(chunk)
+            remaining -= len(chunk)
+        if file.read() != digest.digest():
+            raise Failure("the snapshot does not match its own checksum")
+
+
+def take(machine: Machine, prune: bool = True) -> str:
+    """Saves, verifies and uploads a snapshot, drops the oldest past the limit, and returns its name."""
+    bucket, snapshot, client = backup_bucket(machine), STATE / "backup.db", etcdctl.Client("main")
+    with _taking:
+        try:
+            client.check_quorum()  # a member that is cut off would give an old state
+            name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
+            STATE.mkdir(exist_ok=True)
+            client.call("snapshot", "save", str(snapshot), seconds=600)
+            verify(snapshot)
+            run(BIN / "etcdutl", "snapshot", "status", snapshot, timeout=600)
+            with snapshot.open("rb") as file:
+                bucket.client.put_object(Bucket=bucket.name, Key=layout.BACKUPS + name, Body=file)
+        finally:
+            snapshot.unlink(missing_ok=True)
+    if prune:
+        for old in sorted(bucket.names(layout.BACKUPS))[: -machine.cluster["backups"]["keep"]]:
+            bucket.delete(layout.BACKUPS + old)
+    return name
+
+
+def take_if_due(machine: Machine) -> None:
+    """The leader takes them, so that there is one per interval however many members there are."""
+    if not etcdctl.Client("main").is_leader():
+        return
+    times = [entry["LastModified"] for entry in backup_bucket(machine).entries(layout.BACKUPS)]
+    interval = timedelta(minutes=machine.cluster["backups"]["intervalMinutes"])
+    if not times or datetime.now(UTC) - max(times) >= interval:
+        take(machine)
+
+
+def restore(machine: Machine, name: str, data: Path, member: str, peer_url: str, token: str) -> None:
+    """Makes `data` the folder of a one-member cluster. It appears whole or not at all."""
+    bucket, snapshot, draft = backup_bucket(machine), STATE / "restore.db", data.with_suffix(".new")
+    STATE.mkdir(exist_ok=True)
+    with snapshot.open("wb") as file:
+        shutil.copyfileobj(
+            bucket.client.get_object(Bucket=bucket.name, Key=layout.BACKUPS + name)["Body"], file
+        )
+    status = json.loads(run(BIN / "etcdutl", "snapshot", "status", "--write-out=json", snapshot, timeout=600))
+    bump = int(time.time() * REVISIONS_PER_SECOND) - status["revision"]
+    shutil.rmtree(draft, ignore_errors=True)
+    run(
+        *(BIN / "etcdutl", "snapshot", "restore", snapshot),
+        f"--data-dir={draft}",
+        f"--name={member}",
+        f"--initial-cluster={member}={peer_url}",
+        f"--initial-advertise-peer-urls={peer_url}",
+        f"--initial-cluster-token={token}",
+        f"--bump-revision={bump}",
+        "--mark-compacted",
+        timeout=1800,
+    )
+    shutil.rmtree(data, ignore_errors=True)
+    draft.rename(data)
+    snapshot.unlink()

@@ -1,0 +1,58 @@
+"""The token with which a new node asks for its certificate. Masters keep one valid at all times."""
+
+import secrets
+import string
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from ...protocol import layout
+from .. import kube
+from ..machine import Machine
+
+LIFETIME = timedelta(hours=24)
+RBAC = "rbac.authorization.k8s.io"
+SECRETS = "/api/v1/namespaces/kube-system/secrets"
+
+
+def new_token(now: datetime) -> dict[str, str]:
+    letters = "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(22))
+    return {"token": f"{letters[:6]}.{letters[6:]}", "expires": f"{now + LIFETIME:%Y-%m-%dT%H:%M:%SZ}"}
+
+
+def rotate(machine: Machine) -> None:
+    """The token before stays valid for half its life, and the controller manager then removes it."""
+    _grant()
+    now = datetime.now(UTC)
+    held, version = machine.bucket.read_with_version(layout.JOIN_TOKEN)
+    if held and datetime.fromisoformat(held["expires"]) - now > LIFETIME / 2:
+        _publish(held)  # a restore may have taken it from the API
+        return
+    fresh = new_token(now)
+    _publish(fresh)
+    machine.bucket.swap(layout.JOIN_TOKEN, fresh, version)
+
+
+def _publish(token: dict[str, Any]) -> None:
+    token_id, secret = token["token"].split(".")
+    document = {
+        "metadata": {"name": f"bootstrap-token-{token_id}"},
+        "type": "bootstrap.kubernetes.io/token",
+        "stringData": {
+            "token-id": token_id,
+            "token-secret": secret,
+            "expiration": token["expires"],
+            "usage-bootstrap-authentication": "true",
+            "auth-extra-groups": layout.JOIN_GROUP,
+        },
+    }
+    kube.as_master().send("POST", SECRETS, document, tolerate=(409,))
+
+
+def _grant() -> None:
+    """Lets a token's holder ask. Left to Pulumi, every node would wait for the load balancer."""
+    binding = {
+        "metadata": {"name": "keelson:join"},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "system:node-bootstrapper"},
+        "subjects": [{"apiGroup": RBAC, "kind": "Group", "name": layout.JOIN_GROUP}],
+    }
+    kube.as_master().send("POST", f"/apis/{RBAC}/v1/clusterrolebindings", binding, tolerate=(409,))

@@ -1,0 +1,49 @@
+"""What a node needs before its kubelet starts: API servers that are new enough, and an identity."""
+
+from ...protocol import layout
+from ...protocol.errors import Failure
+from ...protocol.kube_api import ApiFailure
+from .. import kube
+from ..machine import Machine
+from ..system import wait_for, write
+from . import certificates, issuing
+
+
+def wait_for_api_servers(machine: Machine) -> None:
+    """A kubelet must not be newer than any API server that it may be sent to."""
+
+    def none_is_older() -> None:
+        wanted = int(machine.node.kubernetes_version.split(".")[1])
+        silent = []
+        for name, server in machine.cluster["apiServers"].items():
+            try:
+                version = kube.Api(f"https://{server['address']}:{layout.API_PORT}").get("/version")
+            except ApiFailure:
+                silent.append(f"{server['address']}:{layout.API_PORT}")
+                continue
+            if machine.settings.role == "worker" and int(version["gitVersion"].split(".")[1]) < wanted:
+                raise Failure(f"{name} still runs {version['gitVersion']}")
+        if len(silent) == len(machine.cluster["apiServers"]):
+            raise Failure(f"none answers at {', '.join(silent)}")
+
+    issuing.trust(machine, "kubernetes")
+    wait_for("the API servers", none_is_older)
+
+
+def obtain_certificate(machine: Machine) -> None:
+    """The first one only: the kubelet renews it. Its own bootstrap picks a key we can't vouch for."""
+    issuing.trust(machine, "kubernetes")
+    if kube.KUBELET_CERTIFICATE.exists():
+        return
+    key, profile = certificates.new_key(), certificates.kubelet_client(machine.node_name)
+    if machine.settings.is_master:
+        certificate = issuing.sign_here(machine, profile, key.public_key())
+    else:
+        token = wait_for("a join token", lambda: machine.require(layout.JOIN_TOKEN))["token"]
+        certificate = issuing.ask_masters(
+            machine, kube.Api(kube.PROXY_URL, token=token), issuing.CLIENT_SIGNER, profile, key
+        )
+    # The kubelet's rotation wants the current certificate to be a link.
+    first = kube.KUBELET_PKI / "kubelet-client-first.pem"
+    write(first, certificate + certificates.key_pem(key))
+    kube.KUBELET_CERTIFICATE.symlink_to(first)

@@ -1,0 +1,76 @@
+"""The duties of masters, API-server nodes and etcd hosts."""
+
+from datetime import UTC, datetime, timedelta
+
+from ...protocol import layout
+from ...protocol.errors import Failure
+from ...protocol.settings import Settings
+from ..boot import api_proxy, kubelet
+from ..control_plane import approver, nodes, static_pods
+from ..etcd import backups, defragment, volumes
+from ..etcd.member import local_members
+from ..machine import Machine
+from ..trust import issuing, join_token
+from . import leaving
+from .schedule import Duty
+
+REPORT_LIFETIME = timedelta(days=14)
+
+
+def for_machine(settings: Settings) -> list[Duty]:
+    member, master = bool(settings.etcd_members), settings.is_master
+    worker = settings.role == "worker"
+    table = [
+        (True, Duty("refresh settings", 30, refresh)),
+        (True, Duty("report status", 3600, _report_expiry)),
+        (bool(settings.node), Duty("keep the Node registered", 60, kubelet.ensure_registered)),
+        (worker, Duty("leave on notice", 5, leaving.leave_on_notice, needs_boot=False)),
+        (not worker, Duty("renew certificates", 60, issuing.renew)),
+        # It waits on a watch, so its pause only bounds the calls to EC2 while many nodes join.
+        # The master's own boot ends with a request of its kubelet's.
+        (master, Duty("judge certificate requests", 0.5, _judge_requests, needs_boot=False)),
+        (master, Duty("rotate the join token", 30, join_token.rotate)),
+        (master, Duty("look after Nodes", 20, nodes.reconcile, lease="keelson-nodes")),
+        (master, Duty("forget dead machines", 6 * 3600, _forget_dead_machines)),
+        ("main" in settings.etcd_members, Duty("back up etcd", 60, backups.take_if_due)),
+        (member, Duty("defragment etcd", 3600, defragment.defragment)),
+        (member, Duty("grow etcd's file systems", 600, _grow_volumes)),
+    ]
+    return [duty for applies, duty in table if applies]
+
+
+def refresh(machine: Machine) -> None:
+    if machine.settings.role == "worker" and not machine.has_unsent_status:
+        # It needs its group's settings again only to register, or if a report was refused.
+        machine.cluster = machine.require(layout.CLUSTER_CONFIG)
+    else:
+        machine.refresh()
+    if machine.settings.node:
+        api_proxy.configure(machine)
+    if machine.has_unsent_status:
+        machine.try_to_report()
+
+
+def _report_expiry(machine: Machine) -> None:
+    machine.report_status(expires=issuing.earliest_expiry())
+
+
+def _judge_requests(machine: Machine) -> None:
+    if not machine.is_ready:
+        try:
+            static_pods.check_api_server()
+        except (Failure, OSError):
+            return
+    approver.decide_pending(machine)
+
+
+def _forget_dead_machines(machine: Machine) -> None:
+    """A living machine reports every hour, and needs its other reports only for moments."""
+    for entry in machine.bucket.entries(layout.REPORTS):
+        if datetime.now(UTC) - entry["LastModified"] > REPORT_LIFETIME:
+            machine.bucket.delete(entry["Key"])
+
+
+def _grow_volumes(machine: Machine) -> None:
+    for member in local_members(machine):
+        volumes.grow(member.cluster, member.volume_id)

@@ -1,0 +1,51 @@
+"""What the agent keeps doing, each duty at its own pace. A worker's need only the standard library."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..control_plane import leases
+from ..machine import Machine
+
+PAUSE_AFTER_FAILURE = 2
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Duty:
+    name: str
+    seconds: float  # between the end of one run and the start of the next
+    work: Callable[[Machine], None]
+    needs_boot: bool = True
+    lease: str | None = None  # by which masters take turns, if one of them is enough
+
+
+def repeat(machine: Machine, duty: Duty) -> None:
+    while True:
+        # Spread out, so that machines that booted together don't call AWS together.
+        time.sleep(duty.seconds * random.uniform(0.8, 1.2))
+        if (machine.is_ready or not duty.needs_boot) and not perform(machine, duty):
+            time.sleep(max(0, PAUSE_AFTER_FAILURE - duty.seconds))
+
+
+def perform(machine: Machine, duty: Duty) -> bool:
+    """A failing duty is named in the machine's status until it works again."""
+    key, problem = f"cannot {duty.name}", None
+    try:
+        if machine.status.get(key) or _may_run(machine, duty):
+            duty.work(machine)
+    except Exception as error:
+        log.warning("could not %s: %s", duty.name, error)
+        problem = str(error)[:400] or type(error).__name__
+    if bool(problem) != bool(machine.status.get(key)):
+        machine.try_to_report(**{key: problem})
+    return problem is None
+
+
+def _may_run(machine: Machine, duty: Duty) -> bool:
+    return duty.lease is None or leases.try_acquire(
+        duty.lease, machine.identity.instance_id, duty.seconds * 0.75
+    )

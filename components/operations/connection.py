@@ -1,0 +1,58 @@
+"""A way to a cluster's machines that needs only AWS."""
+
+from functools import cached_property
+from typing import Any
+
+from ..protocol.bucket import Bucket
+from ..protocol.instances import Instance
+from ..render.names import Names
+from .access import Aws
+from .agents import Agents
+from .batches import in_parallel
+from .fleet import Fleet
+from .plan import Location
+from .quorum import Survey
+from .waiting import Pending, Say
+
+
+class ClusterConnection:
+    def __init__(self, aws: Aws, names: Names, say: Say) -> None:
+        self.aws = aws
+        self.names = names
+        self.say = say
+        self.bucket = Bucket(aws.client("s3"), names.bucket)
+        self.agents = Agents(self.bucket)
+
+    @classmethod
+    def to(cls, location: Location, aws: Aws, say: Say) -> "ClusterConnection":
+        aws.assert_account(location.account)
+        return cls(aws, Names(location.cluster, location.region, location.account), say)
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        return Fleet(self.aws, self.names, self.say)
+
+    def control_plane(self) -> list[Instance]:
+        return self.fleet.control_plane()
+
+    def survey(self) -> Survey:
+        return Survey(self.agents.inspect(self.control_plane()))
+
+    def booting(self, machines: list[Instance]) -> dict[str, Pending]:
+        """What each machine that hasn't finished its boot is doing."""
+        statuses = zip(machines, in_parallel(self.agents.status, machines), strict=True)
+        return {str(m): self._booting(m, status) for m, status in statuses if status.get("phase") != "ready"}
+
+    def _booting(self, machine: Instance, status: dict[str, Any]) -> Pending:
+        if not status:
+            return Pending(
+                "starting",
+                lambda: ["Its agent has not reported. Its console:", *self.fleet.console(machine)],
+            )
+        if status["phase"] == "halted":
+            return Pending("halted by an interrupted roll")
+        failure = status.get("failure")
+        if not failure:
+            return Pending(status.get("step") or "starting", lambda: self.fleet.console(machine))
+        details = [f"Its failing step: {status['step']}", failure["message"], "Its log:", *failure["log"]]
+        return Pending(f"{status['step']} (trying again)", lambda: details, failure["hopeless"])

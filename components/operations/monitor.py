@@ -1,0 +1,219 @@
+"""When a machine counts as up, and what it is doing until then."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from ..protocol import nodes
+from ..protocol.instances import Instance
+from ..protocol.kube_api import ApiFailure
+from ..spec.topology import Role
+from . import drain
+from .cluster_api import ClusterApi
+from .connection import ClusterConnection
+from .errors import OperationFailed
+from .fleet import GROUPS_PER_CALL, MEMBER_STATES, GroupState
+from .plan import Plan
+from .waiting import Pending, wait_until
+
+LAUNCH_PATIENCE_SECONDS = 10  # Auto Scaling's API has a low rate limit, so it is asked "why" seldom
+
+
+class ClusterMonitor:
+    def __init__(self, connection: ClusterConnection, plan: Plan, api: ClusterApi) -> None:
+        self.connection = connection
+        self.plan = plan
+        self.api = api
+        self._booted: set[str] = set()
+        self._launch_problems: dict[str, tuple[float, str | None]] = {}
+        self.needs_ready_nodes = plan.has_pod_network
+
+    def is_current(self, machine: Instance) -> bool:
+        return self.plan.is_current(machine)
+
+    def outdated(self, state: GroupState) -> list[Instance]:
+        return [machine for machine in state.machines if not self.is_current(machine)]
+
+    def wait_for(self, groups: list[str], what: str, *, registered: bool = True) -> None:
+        """Until each of these control-plane groups has an up-to-date machine that is up."""
+
+        def probe() -> dict[str, Pending]:
+            machines, unlaunched = self._launched(groups)
+            return unlaunched | self.pending(machines, registered=registered)
+
+        self.wait(what, probe)
+
+    def wait_for_launch(self, group: str) -> None:
+        self.wait(f"{group} to launch a machine", lambda: self._launched([group])[1])
+
+    def _launched(self, groups: list[str]) -> tuple[list[Instance], dict[str, Pending]]:
+        machines = [m for m in self.connection.control_plane() if m.group in groups and self.is_current(m)]
+        have = Counter(machine.group for machine in machines)
+        return machines, self.unlaunched({group: (have[group], 1) for group in groups})
+
+    def wait_for_all(self) -> dict[str, GroupState]:
+        """Until each group has had as many machines up as it wanted at the start, or has come to want.
+
+        A busy autoscaler always has some machine booting, so what it adds meanwhile isn't waited for.
+        """
+        states: dict[str, GroupState] = {}
+        wanted: dict[str, int] = {}
+        waiting = list(self.plan.groups)
+
+        def probe() -> dict[str, Pending]:
+            now = self.connection.fleet.states(waiting)
+            states.update(now)
+            pending = self.pending([machine for state in now.values() for machine in state.machines])
+            found = {name: Pending("has no auto-scaling group") for name in waiting if name not in now}
+            waiting[:], counts = found, {}
+            for name, state in now.items():
+                wanted[name] = min(wanted.get(name, state.size.desired), state.size.desired)
+                down = {key: pending[key] for key in map(str, state.machines) if key in pending}
+                if len(state.machines) - len(down) < wanted[name]:
+                    waiting.append(name)
+                    counts[name] = (len(state.machines), wanted[name])
+                    found |= down
+            return self.unlaunched(counts) | found
+
+        pause = math.ceil(len(waiting) / GROUPS_PER_CALL)  # a second for each call to Auto Scaling
+        wait_until("every machine to be up", probe, self.plan.boot_seconds, self.connection.say, pause)
+        return states
+
+    def wait_until_gone(self, machines: list[Instance]) -> None:
+        """For machines of the control plane."""
+
+        def probe() -> dict[str, Pending]:
+            return {str(m): Pending("terminating") for m in self.connection.control_plane() if m in machines}
+
+        self.wait("machines to terminate", probe)
+        drain.forget(self.api, machines)
+
+    def release(self, machines: list[Instance]) -> None:
+        """Sees terminated workers past their group's hook: they are drained, and their agents may be dead."""
+        left = list(machines)
+
+        def probe() -> dict[str, Pending]:
+            states = self.connection.fleet.states({machine.group for machine in left})
+            lifecycles = {key: now for state in states.values() for key, now in state.lifecycles.items()}
+            for machine in left:
+                if lifecycles.get(machine.id) == "Terminating:Wait":
+                    self.connection.fleet.complete_drain(machine)
+            left[:] = [machine for machine in left if _is_before_hook(lifecycles.get(machine.id, ""))]
+            return {str(machine): Pending("terminating") for machine in left}
+
+        self.wait("machines to terminate", probe)
+        drain.forget(self.api, machines)
+
+    def wait_for_api(self, seconds: float) -> None:
+        def probe() -> dict[str, Pending]:
+            problem = self.api.problem()
+            return {"the API": Pending(problem, self._path_advice)} if problem else {}
+
+        wait_until("the API to answer this computer", probe, seconds, self.connection.say)
+
+    def wait_for_pod_network(self) -> None:
+        """Until kube-proxy and CoreDNS are rolled out, and a master can look up a Service through them."""
+        if not self.plan.has_pod_network:
+            return
+        self.wait("kube-proxy and CoreDNS", partial(self._system_pods, {}))
+        name = f"kubernetes.default.svc.{self.plan.cluster_domain}."
+
+        def probe() -> dict[str, Pending]:
+            try:
+                self.connection.agents.ask(
+                    self.any_ready_master(), "resolve", name=name, server=self.plan.cluster_dns
+                )
+            except OperationFailed as failure:
+                return {"cluster DNS": Pending("no answer yet", partial(list, [str(failure)]))}
+            return {}
+
+        self.wait(f"cluster DNS to answer for {name}", probe)
+
+    def any_ready_master(self) -> Instance:
+        for machine in self.connection.control_plane():
+            if machine.role == Role.MASTER and machine.id in self._booted and self.is_current(machine):
+                return machine
+        raise OperationFailed("No master is up.")
+
+    def wait(self, what: str, probe: Callable[[], Mapping[str, Pending]]) -> None:
+        wait_until(what, probe, self.plan.boot_seconds, self.connection.say)
+
+    def pending(self, machines: list[Instance], *, registered: bool = True) -> dict[str, Pending]:
+        """Has an entry for each machine that isn't up."""
+        booting = [machine for machine in machines if machine.id not in self._booted]
+        found = self.connection.booting(booting)
+        self._booted |= {machine.id for machine in booting if str(machine) not in found}
+        booted = [m for m in machines if m.id in self._booted and not m.role.startswith("etcd")]
+        return found | (self._unready(booted) if registered and booted else {})
+
+    def _unready(self, machines: list[Instance]) -> dict[str, Pending]:
+        try:
+            registered = self.api.nodes_of(machines, seconds=0)
+        except ApiFailure as failure:
+            return dict.fromkeys(map(str, machines), Pending(str(failure), self._path_advice))
+        found = {}
+        for machine in machines:
+            node = registered.get(machine.id)
+            if node is None:
+                found[str(machine)] = Pending("its Node is missing")
+            elif self.needs_ready_nodes and not nodes.is_ready(node):
+                said = [
+                    c.get("message", "") for c in node["status"].get("conditions", []) if c["type"] == "Ready"
+                ]
+                found[str(machine)] = Pending("its Node is not Ready", partial(list, said))
+        return found
+
+    def unlaunched(self, counts: Mapping[str, tuple[int, int]]) -> dict[str, Pending]:
+        """Of groups that have so many machines, and want so many. At most one is asked why."""
+        short, now = [group for group, (have, want) in counts.items() if have < want], time.monotonic()
+        self._launch_problems = {group: self._launch_problems.get(group, (now, None)) for group in short}
+        asked = {group: when for group, (when, _) in self._launch_problems.items()}
+        if short and now - asked[oldest := min(short, key=asked.__getitem__)] > LAUNCH_PATIENCE_SECONDS:
+            self._launch_problems[oldest] = (now, self.connection.fleet.launch_problem(oldest))
+        found = {}
+        for group in short:
+            (have, want), problem = counts[group], self._launch_problems[group][1]
+            found[group] = Pending(
+                f"can't launch: {problem}" if problem else f"launching {want - have} of {want}"
+            )
+        return found
+
+    def _system_pods(self, fewest: dict[str, int]) -> dict[str, Pending]:
+        """`fewest` remembers what each has wanted, so that nodes which join meanwhile aren't waited for."""
+        found = {}
+        for path, label in (("daemonsets/kube-proxy", "kube-proxy"), ("deployments/coredns", "kube-dns")):
+            workload = self.api.send("GET", f"/apis/apps/v1/namespaces/kube-system/{path}")
+            status = workload["status"]
+            wanted = workload["spec"].get("replicas", status.get("desiredNumberScheduled", 0))
+            updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
+            available = status.get("availableReplicas", status.get("numberAvailable", 0))
+            seen = status.get("observedGeneration") == workload["metadata"]["generation"]
+            if seen:
+                wanted = fewest[label] = min(fewest.get(label, wanted), wanted)
+            if not seen or min(updated, available) < wanted:
+                state = f"{min(updated, available)} of {wanted} ready"
+                found[workload["metadata"]["name"]] = Pending(state, partial(self._pod_problems, label))
+        return found
+
+    def _pod_problems(self, label: str) -> list[str]:
+        lines = []
+        for pod in self.api.items("/api/v1/namespaces/kube-system/pods", f"labelSelector=k8s-app%3D{label}"):
+            status = pod["status"]
+            states = [c["state"].get("waiting", {}) for c in status.get("containerStatuses", [])]
+            said = [
+                found["message"] for found in [*states, *status.get("conditions", [])] if found.get("message")
+            ]
+            lines += [f"{pod['metadata']['name']}: {message}" for message in said[:1]]
+        return lines[:10]
+
+    def _path_advice(self) -> list[str]:
+        return [
+            f"This computer needs a path to {', '.join(self.plan.api_urls)}: its address must be in "
+            "api.allowedCidrs, and an API inside the VPC needs a VPN or the like."
+        ]
+
+
+def _is_before_hook(lifecycle: str) -> bool:
+    return lifecycle == "Terminating" or lifecycle.startswith(MEMBER_STATES)
