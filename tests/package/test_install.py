@@ -1,14 +1,20 @@
 """The wheel and the git URL, installed outside the checkout. To save time, dependencies are borrowed."""
 
+import ast
 import hashlib
+import subprocess
 import sys
 import sysconfig
 import venv
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
+from keelson_sandbox import emulator
 from pulumi_keelson.cli.init import TOPOLOGIES
 from tests.package.support import ROOT, make_repository, run
 
@@ -71,6 +77,52 @@ def test_the_wheel_holds_every_file_of_both_packages_and_no_other(repository, wh
     for topology in TOPOLOGIES:
         name = f"Pulumi.{topology}.yaml"
         assert shipped[f"pulumi_keelson/data/{name}"] == (ROOT / "stacks" / name).read_bytes()
+
+
+def declared(wheel, extra):
+    """The names of the distributions that the wheel asks for, with that extra."""
+    [found] = metadata.distributions(path=[str(wheel)])
+    wanted = map(Requirement, found.requires)
+    return {
+        canonicalize_name(one.name)
+        for one in wanted
+        if not one.marker or one.marker.evaluate({"extra": extra})
+    }
+
+
+def imported_packages(folder):
+    nodes = [node for file in folder.rglob("*.py") for node in ast.walk(ast.parse(file.read_bytes()))]
+    names = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
+    names |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names
+
+
+def test_the_emulator_comes_only_with_the_extra(wheel):
+    emulators = {canonicalize_name(Requirement(line).name) for line in emulator.requirements()}
+    assert "moto" in emulators
+    assert declared(wheel, "sandbox") - declared(wheel, "") == emulators
+
+
+def test_whatever_is_imported_is_declared(wheel):
+    owners = metadata.packages_distributions()
+    for folder, extra, brought_along in (
+        ("components", "", {"pulumi_keelson", "pydantic_core"}),
+        ("sandbox", "sandbox", {"google", "urllib3"}),  # by Pulumi and requests
+    ):
+        wanted = declared(wheel, extra)
+        imported = imported_packages(ROOT / folder) - brought_along
+        assert {name for name in imported if wanted.isdisjoint(map(canonicalize_name, owners[name]))} == set()
+
+
+def test_help_status_and_stop_work_without_the_emulator(tmp_path, monkeypatch):
+    monkeypatch.setenv("KEELSON_SANDBOX_CACHE", str(tmp_path))
+    monkeypatch.setenv("KEELSON_SANDBOX_STATE", str(tmp_path / "state"))
+    absent = dict.fromkeys(["cheroot", "dns", "moto", "msgpack", "rattler", "werkzeug", "xmltodict"])
+    script = f"import sys; sys.modules.update({absent}); from keelson_sandbox.launcher import main; main()"
+    for command, words in (("--help", "Usage:"), ("status", "is not running"), ("stop", "Not running")):
+        done = subprocess.run([sys.executable, "-c", script, command], capture_output=True, text=True)
+        assert words in done.stdout + done.stderr
+    assert not (tmp_path / "python").exists()
 
 
 def test_from_the_wheel(wheel, tmp_path):
