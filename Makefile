@@ -7,32 +7,42 @@ LINT := $(MAKE) --no-print-directory lint
 
 .PHONY: setup demo quick test drills bench lint
 
+# The host is checked before pip runs, so prerequisites must be made in order.
+.NOTPARALLEL:
+CHECK_HOST := PYTHON='$(PYTHON)' scripts/check-host
+
+.PHONY: host-for-demo host-for-quick host-for-test
+host-for-demo host-for-test:
+	@$(CHECK_HOST) $(@:host-for-%=%) --install
+host-for-quick:
+	@$(CHECK_HOST) quick
+
 setup: .venv/installed
 
-.venv/installed: requirements.txt pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --compile --requirement requirements.txt
-	touch $@
+.venv/installed: requirements.txt pyproject.toml sandbox/data/requirements.txt
+	@$(CHECK_HOST) setup
+	@$(PYTHON) scripts/make-venv
+	@touch $@
 
 demo: export PATH := $(CURDIR)/$(BIN):$(PATH)
-demo: setup
+demo: host-for-demo setup
 	@scripts/demo
 
 # The linters run beside the tests, and their output follows.
-quick: setup
+quick: host-for-quick setup
 	@$(LINT) >.venv/lint.log 2>&1 & lint=$$!; \
 	$(PYTEST) $(IN_PARALLEL) -m 'not (long or machines or slow)' --ignore=tests/cluster; tests=$$?; \
 	wait $$lint; lint=$$?; cat .venv/lint.log; test $$tests = 0 && test $$lint = 0
 
 # Clusters run last and alone, because their tests limit how long the API may be silent.
-test: setup
+test: host-for-test setup
 	$(PYTEST) $(IN_PARALLEL) -m 'not long' --ignore=tests/cluster
 	$(PYTEST) -m 'not long' tests/cluster
 
-drills: setup
+drills: host-for-test setup
 	$(PYTEST) -m 'drill or long' -v $(if $(DRILL),-k '$(DRILL)')
 
-bench: setup
+bench: host-for-test setup
 	$(BIN)/python -m bench $(ROW)
 
 # mypy names a package after its folder, so it is shown the two under their import names.
