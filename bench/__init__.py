@@ -1,1 +1,1 @@
-"""Benchmarks: each figure beside its floor, in the same run. See docs/performance.md."""
+"""Measures each figure against a baseline, its floor, from the same run. See docs/performance.md."""

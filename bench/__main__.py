@@ -1,4 +1,4 @@
-"""python -m bench [NAME...]"""
+"""Runs the named benchmarks, or all of them: python -m bench [NAME...]"""
 
 import os
 import sys

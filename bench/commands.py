@@ -1,4 +1,4 @@
-"""`keelson check` and `keelson diff` on the prod stack."""
+"""Measures `keelson check` and `keelson diff` on the prod stack."""
 
 import sys
 from functools import partial

@@ -1,4 +1,4 @@
-"""The requests that boot, upkeep, a health wait and a roll make, on simulated nodes."""
+"""Counts the requests that boot, upkeep, a health wait and a roll make, on simulated nodes."""
 
 from collections import Counter
 from dataclasses import dataclass

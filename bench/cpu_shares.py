@@ -14,13 +14,16 @@ PERIOD_MICROSECONDS = 100_000  # the kernel's default
 
 
 def share_for(machines: int) -> float:
-    """In cores. One is left for the machines that already run, and for Pulumi and the sandbox."""
+    """Return the cores that each new machine gets. One is kept for older machines, Pulumi and the sandbox."""
     return max(len(os.sched_getaffinity(0)) - 1, 0.5) / machines
 
 
 @contextmanager
 def holding_new_machines(to_cores: float, beside: str) -> Iterator[None]:
-    """`beside` is the id of a machine that runs. A quota stays with its machine."""
+    """Limit the CPU of each machine that starts meanwhile, for the rest of its life.
+
+    `beside` is the id of any running machine, by which the machines' cgroups are found.
+    """
     name = "cpu.max" if cgroups.is_v2() else "cpu.cfs_quota_us"
     parent = next((group.parent for group in cgroups.find(beside) if (group / name).exists()), None)
     if parent is None:
@@ -30,7 +33,7 @@ def holding_new_machines(to_cores: float, beside: str) -> Iterator[None]:
     def watch() -> None:
         while not finished.wait(0.1):
             for quota in set(parent.glob(f"i-*/{name}")) - earlier - held:
-                with suppress(OSError):  # it is tried again, and missed below
+                with suppress(OSError):  # it is retried, and reported below if it never works
                     quota.write_text(str(round(to_cores * PERIOD_MICROSECONDS)))
                     held.add(quota)
 

@@ -1,4 +1,4 @@
-"""When each resource of a `pulumi up` began and ended, and what that says about the update."""
+"""Times each resource of a `pulumi up`, and finds the update's critical path."""
 
 import json
 import threading
@@ -15,7 +15,7 @@ DYNAMIC = "pulumi-python:dynamic"
 
 @dataclass(frozen=True)
 class Step:
-    """Its times are seconds since Pulumi was started."""
+    """The work on one resource. Its times are seconds since Pulumi was started."""
 
     urn: str
     type: str
@@ -48,7 +48,7 @@ class Timeline:
         return [step for step in self.steps.values() if step.type.endswith(type_suffix)]
 
     def slowest_chain(self, resources: list[dict[str, Any]]) -> list[Step]:
-        """Of the providers' own work, along the state's dependencies. Keelson's waits count as none."""
+        """Return the chain of dependent resources that took longest, not counting Keelson's own waits."""
         own = [
             found["urn"] for found in resources if found["custom"] and not found["type"].startswith(DYNAMIC)
         ]
@@ -69,7 +69,7 @@ def length(chain: list[Step]) -> float:
 
 @contextmanager
 def following(log: Path) -> Iterator[Timeline]:
-    """Times events as they reach the log, since Pulumi's own stamps are whole seconds."""
+    """Yield a timeline of the log's events, timed on arrival since Pulumi stamps only whole seconds."""
     timeline, finished, started = Timeline(), threading.Event(), time.monotonic()
     log.write_text("")
 

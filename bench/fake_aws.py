@@ -1,4 +1,4 @@
-"""S3, EC2 and Auto Scaling in memory. They count requests, and keep AWS's page and batch sizes."""
+"""Fakes S3, EC2 and Auto Scaling in memory, counting requests and keeping AWS's page and batch sizes."""
 
 import io
 import json
@@ -60,14 +60,14 @@ def _refusal(code: str) -> ClientError:
 
 
 class FakeAws:
-    """One object is every service's client. A group and its launch template go by the same name."""
+    """Serves as the client of every service. A group and its launch template have the same name."""
 
     def __init__(self, meter: Meter, prefix: str) -> None:
         self.meter, self.prefix = meter, prefix
         self.objects: dict[str, bytes] = {}
         self.groups: dict[str, Group] = {}
         self.instances: dict[str, Document] = {}
-        self.changed: set[str] = set()  # groups that may have to launch or let go
+        self.changed: set[str] = set()  # groups that may have to launch or terminate machines
         self._launched = 0
 
     def client(self, _service: str) -> "FakeAws":

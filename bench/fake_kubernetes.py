@@ -1,4 +1,4 @@
-"""The Kubernetes API in memory. It counts requests, and pages its lists."""
+"""Fakes the Kubernetes API in memory, counting requests and paging its lists."""
 
 import base64
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What a benchmark finds, and the table that shows it."""
+"""Holds a benchmark's results, and formats them as a table."""
 
 import os
 import platform
@@ -11,7 +11,7 @@ from pulumi_keelson.cli.table import table
 
 
 class Unmeasured(Exception):
-    """Something that a benchmark ran has failed."""
+    """Raised when a benchmark has no result, because something that it ran has failed."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Figure:
 
 
 def middle_of(rounds: list[list[Figure]]) -> list[Figure]:
-    """For each measure, the round whose ratio is the median. A figure stays beside its own round's floor."""
+    """Return each figure from the round with the median ratio, so that it keeps that round's floor."""
     ranked = (
         sorted(same, key=lambda figure: figure.value / figure.floor) for same in zip(*rounds, strict=True)
     )

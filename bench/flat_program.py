@@ -30,7 +30,7 @@ Resource = dict[str, Any]
 
 
 def source(resources: list[Resource]) -> str:
-    """The state lists a resource after all that it needs."""
+    """Return the program's text. It relies on the state listing each resource after its dependencies."""
     variables: dict[str, str] = {}
     lines, closing, needs = [PREAMBLE], [], direct_needs(resources)
     for resource in resources:
@@ -49,7 +49,7 @@ def source(resources: list[Resource]) -> str:
 
 
 def direct_needs(resources: list[Resource]) -> dict[str, list[str]]:
-    """Without those that another implies. Each costs time, and no person would list them."""
+    """Return each resource's dependencies without the implied ones, which cost time and nobody would list."""
     behind: dict[str, set[str]] = {}
     direct = {}
     for resource in resources:
@@ -84,7 +84,7 @@ def _declaration(variable: str, name: str, resource: Resource, options: str) -> 
 
 
 def _class_of(kind: str) -> tuple[str, str]:
-    """aws:ec2/vpc:Vpc is in pulumi_aws.ec2, and kubernetes:storage.k8s.io/v1:... in ...storage.v1."""
+    """Return the SDK's module and class for a type: pulumi_aws.ec2 and Vpc for aws:ec2/vpc:Vpc."""
     if kind.startswith(PROVIDERS):
         return f"pulumi_{kind.removeprefix(PROVIDERS)}", "Provider"
     package, path, title = kind.split(":")

@@ -1,4 +1,4 @@
-"""How `keelson check` and a first `pulumi preview` grow with the number of node groups."""
+"""Measures how `keelson check` and a first `pulumi preview` grow with the number of node groups."""
 
 from functools import partial
 from itertools import pairwise
@@ -13,7 +13,7 @@ COUNTS = (10, 100, 1000)
 
 
 def config_with(count: int, max_size: int = 1) -> dict[str, Any]:
-    """Small groups, since Pulumi hands a program its whole config in one variable of at most 128 KiB."""
+    """Return a config with `count` node groups. They are terse, as Pulumi passes on 128 KiB at most."""
     return {
         "aws:region": REGION,
         "keelson:kubernetesVersion": stack_config("ha")["keelson:kubernetesVersion"],

@@ -1,4 +1,4 @@
-"""The benchmarks that share one cluster of the ha stack: its first `up`, a worker's upkeep, and a roll."""
+"""Measures one cluster of the ha stack: its first `up`, a worker's upkeep, and a roll."""
 
 import json
 from pathlib import Path
@@ -79,7 +79,7 @@ class Ha:
         ]
 
     def roll(self) -> list[Figure]:
-        """Times the roll's own resource: the rest of an update would bring the ratio closer to 1."""
+        """Time only the roll's own resource, since the rest of an update would flatter the ratio."""
         self._workers()
         self._roll("growing to six workers", SIX, replaced=0)
         shared = self._all_against_one("rolling six workers", generation=0)
@@ -94,7 +94,7 @@ class Ha:
         return Figure(what, self._roll(what, after, replaced=6), "replacing one", one, "s", 3.5)
 
     def _idle_worker(self) -> str:
-        """One with no CoreDNS to drain, so that the floor is the same in every run, and the lowest."""
+        """Return a worker that runs no CoreDNS, so that replacing it is equally quick in every run."""
         listing = ["kubectl", "get", "pods", "-n", "kube-system", "-l", "k8s-app=kube-dns", "-o", "json"]
         busy = {pod["status"].get("hostIP") for pod in json.loads(self.sandbox.run(listing))["items"]}
         workers = self.sandbox.instances({layout.ROLE_TAG: "worker"})

@@ -1,4 +1,4 @@
-"""The floor of a boot: kubeadm alone on the ha stack's machines, with its packages, downloads and mirror."""
+"""Boots the ha stack's machines with kubeadm alone, from the same packages and mirror, as a boot's floor."""
 
 import json
 import secrets
@@ -91,7 +91,7 @@ def _network(ec2: Any) -> dict[str, Any]:
 
 
 def _wait_for_nodes(sandbox: Sandbox, launched: list[str]) -> list[dict[str, Any]]:
-    """Asks seldom, so as not to slow the boot. The Nodes themselves say when they turned Ready."""
+    """Return the Nodes once all are Ready. They record when that was, so rare polls lose no precision."""
     deadline = time.monotonic() + DEADLINE_SECONDS
     while time.monotonic() < deadline:
         time.sleep(10)
@@ -105,7 +105,7 @@ def _wait_for_nodes(sandbox: Sandbox, launched: list[str]) -> list[dict[str, Any
 
 
 def user_data_of_all(config: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Each machine's type and user data. The first runs `kubeadm init`."""
+    """Return each machine's type and user data. The first machine runs `kubeadm init`."""
     spec = load_config(config, "ha", []).spec
     names = Names(spec.cluster_name, spec.region, "0" * 12)
     machines = [group for group in groups(spec) for _ in range(group.min_size)]

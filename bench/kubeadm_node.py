@@ -1,4 +1,4 @@
-"""Runs on a machine of the bare kubeadm cluster. Whatever can overlap does."""
+"""Sets up one machine of the plain kubeadm cluster, on that machine, with steps in parallel where it can."""
 
 import json
 import os
@@ -67,7 +67,7 @@ def wait_for(url: str, tls: ssl.SSLContext, is_there: Callable[[Any], bool], pau
 
 
 def join(job: dict[str, Any]) -> None:
-    """kubeadm would look for the token's signature itself, but only every five seconds."""
+    """Join as soon as the token is signed. kubeadm alone would check that only every five seconds."""
     tls = ssl.create_default_context()
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     url = f"https://{job['joins']}/api/v1/namespaces/kube-public/configmaps/cluster-info"

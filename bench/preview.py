@@ -1,4 +1,4 @@
-"""A `pulumi preview` of the running prod stack, with no changes."""
+"""Measures a `pulumi preview` of the running prod stack, with no changes."""
 
 from functools import partial
 
@@ -19,7 +19,7 @@ def measure(sandbox: Sandbox) -> list[Figure]:
 
 
 def compare(sandbox: Sandbox) -> list[Figure]:
-    """Both programs run on the same stack, and Pulumi confirms that neither would change it."""
+    """Time the previews of Keelson and of a program with no logic, on one stack that neither changes."""
     resources, real = sandbox.resources(), (ROOT / "__main__.py").read_text()
 
     def preview(name: str, program: str) -> Cost:

@@ -1,4 +1,4 @@
-"""The largest node group for which `keelson check` finds addresses."""
+"""Finds the largest node group for which `keelson check` finds enough addresses."""
 
 from bisect import bisect_left
 from typing import Any

@@ -1,4 +1,4 @@
-"""The real agent on a simulated cluster's machines. Nothing here touches this computer or a network."""
+"""Runs the real agent on a simulated cluster's machines, without touching this computer or a network."""
 
 import base64
 import sys
@@ -63,7 +63,7 @@ class Agents:
         ]
 
     def boot_all(self) -> None:
-        """One by one, so that the masters can't judge several requests with one call to EC2."""
+        """Boot the workers one by one, so that the masters can't share one EC2 call among their requests."""
         self.cluster.meter.on_sleep = lambda: approver.decide_pending(self.master)
         lanes, steps = sequence.lanes, sequence.steps
         with (
@@ -76,7 +76,7 @@ class Agents:
                 kube.KUBELET_CERTIFICATE.unlink()
 
     def upkeep_per_hour(self) -> Counter[str]:
-        """Each duty is done once, and counted as often as it is due."""
+        """Return each service's requests in an hour, by running each duty once and scaling by its period."""
         rounds = [
             (worker, duty, 1.0) for worker in self.workers for duty in duties.for_machine(worker.settings)
         ]
@@ -100,7 +100,7 @@ class Agents:
         return [(name, stand_in(step)) for name, step in steps]
 
     def _start_kubelet(self, machine: SimulatedMachine) -> None:
-        """It registers and asks for its serving certificate. Its own requests are not counted."""
+        """Play a kubelet: register the Node and ask for a serving certificate. Neither request is counted."""
         self.cluster.api.register(machine.instance)
         subject = certificates.kubelet_client(machine.node_name).subject
         builder = x509.CertificateSigningRequestBuilder().subject_name(subject)

@@ -1,4 +1,4 @@
-"""A cluster of fakes, and the real operations acting on it in simulated time."""
+"""Runs the real operations against a cluster of fakes, in simulated time."""
 
 import heapq
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def one_by_one(*_threads: int) -> nullcontext[SimpleNamespace]:
 
 
 class SimulatedCluster:
-    """Its masters are up. Its groups launch their workers at the first tick."""
+    """A fake cluster whose masters are up. Its groups launch their workers at the first tick."""
 
     def __init__(self, sizes: dict[str, int], boot_seconds: int) -> None:
         self.meter, self.boot_seconds = Meter(), boot_seconds

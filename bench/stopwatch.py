@@ -1,6 +1,6 @@
 """Runs a command, and writes its time and peak memory to a file: stopwatch.py FILE one|tree COMMAND...
 
-A process of its own, and a small one, since a child's peak memory starts at its parent's.
+This is a small process of its own, because a child's peak memory starts at its parent's.
 """
 
 import json
@@ -15,7 +15,7 @@ SAMPLE_SECONDS = 0.5
 
 
 def bytes_below(root: int) -> int:
-    """Resident in a process and all its descendants."""
+    """Return the resident memory of a process and all its descendants."""
     children: dict[int, list[int]] = {}
     pages = {}
     for file in Path("/proc").glob("[0-9]*/stat"):

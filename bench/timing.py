@@ -51,7 +51,7 @@ def run(
 
 
 def cost_of(command: Command, runner: Runner = run, *, tree: bool = False) -> Cost:
-    """With `tree`, the memory is that of all its processes together."""
+    """Run a command, and return its time and peak memory. With `tree`, that of all its processes."""
     with NamedTemporaryFile("r") as result:
         stopwatch = ROOT / "bench" / "stopwatch.py"
         runner([sys.executable, "-I", stopwatch, result.name, "tree" if tree else "one", *command])
@@ -59,7 +59,7 @@ def cost_of(command: Command, runner: Runner = run, *, tree: bool = False) -> Co
 
 
 def in_turns(rounds: int, *contenders: Callable[[], Cost]) -> list[Cost]:
-    """Medians, after a round that warms the caches. Taking turns spreads the machine's noise over all."""
+    """Return each contender's median cost. They alternate to share the noise, after one warm-up round."""
     results = [[measure() for measure in contenders] for _ in range(rounds + 1)][1:]
     return [
         Cost(median(cost.seconds for cost in costs), median(cost.megabytes for cost in costs))

@@ -10,7 +10,7 @@ from statistics import mean
 
 
 def usage(unit: str) -> dict[int, tuple[float, float]]:
-    """Seconds and megabytes of each process in the unit's cgroup. The time includes children that ended."""
+    """Return the CPU seconds, with those of ended children, and megabytes of each process of the unit."""
     found = {}
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):

@@ -46,7 +46,7 @@ def flags_in_help(text: str) -> dict[str, str]:
 
 
 def flags_in_source(source: Path) -> dict[str, dict[str, str]]:
-    """The flags that each file defines."""
+    """Return the flags that each Go file defines, with their types."""
     return {
         path: {
             name: HELP_TYPES.get(kind, kind.lower() or "string")
@@ -56,8 +56,11 @@ def flags_in_source(source: Path) -> dict[str, dict[str, str]]:
     }
 
 
-def advanced(flags: Flags, old_source: Path, source: Path) -> Flags:
-    """A new flag goes to the component whose folder defines it, or that has most of its file's flags."""
+def flags_of_next_release(flags: Flags, old_source: Path, source: Path) -> Flags:
+    """Return the next release's flags, by applying the changes between the two source trees.
+
+    A new flag goes to the component whose folder defines it, or that has most of its file's other flags.
+    """
     files = flags_in_source(source)
     before = {name for defined in flags_in_source(old_source).values() for name in defined}
     gone = before - {name for defined in files.values() for name in defined}
@@ -83,7 +86,7 @@ def listed_after(heading: str, text: str) -> list[str]:
 
 
 def controllers(source: Path) -> list[str]:
-    """Their names and older aliases."""
+    """Return the names of the controller manager's controllers, and their older aliases."""
     folders = ("cmd/kube-controller-manager/names", "staging/src/k8s.io/cloud-provider/names")
     found = re.findall(r'Controller += "([a-z-]+)"', "".join(go_files(source, *folders).values()))
     descriptors = "".join(go_files(source, "cmd/kube-controller-manager/app").values())
@@ -93,7 +96,7 @@ def controllers(source: Path) -> list[str]:
 
 
 def policy_options(source: Path, manager: str) -> dict[str, str]:
-    """The stage of each option of the kubelet's CPU or topology manager."""
+    """Return the maturity stage of each option of the kubelet's CPU or topology manager."""
     text = (source / f"pkg/kubelet/cm/{manager}/policy_options.go").read_text()
     names = dict(re.findall(r'(\w+) +string = "([\w-]+)"', text))
     return {
@@ -126,7 +129,7 @@ def main(*arguments: str) -> None:
             plugins = set(listed_after("list of admission plugins:", text))
             ciphers = listed_after("Preferred values:", text) + listed_after("Insecure values:", text)
         else:
-            flags = advanced(flags, old_source, source)
+            flags = flags_of_next_release(flags, old_source, source)
             before, now = plugins_in_source(old_source), plugins_in_source(source)
             plugins = (plugins - (before - now)) | (now - before)
         old_source = source

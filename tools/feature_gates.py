@@ -29,13 +29,13 @@ DEPENDENCIES = re.compile(r"^var defaultKubernetesFeatureGateDependencies = .*?\
 
 
 def names(source: Path) -> dict[str, str]:
-    """Gates by their Go identifier, which is not always the gate's name."""
+    """Map each gate's Go identifier to its name, since the two can differ."""
     text = "".join(path.read_text() for path in source.glob("**/*_features.go"))
     return dict(re.findall(r'(\w+) +(?:featuregate\.)?Feature = "(\w+)"', text))
 
 
 def current_stage(lifecycle: str, minor: int, text: str) -> dict[str, Any] | None:
-    """The last line of a gate's lifecycle that has come into force."""
+    """Return the last entry of a gate's lifecycle that is in force in this minor release."""
     found = None
     for line in lifecycle.strip().splitlines():
         line = line.partition("//")[0]
@@ -70,7 +70,7 @@ def gates(minor: int, source: Path) -> dict[str, dict[str, Any]]:
 
 
 def compare_with_binary(found: dict[str, dict[str, Any]], binaries: Path) -> None:
-    """The help lists the alpha and beta gates."""
+    """Exit unless the alpha and beta gates read from the source match those in the binary's help."""
     text = subprocess.run(
         [binaries / "kube-apiserver", "--help"], check=True, capture_output=True, text=True
     ).stdout
@@ -89,7 +89,7 @@ def compare_with_binary(found: dict[str, dict[str, Any]], binaries: Path) -> Non
 
 
 def removed(pages: Path) -> dict[str, int]:
-    """The last minor release that had each removed gate."""
+    """Return, for each removed gate, the last minor release that had it."""
     found = {}
     for page in sorted(pages.glob("*.md")):
         header = yaml.safe_load(page.read_text().split("---")[1])

@@ -13,7 +13,7 @@ ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 
 
 def row(description: dict[str, Any]) -> list[object] | None:
-    """The fields of spec.machines.MachineType, or None for a type that can't run Debian."""
+    """Return the fields of a MachineType, or None for a type that can't run Debian."""
     supported = description["ProcessorInfo"]["SupportedArchitectures"]
     architecture = next((ARCHITECTURES[name] for name in supported if name in ARCHITECTURES), None)
     if architecture is None:

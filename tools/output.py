@@ -15,6 +15,6 @@ def _text(value: object, levels: int) -> str:
 
 
 def write_table(name: str, table: object, levels: int = 1) -> None:
-    """One line for each entry of the first `levels` levels, so that a regenerated table diffs well."""
+    """Write JSON with one line for each entry of the first `levels` levels, so that it diffs well."""
     (DATA / f"{name}.json").write_text(_text(table, levels) + "\n")
     print(f"wrote {name}.json")

@@ -1,1 +1,1 @@
-"""The keelson command: only what Pulumi has no verb for."""
+"""The keelson command, which does only what Pulumi has no command for."""

@@ -1,4 +1,4 @@
-"""`keelson downloads`: all that a stack fetches from outside AWS's APIs."""
+"""`keelson downloads`: lists the files, charts, packages and images that a stack downloads."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -34,11 +34,13 @@ def downloads_of(spec: ClusterSpec) -> list[Download]:
     files = {url for settings in machines for url in on_machines.files(settings)}
     packages = {package for settings in machines for package in on_machines.packages(settings)}
     for group in groups(spec):
-        theirs = group.machine.cloud_config.get("packages") or []
-        packages |= {package if isinstance(package, str) else json.dumps(package) for package in theirs}
+        users_packages = group.machine.cloud_config.get("packages") or []
+        packages |= {
+            package if isinstance(package, str) else json.dumps(package) for package in users_packages
+        }
     images = {f"registry.k8s.io/{name}:v{spec.kubernetes_version}" for name in CONTROL_PLANE}
     images |= {release(spec.kubernetes_version).pause_image, *in_cluster.images(spec)}
-    mirror, has_images = spec.mirrors.files, spec.mirrors.images
+    mirror, image_mirror = spec.mirrors.files, spec.mirrors.images
     urls = {"file": sorted(files), "chart": in_cluster.charts(spec)}
     return [
         *(
@@ -47,7 +49,7 @@ def downloads_of(spec: ClusterSpec) -> list[Download]:
             for url in urls[kind]
         ),
         *(Download("package", name, spec.mirrors.packages) for name in sorted(packages)),
-        *(Download("image", image, has_images and mirrored(spec, image)) for image in sorted(images)),
+        *(Download("image", image, image_mirror and mirrored(spec, image)) for image in sorted(images)),
     ]
 
 

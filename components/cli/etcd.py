@@ -1,4 +1,4 @@
-"""`keelson etcd`: backups of the main etcd cluster."""
+"""`keelson etcd`: takes, lists and restores backups of the main etcd cluster."""
 
 import click
 

@@ -31,13 +31,13 @@ _NOT_TOPOLOGY = re.compile(
 )
 
 
-def _named(url: str) -> str:
+def _requirement_for(url: str) -> str:
     # Older pips refuse `name @ URL` for a repository with no host.
     return url if "+file:" in url.partition("/")[0] else f"keelson @ {url}"
 
 
 def requirement(origin: str) -> str:
-    """The line that installs Keelson again from the place that an installer's direct_url.json records."""
+    """Return the requirements line that installs Keelson from the source in a direct_url.json."""
     record = json.loads(origin)
     url: str = record["url"]
     details = []
@@ -48,7 +48,7 @@ def requirement(origin: str) -> str:
     if folder := record.get("subdirectory"):
         details.append(f"subdirectory={folder}")
     url += f"#{'&'.join(details)}" if details else ""
-    return f"--editable {url}" if record.get("dir_info", {}).get("editable") else _named(url)
+    return f"--editable {url}" if record.get("dir_info", {}).get("editable") else _requirement_for(url)
 
 
 def _own_requirement(source: str | None) -> str:
@@ -58,7 +58,7 @@ def _own_requirement(source: str | None) -> str:
                 "must be a URL such as git+https://HOST/keelson.git@COMMIT or file:///PATH/TO.whl",
                 param_hint="--source",
             )
-        return _named(source)
+        return _requirement_for(source)
     # A checkout on the path shows up as a distribution too, though nothing installed it.
     installed = next(
         (found for found in metadata.distributions(name="keelson") if found.read_text("RECORD")), None
@@ -92,6 +92,7 @@ def _files(topology: str, own_requirement: str) -> dict[str, str]:
 
 
 def _obstacles(folder: Path, names: list[str]) -> list[str]:
+    """Return the existing paths that are in the way of the project's files."""
     paths = [folder / name for name in names]
     parents = {parent for path in paths for parent in path.parents}
     found = [path for path in paths if os.path.lexists(path)]
@@ -102,7 +103,7 @@ def _obstacles(folder: Path, names: list[str]) -> list[str]:
 
 
 def _create_environment(folder: Path) -> None:
-    """A virtualenv that sees this installation's packages, so that Pulumi has nothing to download."""
+    """Create a virtualenv that sees this installation's packages, so Pulumi has nothing to download."""
     # Pulumi asks pip which providers a program needs, and some installers make environments without it.
     venv.create(folder, symlinks=os.name != "nt", with_pip=util.find_spec("pip") is None)
     own = [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages()
@@ -112,7 +113,7 @@ def _create_environment(folder: Path) -> None:
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:
-    """All of the project, or none of it."""
+    """Write the project's files. If anything fails, remove all that was written."""
     made: list[Path] = []
     try:
         for name, text in files.items():
@@ -137,7 +138,7 @@ def _write(folder: Path, files: dict[str, str]) -> None:
 
 
 def _sandbox_command() -> str:
-    """By its path, unless its name leads to this installation."""
+    """Return how to call this installation's keelson-sandbox: by name if it is on PATH, or else by path."""
     own = Path(sys.argv[0]).absolute().with_name("keelson-sandbox")
     found = shutil.which(own.name)
     return own.name if not own.exists() or (found and own.samefile(found)) else shlex.quote(str(own))

@@ -1,4 +1,4 @@
-"""`keelson kubeconfig`: a login that soon expires."""
+"""`keelson kubeconfig`: prints a kubeconfig with a short-lived certificate, or one for OIDC."""
 
 import re
 from datetime import timedelta
@@ -49,7 +49,7 @@ def kubeconfig(connection: ClusterConnection, ttl: timedelta | None, group: str 
     user = (
         endpoint["oidcUser"]
         if oidc
-        else _certify(connection, authority, ttl or DEFAULT_LIFETIME, group or ADMIN_GROUP)
+        else _certificate_user(connection, authority, ttl or DEFAULT_LIFETIME, group or ADMIN_GROUP)
     )
     text = rendering.kubeconfig(
         connection.names.cluster, endpoint["url"], endpoint["serverName"], authority, user
@@ -58,11 +58,14 @@ def kubeconfig(connection: ClusterConnection, ttl: timedelta | None, group: str 
 
 
 def user_name(arn: str) -> str:
-    """For the audit log. Of a long one the end is kept, since a session's name tells who it is."""
+    """Return the Kubernetes user name for an AWS identity, as the audit log will show it.
+
+    A name that is too long loses its start, since the session name at the end tells who it is.
+    """
     return "aws:" + arn.split(":", 5)[5][len("aws:") - COMMON_NAME_LENGTH :]
 
 
-def _certify(
+def _certificate_user(
     connection: ClusterConnection, authority: str, lifetime: timedelta, group: str
 ) -> dict[str, Any]:
     name = user_name(connection.aws.client("sts").get_caller_identity()["Arn"])

@@ -22,7 +22,7 @@ COMMANDS = (
 
 
 class LazyCommands(click.Group):
-    """Each command is in the module of its name, imported on use: `check` must start without AWS's SDK."""
+    """Imports each command's module only when it is used, so that `check` starts without AWS's SDK."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -33,7 +33,7 @@ class LazyCommands(click.Group):
 
 @cache
 def _load(name: str) -> click.Command:
-    """What imports make stays to the end, and searching it for garbage would add a tenth to `check`."""
+    """Import a command with garbage collection off, which would only add a tenth to the time of `check`."""
     gc.disable()
     try:
         command: click.Command = getattr(import_module(f".{name}", __package__), name)

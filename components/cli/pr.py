@@ -58,14 +58,14 @@ def _github() -> GitHub:
 
 
 def _append(variable: str, text: str) -> None:
-    """To one of the files through which a step speaks to GitHub, if this is one."""
+    """Append text to the GitHub Actions file that the variable names. Outside a workflow, do nothing."""
     if path := os.environ.get(variable):
         with Path(path).open("a", encoding="utf-8") as file:
             file.write(text)
 
 
-def _offer(stacks: list[Stack]) -> str:
-    """Sets the step's output `stacks` to a matrix. The region only picks the STS endpoint to sign in at."""
+def _output_matrix(stacks: list[Stack]) -> str:
+    """Set the step's output `stacks` to a job matrix, and return it. The region picks an STS endpoint."""
     matrix = json.dumps(
         [
             {"stack": s.name, "key": s.key, "region": s.new.spec.region if s.new.spec else "us-east-1"}
@@ -83,7 +83,7 @@ def _commit(revision: str) -> str:
 
 
 def _pulumi(verb: str, stack: str, *flags: str, capture: bool = False) -> subprocess.CompletedProcess[bytes]:
-    """The job's timeout is its deadline."""
+    """Run a Pulumi command on the stack. It has no timeout, because the workflow's job has one."""
     command = ["pulumi", verb, f"--stack={stack}", "--non-interactive", *flags]
     try:
         return subprocess.run(command, stdout=subprocess.PIPE if capture else None, check=False)
@@ -106,7 +106,7 @@ def check(base: str) -> None:
     click.echo(text, nl=False)
     _append("GITHUB_STEP_SUMMARY", text)
     # A refused change is still previewed: Pulumi knows what runs, and may allow it as a revert.
-    _offer([stack for stack in found.stacks if not stack.new.is_absent and not stack.new.errors])
+    _output_matrix([stack for stack in found.stacks if not stack.new.is_absent and not stack.new.errors])
     if found.misnamed or any(review.errors for review in reviews):
         raise SystemExit(1)
 
@@ -170,13 +170,13 @@ def stacks(since: str, only: str) -> None:
     chosen = [stack for stack in found.stacks if not stack.new.is_absent and only in ("", stack.name)]
     if only and not chosen:
         raise ReviewError(f"there is no file for the stack {code(only)}")
-    click.echo(_offer(chosen))
+    click.echo(_output_matrix(chosen))
 
 
 @pr.command()
 @_stack_option
 def apply(stack: str) -> None:
-    """Run `pulumi up`, unless the stack's file was deleted while the job waited for its turn."""
+    """Run `pulumi up`, unless the stack's file was deleted while the job was queued."""
     if repository.Tree(_commit("HEAD")).side(stack).is_absent:
         click.echo(f"The stack {stack} has no file any more, so nothing is applied.")
         return

@@ -1,4 +1,4 @@
-"""Aligned columns."""
+"""Formats rows of text as a table with aligned columns."""
 
 from collections.abc import Iterable, Sequence
 

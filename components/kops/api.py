@@ -1,4 +1,4 @@
-"""How people reach the API and the machines."""
+"""Imports the settings for reaching the API (load balancer, DNS, allowed ranges) and the machines (SSH)."""
 
 import re
 
@@ -13,24 +13,24 @@ from .network import Layout, ipv4_range
 def _carry_load_balancer(manifest: Manifest, layout: Layout, draft: Draft) -> None:
     api = manifest.spec["api"]
     balancer = api["loadBalancer"]
-    servers = manifest.having("APIServer") or manifest.having("Master")
-    was_private = any(subnet.is_private for group in servers for subnet in layout.of(group))
+    servers = manifest.with_role("APIServer") or manifest.with_role("Master")
+    was_private = any(subnet.is_private for group in servers for subnet in layout.subnets_of(group))
     api["dns"].use()
     api.use()
-    # With no word on it, kOps puts a public load balancer before private API servers.
+    # By default, kOps puts a public load balancer before private API servers.
     if balancer or (was_private and not api["dns"]):
         kind = balancer["type"].choice("Public", "Internal").lower()
     elif layout.is_private and not was_private:
         kind = "public"
-        api.say("the masters are private now, so a public load balancer keeps the API within reach")
+        api.note("the masters are private now, so a public load balancer keeps the API within reach")
     else:
         kind = "none"
     draft.put("api.loadBalancer", kind, balancer, balancer["type"])
     if balancer and balancer["class"].choice("Network", "Classic") == "Classic":
-        balancer["class"].say("the load balancer is a network load balancer")
+        balancer["class"].note("the load balancer is a network load balancer")
     balancer["class"].use()
-    if balancer["crossZoneLoadBalancing"].switch():
-        balancer["crossZoneLoadBalancing"].same("the load balancer always spans the zones")
+    if balancer["crossZoneLoadBalancing"].boolean():
+        balancer["crossZoneLoadBalancing"].needs_no_setting("the load balancer always spans the zones")
     draft.copy("api.certificateArn", balancer["sslCertificate"])
 
 
@@ -42,7 +42,7 @@ def _zone(manifest: Manifest, name: str) -> str:
     # kOps searches Route 53 for the zone, or is given its id. Neither can be looked up here.
     domain = manifest.name if is_within(name, manifest.name) else name
     guess = domain.partition(".")[2] if domain.count(".") > 1 else domain
-    field.say(f"gives no zone's name, so api.zone is a guess: {guess}", Kind.CHECK)
+    field.note(f"gives no zone's name, so api.zone is a guess: {guess}", Kind.CHECK)
     return guess
 
 
@@ -53,26 +53,26 @@ def _carry_names(manifest: Manifest, draft: Draft) -> None:
     dns = kind.choice("Public", "Private", "None").lower()
     if manifest.name.endswith(".k8s.local") and dns != "none":
         dns = "none"
-        kind.say("a .k8s.local cluster uses gossip, which Keelson's nodes don't need: api.dns is none")
+        kind.note("a .k8s.local cluster uses gossip, which Keelson's nodes don't need: api.dns is none")
     draft.put("api.dns", dns, kind)
     if dns == "none":
-        spec["dnsZone"].leave("the cluster has no DNS records")
+        spec["dnsZone"].omit("the cluster has no DNS records")
         if draft.get("api.certificateArn"):
             draft.put("api.publicName", name, named)
         elif named.text():
             draft.add("api.additionalNames", name, named)
-            named.say("has no DNS record, so it is in api.additionalNames, and kubeconfigs don't use it")
+            named.note("has no DNS record, so it is in api.additionalNames, and kubeconfigs don't use it")
     else:
         zone = _zone(manifest, name)
         draft.put("api.zone", zone, spec["dnsZone"])
         if is_within(name, zone):
             draft.put("api.publicName", name, named)
-            named.say("one cluster can hold this record; change api.publicName while both run", Kind.CHECK)
+            named.note("one cluster can hold this record; change api.publicName while both run", Kind.CHECK)
         else:
             inside = f"api.{manifest.name.partition('.')[0]}.{zone}"
             draft.put("api.publicName", inside, named)
             draft.add("api.additionalNames", name, named)
-            named.say(f"is outside the zone {zone}: the record is {inside}, and the certificate has both")
+            named.note(f"is outside the zone {zone}: the record is {inside}, and the certificate has both")
     draft.copy_texts("api.additionalNames", spec["additionalSans"])
 
 
@@ -81,9 +81,9 @@ def _carry_ranges(field: Field, target: str, draft: Draft) -> None:
         if block := ipv4_range(item):
             draft.add(target, str(block), item)
         elif re.fullmatch(r"pl-\w+", item.text()):
-            item.leave(f"is a prefix list; add its ranges to {target}")
+            item.omit(f"is a prefix list; add its ranges to {target}")
         elif ":" in item.text():
-            item.leave("is an IPv6 range, and the cluster has IPv4 only")
+            item.omit("is an IPv6 range, and the cluster has IPv4 only")
         else:
             item.refuse("must be a range such as 203.0.113.0/24, or a prefix list's id")
 
@@ -98,7 +98,7 @@ def carry_api(manifest: Manifest, layout: Layout, draft: Draft) -> None:
         draft.add(
             "api.allowedCidrs", str(ipv4_range(manifest.spec["networkCIDR"]) or NetworkSpec().cidr), allowed
         )
-        allowed.say(
+        allowed.note(
             "has no IPv4 range, so only the VPC may reach the API; "
             "add the ranges that you run `pulumi up` from to api.allowedCidrs",
             Kind.CHECK,
@@ -113,13 +113,13 @@ def carry_shell(manifest: Manifest, draft: Draft) -> None:
             draft.add(
                 "access.sshPublicKeys", key.text().strip(), key, credential["kind"], credential["apiVersion"]
             )
-    if bastions := manifest.having("Bastion"):
+    if bastions := manifest.with_role("Bastion"):
         draft.put("access.ssm", True)
         for field in (
             *(group.document for group in bastions),
             spec["topology"]["bastion"],
             spec["sshAccess"],
         ):
-            field.leave("there is no bastion; access.ssm gives a shell through Session Manager", Kind.CHANGED)
+            field.omit("there is no bastion; access.ssm gives a shell through Session Manager", Kind.CHANGED)
     else:
         _carry_ranges(spec["sshAccess"], "access.sshCidrs", draft)

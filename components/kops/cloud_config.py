@@ -1,4 +1,4 @@
-"""Packages, files, hooks, sysctls and scripts, as more cloud-config."""
+"""Imports kOps's packages, files, hooks, sysctls and scripts into each group's cloudConfig."""
 
 import base64
 import re
@@ -21,7 +21,7 @@ _UNIT_SUFFIXES = (
     ".slice",
     ".target",
 )
-_WRITTEN_FOR_ANOTHER = "is kept in cloudConfig; check that it suits Debian 13, and holds no secret"
+_CHECK_FOR_DEBIAN = "is kept in cloudConfig; check that it suits Debian 13, and holds no secret"
 
 
 def asset_path(asset: Field) -> str:
@@ -29,7 +29,7 @@ def asset_path(asset: Field) -> str:
 
 
 def asset_text(asset: Field) -> str:
-    if not asset["isBase64"].switch():
+    if not asset["isBase64"].boolean():
         return asset["content"].text()
     try:
         return base64.b64decode(asset["content"].text()).decode()
@@ -39,12 +39,12 @@ def asset_text(asset: Field) -> str:
 
 
 def _file_name(field: Field) -> str:
-    """Its place in its list stands in for a missing name."""
+    """Return a safe file name for a list entry, made from its position if it has no name."""
     return re.sub(r"[^\w.@-]", "-", field["name"].text()) or f"kops-{field.location[-1]}"
 
 
 def _for_group(manifest: Manifest, group: InstanceGroup, key: str) -> list[Field]:
-    """The group's own entries, and the cluster's for its role that have another name."""
+    """Return the entries under `key` that apply to the group. Its own override the cluster's, by name."""
     own = group.spec[key].each()
     overridden = {entry["name"].text() for entry in own} - {""}
     found = []
@@ -60,20 +60,20 @@ def _write(target: Location, path: str, content: str, mode: str, draft: Draft, *
 
 
 def _carry_asset(asset: Field, target: Location, draft: Draft) -> None:
-    if asset["content"].location in asset.ledger.settled:  # it became a setting of its own
+    if asset["content"].location in asset.ledger.fully_used:  # it became a setting of its own
         return
     file = {"path": asset_path(asset), "permissions": asset["mode"].text() or "0440"}
-    if asset["isBase64"].switch():
+    if asset["isBase64"].boolean():
         file["encoding"] = "b64"
-    asset["name"].same("files go by their paths")
+    asset["name"].needs_no_setting("files go by their paths")
     used = [asset[key] for key in ("path", "mode", "isBase64", "content")] + asset["roles"].each()
     draft.add((*target, "write_files"), file | {"content": asset["content"].text()}, *used)
-    asset.say(_WRITTEN_FOR_ANOTHER, Kind.CHECK)
+    asset.note(_CHECK_FOR_DEBIAN, Kind.CHECK)
 
 
 def _unit(hook: Field, name: str) -> str:
-    """Unless it is raw, a hook's manifest is only the unit's [Service] section."""
-    if hook["useRawManifest"].switch():
+    """Return a hook's systemd unit. Unless the hook is raw, its manifest is only the [Service] section."""
+    if hook["useRawManifest"].boolean():
         return hook["manifest"].text()
     lines = ["[Unit]", f"Description={name}"]
     for key in ("requires", "before"):
@@ -85,10 +85,10 @@ def _unit(hook: Field, name: str) -> str:
 
 
 def _carry_hook(hook: Field, target: Location, draft: Draft) -> None:
-    if hook["disabled"].switch():
-        hook.leave("is disabled")
+    if hook["disabled"].boolean():
+        hook.omit("is disabled")
     elif hook["execContainer"] or not hook["manifest"].text():
-        hook.leave("only a hook with a manifest becomes a systemd unit; run a container as a DaemonSet")
+        hook.omit("only a hook with a manifest becomes a systemd unit; run a container as a DaemonSet")
     else:
         name = _file_name(hook)
         name += "" if name.endswith(_UNIT_SUFFIXES) else ".service"
@@ -97,7 +97,7 @@ def _carry_hook(hook: Field, target: Location, draft: Draft) -> None:
         ].each()
         _write(target, f"/etc/systemd/system/{name}", _unit(hook, name), "0644", draft, *used)
         draft.add((*target, "runcmd"), ["systemctl", "enable", "--now", "--no-block", name], hook["manifest"])
-        hook.say(_WRITTEN_FOR_ANOTHER, Kind.CHECK)
+        hook.note(_CHECK_FOR_DEBIAN, Kind.CHECK)
 
 
 def _merge(document: dict[str, object], content: Field, target: Location, draft: Draft) -> None:
@@ -105,7 +105,7 @@ def _merge(document: dict[str, object], content: Field, target: Location, draft:
     for key, value in document.items():
         held = draft.get((*target, key))
         if key in _LISTS and not isinstance(value, list):
-            content.say(f"its {key} is not a list", Kind.LEFT)
+            content.note(f"its {key} is not a list", Kind.LEFT)
         elif isinstance(value, list) and isinstance(held, list):
             # A command may be repeated on purpose, but another master's copy of the list is no repeat.
             held += [item for item in value if item not in held]
@@ -125,18 +125,18 @@ def _carry_user_data(part: Field, target: Location, draft: Draft) -> None:
     elif kind == "text/cloud-config" and isinstance(document := embedded(content.text()), dict):
         _merge(document, content, target, draft)
     else:
-        part.leave("only shell scripts, shell boot hooks and valid cloud-config fit into cloudConfig")
+        part.omit("only shell scripts, shell boot hooks and valid cloud-config fit into cloudConfig")
         return
-    part["name"].same("the parts of user data are merged into one cloud-config")
+    part["name"].needs_no_setting("the parts of user data are merged into one cloud-config")
     part["type"].use()
-    part.say(_WRITTEN_FOR_ANOTHER, Kind.CHECK)
+    part.note(_CHECK_FOR_DEBIAN, Kind.CHECK)
 
 
 def carry_cloud_config(manifest: Manifest, group: InstanceGroup, target: Location, draft: Draft) -> None:
     for packages in (manifest.spec["packages"], group.spec["packages"]):
         draft.copy_texts((*target, "packages"), packages)
         if packages.each():
-            packages.say("are installed from Debian 13; check that it has them by these names", Kind.CHECK)
+            packages.note("are installed from Debian 13; check that it has them by these names", Kind.CHECK)
     if sysctls := manifest.spec["sysctlParameters"].each() + group.spec["sysctlParameters"].each():
         _write(target, _SYSCTL_FILE, "".join(f"{one.text()}\n" for one in sysctls), "0644", draft, *sysctls)
         draft.add((*target, "runcmd"), ["sysctl", "--ignore", "--load", _SYSCTL_FILE], *sysctls)

@@ -1,4 +1,4 @@
-"""Settings of the kubelet and the control plane. kOps names most after the flag or field that they set."""
+"""Imports the settings of the kubelet and the control plane, which kOps mostly names after their flags."""
 
 import re
 from typing import Any
@@ -18,7 +18,7 @@ _KUBELET_RENAMES = {
     "memorySwapBehavior": "memorySwap.swapBehavior",
     "crashLoopBackOffMaxContainerRestartPeriod": "crashLoopBackOff.maxContainerRestartPeriod",
 }
-_KUBELET_ALREADY = {
+_KUBELET_FIXED_VALUES = {
     "anonymousAuth": False,
     "authenticationTokenWebhook": True,
     "authorizationMode": "Webhook",
@@ -65,15 +65,15 @@ def carry_kubelet(kubelet: Field, target: Location, draft: Draft) -> None:
     names = {name.lower(): name for release in table("kubelet").values() for name in release}
     for key, field in kubelet.entries().items():
         name = _KUBELET_RENAMES.get(key) or names.get(key.lower())
-        if key in _KUBELET_ALREADY and field.value == _KUBELET_ALREADY[key]:
-            field.same("kubelets always authenticate and authorise their callers")
-        elif key in _KUBELET_ALREADY:
-            field.leave("kubelets always authenticate and authorise their callers")
+        if key in _KUBELET_FIXED_VALUES and field.value == _KUBELET_FIXED_VALUES[key]:
+            field.needs_no_setting("kubelets always authenticate and authorise their callers")
+        elif key in _KUBELET_FIXED_VALUES:
+            field.omit("kubelets always authenticate and authorise their callers")
         elif key == "featureGates":
             _carry_gates(field, target, draft)
         elif name and field and key not in ("logging", "authentication", "memorySwap", "crashLoopBackOff"):
             draft.put((*target, *name.split(".")), _kubelet_value(name, field), field)
-            field.settle()
+            field.use_all()
 
 
 def _flag_value(field: Field) -> str:
@@ -88,7 +88,7 @@ def _carry_flags(settings: Field, target: str, component: str, draft: Draft) -> 
     admission = []
     for key, field in (settings.entries() | settings["leaderElection"].entries()).items():
         flag = _FLAG_RENAMES.get(key) or by_letters.get(key.lower(), "")
-        if flag not in flags or key == "featureGates" or field.location in field.ledger.settled:
+        if flag not in flags or key == "featureGates" or field.location in field.ledger.fully_used:
             continue
         if not _flag_value(field):
             continue
@@ -96,14 +96,14 @@ def _carry_flags(settings: Field, target: str, component: str, draft: Draft) -> 
             admission.append(field)
         else:
             draft.put((target, "extraArgs", flag), _flag_value(field), field)
-        field.settle()
+        field.use_all()
     if admission:
         plugins = dict.fromkeys(",".join(map(_flag_value, admission)).split(","))
         draft.put((target, "extraArgs", "enable-admission-plugins"), ",".join(plugins), *admission)
 
 
 def carry_components(manifest: Manifest, draft: Draft) -> None:
-    """Comes after the steps that give some of these fields a setting of their own."""
+    """Import flags and feature gates. Run it after the steps that map some flags to dedicated settings."""
     spec = manifest.spec
     for key, target, component in _COMPONENTS:
         _carry_flags(spec[key], target, component, draft)

@@ -1,4 +1,4 @@
-"""The order of an import, and what it prints."""
+"""Runs the steps of an import in order, and formats the stack file and the report."""
 
 import re
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Imported:
         return f"# Imported from the manifests of a kOps cluster.\n{to_yaml({'config': self.config})}"
 
     def report(self) -> str:
-        """Fields with the same fate share a reason."""
+        """Return the notes under their headings, with one line for all fields that have the same reason."""
         lines = []
         for kind in Kind:
             paths: dict[str, list[str]] = {}
@@ -56,7 +56,7 @@ def _with_arns_moved(value: Any, place: Location, layout: Layout, draft: Draft) 
         region = layout.region if arn[2] == layout.old_region else arn[2]
         moved = f"arn:{partition(layout.region)}:{arn[1]}:{region}:{arn[3]}"
         for source in draft.sources(place) if moved != value else []:
-            source.say(f"the stack is in {layout.region}, so the ARN is {moved}")
+            source.note(f"the stack is in {layout.region}, so the ARN is {moved}")
         return moved
     return value
 
@@ -64,7 +64,7 @@ def _with_arns_moved(value: Any, place: Location, layout: Layout, draft: Draft) 
 def _move_to_region(manifest: Manifest, layout: Layout, draft: Draft) -> None:
     draft.settings = _with_arns_moved(draft.settings, (), layout, draft)
     if layout.region != layout.old_region:
-        manifest.spec["subnets"].say(
+        manifest.spec["subnets"].note(
             f"zones and ARNs moved from {layout.old_region} to {layout.region}; "
             "any VPC, subnet, key or certificate that the stack names must exist there"
         )
@@ -73,12 +73,12 @@ def _move_to_region(manifest: Manifest, layout: Layout, draft: Draft) -> None:
 def _carry_identity(manifest: Manifest, layout: Layout, draft: Draft) -> None:
     name = manifest.cluster["metadata"]["name"]
     if layout.region not in table("regions"):
-        manifest.spec["subnets"].say(
+        manifest.spec["subnets"].note(
             f"if {layout.region} is made up, pass --region with a real one", Kind.CHECK
         )
     draft.put("region", layout.region)
     draft.put("clusterName", manifest.name, name)
-    name.say(
+    name.note(
         "kOps and AWS's controllers find a cluster's resources by its name; "
         "change clusterName if the old cluster is in the same account and region",
         Kind.CHECK,
@@ -107,7 +107,10 @@ def _carry(manifest: Manifest, layout: Layout, plugin: str | None) -> Draft:
 
 
 def convert(source: bytes, region: str | None = None, plugin: str | None = None) -> Imported:
-    """A stack that passes `keelson check`, and the fate of each field that it lacks. Raises ConfigError."""
+    """Convert kOps manifests to a stack that passes `keelson check`, with notes on what was not kept.
+
+    Raises ConfigError if the manifests can't be read, or no valid stack can be made of them.
+    """
     manifest = manifest_of(parse(source))
     ledger = manifest.ledger
     draft = _carry(manifest, Layout(manifest, region), plugin)
@@ -120,6 +123,6 @@ def convert(source: bytes, region: str | None = None, plugin: str | None = None)
         reason = (
             "kOps's subnets hold these ranges while its cluster lives; choose free ones in network.subnets"
         )
-        manifest.spec["subnets"].say(reason, Kind.CHECK)
+        manifest.spec["subnets"].note(reason, Kind.CHECK)
     notes = [*ledger.notes, *(Note(Kind.CHECK, f"the stack's {one.path}", one.message) for one in warnings)]
     return Imported(config_of(draft), notes)

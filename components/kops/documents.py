@@ -13,7 +13,7 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class _Loader(yaml.CSafeLoader):
-    """Keys are text, and so is any number whose spelling would be lost, such as 1.30 or 0440."""
+    """Loads keys as text, and also any number whose spelling would be lost, such as 1.30 or 0440."""
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
         return str(node.value)
@@ -36,7 +36,7 @@ def _fault(place: Any, problem: str) -> yaml.MarkedYAMLError:
 
 
 def _check_nesting(source: bytes | str) -> None:
-    """On the parser's events, since building a deep document would exhaust the C stack."""
+    """Refuse tags and deep nesting before the document is built, which could exhaust the C stack."""
     depth = 0
     for event in yaml.parse(source, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -75,7 +75,7 @@ def _check_expansion(source: bytes | str) -> None:
 
 
 def parse(source: bytes | str) -> list[Any]:
-    """The documents that aren't empty. Raises ConfigError."""
+    """Return the documents that aren't empty. Raise ConfigError if the source can't be read."""
     if len(source) > MAX_BYTES:
         raise ConfigError([Finding("", f"is larger than the limit of {MAX_BYTES // 2**20} MiB")])
     try:
@@ -93,7 +93,7 @@ def parse(source: bytes | str) -> list[Any]:
 
 
 def embedded(text: str) -> Any:
-    """The one document in a field's text, such as a policy. None if there is no such thing."""
+    """Parse a field's text, such as a policy. Return None unless it is exactly one valid document."""
     try:
         documents = parse(text)
     except ConfigError:

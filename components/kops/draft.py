@@ -1,4 +1,4 @@
-"""The stack's settings as they take shape, and the fields that each came from."""
+"""Holds the stack's settings while they are imported, and the kOps fields that each came from."""
 
 from copy import deepcopy
 from typing import Any
@@ -14,6 +14,7 @@ def steps_of(target: Target) -> Location:
 
 
 def _after_removal(place: Location, removed: Location) -> Location | None:
+    """Return where `place` is once `removed` has been deleted, or None if it was deleted too."""
     depth, gone = len(removed) - 1, removed[-1]
     if len(place) <= depth or place[:depth] != removed[:depth]:
         return place
@@ -36,39 +37,39 @@ class Draft:
             found = found[step] if isinstance(found, list) and isinstance(step, int) else found.get(step)
         return found
 
-    def _holder(self, location: Location) -> dict[Any, Any]:
+    def _parent_map(self, location: Location) -> dict[Any, Any]:
         holder: dict[Any, Any] = self.settings
         for step in location[:-1]:
             holder = holder.setdefault(step, {})
         return holder
 
-    def _credit(self, location: Location, sources: tuple[Field, ...]) -> None:
+    def _record_sources(self, location: Location, sources: tuple[Field, ...]) -> None:
         for source in filter(None, sources):
             source.use()
             self._sources.append((location, source))
 
     def put(self, target: Target, value: Any, *sources: Field) -> None:
-        """Where several fields come to one setting, as each master's do, the first counts."""
+        """Set a setting. If it has another value already, keep that and report `sources` as dropped."""
         location = steps_of(target)
-        if self._holder(location).setdefault(location[-1], deepcopy(value)) == value:
-            self._credit(location, sources)
+        if self._parent_map(location).setdefault(location[-1], deepcopy(value)) == value:
+            self._record_sources(location, sources)
         else:
             for source in sources:
-                source.leave(f"{join('', *location)} holds one value, and has another field's")
+                source.omit(f"{join('', *location)} holds one value, and has another field's")
 
     def add(self, target: Target, item: Any, *sources: Field) -> None:
-        """Adds to a list what it doesn't hold yet."""
+        """Append an item to a list setting, unless the list has it already."""
         location = steps_of(target)
-        items = self._holder(location).setdefault(location[-1], [])
+        items = self._parent_map(location).setdefault(location[-1], [])
         if item not in items:
             items.append(deepcopy(item))
-        self._credit((*location, items.index(item)), sources)
+        self._record_sources((*location, items.index(item)), sources)
 
     def copy(self, target: Target, field: Field) -> None:
-        """For a value that means the same here. The loader judges it."""
+        """Copy a field that means the same in Keelson. The value is validated later, with the whole stack."""
         if field.value not in (None, ""):
             self.put(target, field.value, field)
-            field.settle()
+            field.use_all()
 
     def copy_texts(self, target: Target, field: Field) -> None:
         for item in filter(None, field.each()):
@@ -79,7 +80,7 @@ class Draft:
             self.put((*steps_of(target), key), item.text(), item)
 
     def remove(self, target: Target) -> None:
-        """Also removes the maps and lists that this leaves empty, so that their defaults apply."""
+        """Remove a setting, and any map or list that this leaves empty, so that its default applies."""
         location = steps_of(target)
         holder = self.get(location[:-1]) or {}
         if isinstance(holder, dict) and location[-1] not in holder:
@@ -92,12 +93,12 @@ class Draft:
             self.remove(location[:-1])
 
     def sources(self, target: Target) -> list[Field]:
-        """The fields behind this setting, its parts, or the setting that it is part of."""
+        """Return the kOps fields behind this setting, anything inside it, or any that contains it."""
         location = steps_of(target)
         return [field for place, field in self._sources if place[: len(location)] == location[: len(place)]]
 
     def trial(self) -> "Draft":
-        """A copy to try a change on."""
+        """Return a copy of the settings, on which a change can be tried."""
         copy = Draft()
         copy.settings = deepcopy(self.settings)
         return copy

@@ -1,4 +1,4 @@
-"""The etcd clusters and their backups."""
+"""Imports the etcd clusters and their backup settings."""
 
 from ..spec.models.cluster import BackupsSpec
 from ..spec.models.machines import EtcdClusterSpec
@@ -13,25 +13,25 @@ from .network import Layout
 def _carry_placement(
     manifest: Manifest, layout: Layout, cluster: Field, name: str, draft: Draft
 ) -> list[InstanceGroup]:
-    """Returns the groups of dedicated hosts."""
+    """Import where an etcd cluster's members run, and return its groups of dedicated hosts, if any."""
     members = cluster["etcdMembers"]
     homes = [member["instanceGroup"] for member in members.each()]
     for home in homes:
-        if home.text() in [group.name for group in manifest.having("Master", "Etcd")]:
+        if home.text() in [group.name for group in manifest.with_role("Master", "Etcd")]:
             home.use()
         else:
-            home.leave("names no group of masters or etcd hosts in this file")
-    hosts = [group for group in manifest.having("Etcd") if group.name in [home.text() for home in homes]]
+            home.omit("names no group of masters or etcd hosts in this file")
+    hosts = [group for group in manifest.with_role("Etcd") if group.name in [home.text() for home in homes]]
     count = quorum_size(len(homes), 7) if hosts else draft.get("masters.count")
     if count != len(homes):
         why = "a quorum takes 1, 3, 5 or 7" if hosts else "each master holds one"
-        members.say(f"there are {count} members, not {len(homes)}: {why}")
+        members.note(f"there are {count} members, not {len(homes)}: {why}")
     if hosts:
         draft.put(("etcd", name, "placement"), "dedicated")
         draft.put(("etcd", name, "members"), count, members)
         merge_pool(hosts, layout, count, "etcd's hosts")
         if name == "events":
-            members.say("dedicated hosts serve one etcd cluster, so events has machines of its own")
+            members.note("dedicated hosts serve one etcd cluster, so events has machines of its own")
         for group in hosts:
             carry_machines(manifest, layout, group, ("etcd", name), draft)
     return hosts
@@ -41,14 +41,14 @@ def _carry_volumes(members: list[Field], name: str, draft: Draft) -> None:
     default = EtcdClusterSpec().volume_size
     sizes = [member["volumeSize"] for member in members]
     if any(sizes):
-        largest = max(size.whole(default) for size in sizes)
+        largest = max(size.integer(default) for size in sizes)
         draft.put(("etcd", name, "volumeSize"), largest, *sizes)
         for size in sizes:
-            if size.whole(default) != largest:
-                size.say(f"members have one size, which is the largest: {largest} GiB")
+            if size.integer(default) != largest:
+                size.note(f"members have one size, which is the largest: {largest} GiB")
     for member in members:
-        if member["encryptedVolume"].switch():
-            member["encryptedVolume"].same("volumes are always encrypted")
+        if member["encryptedVolume"].boolean():
+            member["encryptedVolume"].needs_no_setting("volumes are always encrypted")
         carry_kms_key(member["kmsKeyId"], draft)
 
 
@@ -62,9 +62,9 @@ def _carry_backups(manager: Field, draft: Draft) -> None:
         except ValueError as error:
             interval.refuse(str(error))
     if days:
-        keep = max(1, days.whole(0) * 24 * 60 // minutes)
+        keep = max(1, days.integer(0) * 24 * 60 // minutes)
         draft.put("backups.keep", keep, days)
-        days.say(f"backups are kept by number and not thinned, so this comes to {keep} of them")
+        days.note(f"backups are kept by number and not thinned, so this comes to {keep} of them")
 
 
 def carry_etcd(manifest: Manifest, layout: Layout, draft: Draft) -> None:
@@ -72,7 +72,7 @@ def carry_etcd(manifest: Manifest, layout: Layout, draft: Draft) -> None:
     for cluster in manifest.spec["etcdClusters"].each():
         name = cluster["name"].text()
         if name in seen or name not in ("main", "events"):
-            cluster.leave("Keelson runs one etcd cluster for Kubernetes' state, and one for events")
+            cluster.omit("Keelson runs one etcd cluster for Kubernetes' state, and one for events")
             continue
         seen.add(name)
         cluster["name"].use()
@@ -82,6 +82,6 @@ def carry_etcd(manifest: Manifest, layout: Layout, draft: Draft) -> None:
             _carry_backups(cluster["manager"], draft)
         hosts += _carry_placement(manifest, layout, cluster, name, draft)
         _carry_volumes(cluster["etcdMembers"].each(), name, draft)
-    for group in manifest.having("Etcd"):
+    for group in manifest.with_role("Etcd"):
         if group not in hosts:
-            group.document.leave("holds no member of the main or the events etcd cluster")
+            group.document.omit("holds no member of the main or the events etcd cluster")

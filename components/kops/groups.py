@@ -1,4 +1,4 @@
-"""Instance groups: the masters, API servers, etcd hosts and node groups."""
+"""Imports kOps's instance groups as masters, API servers, etcd hosts and node groups."""
 
 import math
 import re
@@ -25,11 +25,11 @@ def _carry_types(group: InstanceGroup, target: Location, draft: Draft) -> None:
     if mixed:
         # The policy's types override the group's own.
         if own.text() not in [item.text() for item in mixed]:
-            own.leave("the types of mixedInstancesPolicy override it")
+            own.omit("the types of mixedInstancesPolicy override it")
             choices = []
         choices += [(item.text(), item) for item in mixed]
     if not choices:
-        own.say("is not set, so the machines have Keelson's default type")
+        own.note("is not set, so the machines have Keelson's default type")
     for index, (name, field) in enumerate(choices):
         usable = usable_type(name, field, serves_api=group.role in ("Master", "APIServer"))
         if index == 0 or group.role != "Node" or usable == draft.get((*target, "machineType")):
@@ -44,42 +44,40 @@ def _carry_image(image: Field, target: Location, layout: Layout, draft: Draft) -
         draft.put((*target, "image"), name, image)
     elif re.fullmatch(r"ami-[0-9a-f]+", image.text()) and layout.region == layout.old_region:
         draft.put((*target, "image"), name, image)
-        image.say(
+        image.note(
             "is kept, but must be built on Debian 13; if it isn't, remove the image setting", Kind.CHECK
         )
     else:
-        image.leave("machines run the newest Debian 13 image instead", Kind.CHANGED)
+        image.omit("machines run the newest Debian 13 image instead", Kind.CHANGED)
 
 
 def carry_machines(
     manifest: Manifest, layout: Layout, group: InstanceGroup, target: Location, draft: Draft
 ) -> None:
-    """What every role has."""
+    """Import the settings that machines of every role have, such as type, image, disk, tags and IAM."""
     spec = group.spec
     _carry_types(group, target, draft)
     _carry_image(spec["image"], target, layout, draft)
     for key in _SAME_NAMES:
         draft.copy((*target, key), spec[key])
-    if spec["rootVolumeEncryption"].switch():
-        spec["rootVolumeEncryption"].same("volumes are always encrypted")
+    if spec["rootVolumeEncryption"].boolean():
+        spec["rootVolumeEncryption"].needs_no_setting("volumes are always encrypted")
     carry_kms_key(spec["rootVolumeEncryptionKey"], draft)
     if spec["instanceMetadata"]["httpTokens"].text() == "required":
-        spec["instanceMetadata"]["httpTokens"].same("machines always require IMDSv2")
-    if spec["instanceMetadata"]["httpPutResponseHopLimit"].whole(0) == 1:
-        spec["instanceMetadata"]["httpPutResponseHopLimit"].same("the hop limit is always 1")
-    if spec["associatePublicIp"].switch(not layout.is_private) != layout.is_private:
-        spec["associatePublicIp"].same("follows from network.topology")
+        spec["instanceMetadata"]["httpTokens"].needs_no_setting("machines always require IMDSv2")
+    if spec["instanceMetadata"]["httpPutResponseHopLimit"].integer(0) == 1:
+        spec["instanceMetadata"]["httpPutResponseHopLimit"].needs_no_setting("the hop limit is always 1")
+    if spec["associatePublicIp"].boolean(not layout.is_private) != layout.is_private:
+        spec["associatePublicIp"].needs_no_setting("follows from network.topology")
     elif layout.is_private:
-        spec["associatePublicIp"].leave("machines in private subnets have no public address")
+        spec["associatePublicIp"].omit("machines in private subnets have no public address")
     else:
         reason = "machines in public subnets do get public addresses; network.topology: private has none"
-        spec["associatePublicIp"].leave(reason, Kind.CHECK)
+        spec["associatePublicIp"].omit(reason, Kind.CHECK)
     if draft.get("network.vpcId"):
         draft.copy_texts((*target, "securityGroups"), spec["additionalSecurityGroups"])
     else:
-        spec["additionalSecurityGroups"].leave(
-            "security groups belong to a VPC, and this stack has a new one"
-        )
+        spec["additionalSecurityGroups"].omit("security groups belong to a VPC, and this stack has a new one")
     draft.copy_map((*target, "tags"), spec["cloudLabels"])
     carry_policies(manifest, group.role, target, draft)
     carry_cloud_config(manifest, group, (*target, "cloudConfig"), draft)
@@ -88,13 +86,13 @@ def carry_machines(
 def carry_kms_key(field: Field, draft: Draft) -> None:
     if field.text():
         draft.copy("security.kmsKeyArn", field)
-        field.say("security.kmsKeyArn is one key for all of the cluster's volumes and buckets")
+        field.note("security.kmsKeyArn is one key for all of the cluster's volumes and buckets")
 
 
 def _carry_node(group: InstanceGroup, target: Location, is_alone: bool, draft: Draft) -> None:
     for key, label in group.spec["nodeLabels"].entries().items():
         if key == _GROUP_LABEL and not is_alone:
-            label.leave("these groups become one, so their own names don't apply")
+            label.omit("these groups become one, so their own names don't apply")
         else:
             draft.put((*target, "labels", key), label.text(), label)
     draft.copy_texts((*target, "taints"), group.spec["taints"])
@@ -102,8 +100,8 @@ def _carry_node(group: InstanceGroup, target: Location, is_alone: bool, draft: D
 
 
 def merge_pool(groups: list[InstanceGroup], layout: Layout, count: int, name: str) -> None:
-    """Accounts for the sizes and places of groups that become one pool of `count` machines."""
-    was_in = {subnet.zone for group in groups for subnet in layout.of(group)}
+    """Report what changes when several kOps groups become one pool of `count` identical machines."""
+    was_in = {subnet.zone for group in groups for subnet in layout.subnets_of(group)}
     shared = [
         {
             key: field.value
@@ -114,31 +112,34 @@ def merge_pool(groups: list[InstanceGroup], layout: Layout, count: int, name: st
     ]
     for group, settings in zip(groups, shared, strict=True):
         if settings != shared[0]:
-            group.spec.say(f"differs from {groups[0].name}'s, and {name} share their settings: each gets all")
-        group.document["metadata"]["name"].same(f"{name} are numbered")
+            group.spec.note(
+                f"differs from {groups[0].name}'s, and {name} share their settings: each gets all"
+            )
+        group.document["metadata"]["name"].needs_no_setting(f"{name} are numbered")
         group.spec["minSize"].use()
         if group.max_size != group.min_size:
-            group.spec["maxSize"].leave(f"{name} have a fixed number, which is taken from minSize")
+            group.spec["maxSize"].omit(f"{name} have a fixed number, which is taken from minSize")
         group.spec["maxSize"].use()
         for subnet in group.spec["subnets"].each():
             subnet.use()
         if was_in != set(layout.zones[:count]):
-            group.spec["subnets"].say(f"{name} are spread over the cluster's zones, in their order")
+            group.spec["subnets"].note(f"{name} are spread over the cluster's zones, in their order")
 
 
 def quorum_size(count: int, most: int) -> int:
+    """Round `count` up to an odd number, of at most `most`."""
     return min(count | 1, most)
 
 
 def carry_control_plane(manifest: Manifest, layout: Layout, draft: Draft) -> None:
     for role, name in (("Master", "masters"), ("APIServer", "apiServers")):
-        groups = manifest.having(role)
+        groups = manifest.with_role(role)
         had = count = sum(group.min_size for group in groups)
         if role == "Master" and (count := quorum_size(had, 5)) != had:
-            groups[0].spec["minSize"].say(f"there are {count} masters, not {had}: Keelson builds 1, 3 or 5")
+            groups[0].spec["minSize"].note(f"there are {count} masters, not {had}: Keelson builds 1, 3 or 5")
         if not count:
             for group in groups:
-                group.document.leave("has no machines")
+                group.document.omit("has no machines")
             continue
         draft.put((name, "count"), count, *(group.spec["minSize"] for group in groups))
         merge_pool(groups, layout, count, name)
@@ -153,14 +154,14 @@ def _carry_spot(spec: Field, target: Location, draft: Draft) -> None:
     policy, price = spec["mixedInstancesPolicy"], spec["maxPrice"]
     base, share = policy["onDemandBase"], policy["onDemandAboveBase"]
     # Under a mixed policy it is the share that decides, and AWS's default is all on demand.
-    if share.whole(100) < 100 if policy else price:
+    if share.integer(100) < 100 if policy else price:
         draft.put((*target, "enabled"), True, price, share)
         draft.copy((*target, "onDemandBase"), base)
         draft.copy((*target, "onDemandPercent"), share)
         draft.copy((*target, "maxPrice"), price)
     else:
         for field in (base, share, price):
-            field.same("all of the group's machines are on demand")
+            field.needs_no_setting("all of the group's machines are on demand")
 
 
 def _carry_roll(manifest: Manifest, group: InstanceGroup, target: Location, draft: Draft) -> None:
@@ -168,7 +169,7 @@ def _carry_roll(manifest: Manifest, group: InstanceGroup, target: Location, draf
         field = group.spec["rollingUpdate"][key] or manifest.spec["rollingUpdate"][key]
         if share := re.fullmatch(r"([0-9]{1,3})%", field.text()):
             draft.put((*target, key), rounded(int(share[1]) * max(group.min_size, 1) / 100), field)
-            field.say("the percentage became a number of machines, by each group's minSize")
+            field.note("the percentage became a number of machines, by each group's minSize")
         else:
             draft.copy((*target, key), field)
     if draft.get((*target, "maxSurge")) == 0 and draft.get((*target, "maxUnavailable")) is None:
@@ -183,16 +184,16 @@ def _group_key(group: InstanceGroup, draft: Draft) -> str:
         number += 1
         key = f"{stem[:58]}-{number}"
     if key != group.name:
-        group.document["metadata"]["name"].say(f"can't name a node group; it is {join('nodeGroups', key)}")
+        group.document["metadata"]["name"].note(f"can't name a node group; it is {join('nodeGroups', key)}")
     return key
 
 
 def carry_node_groups(manifest: Manifest, layout: Layout, draft: Draft) -> None:
-    for group in manifest.having("Node"):
+    for group in manifest.with_role("Node"):
         spec, target = group.spec, ("nodeGroups", _group_key(group, draft))
         draft.put((*target, "minSize"), group.min_size, spec["minSize"])
         draft.put((*target, "maxSize"), group.max_size, spec["maxSize"])
-        zones = sorted({subnet.zone for subnet in layout.of(group)})
+        zones = sorted({subnet.zone for subnet in layout.subnets_of(group)})
         for subnet in spec["subnets"].each():
             subnet.use()
         if zones != sorted(layout.zones):
@@ -200,7 +201,7 @@ def carry_node_groups(manifest: Manifest, layout: Layout, draft: Draft) -> None:
         if spec["manager"].text() in ("", "CloudGroup"):
             spec["manager"].use()
         else:
-            spec["manager"].leave(
+            spec["manager"].omit(
                 "the group is an auto-scaling group; check its types and sizes", Kind.CHANGED
             )
         carry_machines(manifest, layout, group, target, draft)

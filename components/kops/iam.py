@@ -1,4 +1,4 @@
-"""The IAM roles of machines and service accounts."""
+"""Imports the IAM policies of machines and service accounts."""
 
 from .documents import embedded
 from .draft import Draft
@@ -30,15 +30,13 @@ def carry_policies(manifest: Manifest, role: str, target: Location, draft: Draft
         draft.copy_texts((*target, "iamPolicies"), managed)
         _carry_statements(inline, target, draft)
         for field in filter(None, (managed, inline)):
-            field.say("pods can't use a machine's role; give theirs to iam.serviceAccounts", Kind.CHECK)
+            field.note("pods can't use a machine's role; give theirs to iam.serviceAccounts", Kind.CHECK)
 
 
 def _carry_service_account(account: Field, draft: Draft) -> None:
     name, namespace = account["name"].text(), account["namespace"].text()
     if not (name and namespace) or "*" in name + namespace:
-        account.leave(
-            "a role is for one service account, so it takes a name and a namespace with no wildcard"
-        )
+        account.omit("a role is for one service account, so it takes a name and a namespace with no wildcard")
         return
     key = stem = f"{namespace}-{name}".replace(".", "-")
     number = 1
@@ -60,7 +58,7 @@ def carry_iam(manifest: Manifest, draft: Draft) -> None:
         ("iam.publishIssuer", manifest.spec["serviceAccountIssuerDiscovery"]["enableAWSOIDCProvider"]),
     ):
         field.use()
-        if field.switch():
+        if field.boolean():
             draft.put(target, True, field)
     for account in iam["serviceAccountExternalPermissions"].each():
         _carry_service_account(account, draft)

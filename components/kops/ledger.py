@@ -1,4 +1,4 @@
-"""A manifest's fields, with a record of what became of each, so that none is lost unnoticed."""
+"""Reads the fields of kOps manifests, and records what became of each, so that none is lost unnoticed."""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ Location = tuple[str | int, ...]
 
 
 class Kind(StrEnum):
-    """The headings of the report, in its order."""
+    """What became of a field. The values are the report's headings, in their order."""
 
     SAME = "Needs no setting"
     LEFT = "Not carried over"
@@ -27,18 +27,21 @@ class Note(NamedTuple):
 
 
 class Ledger:
+    """The record of one import: its notes, its errors, and which fields have been handled."""
+
     def __init__(self) -> None:
         self.notes: dict[Note, None] = {}
         self.errors: dict[Finding, None] = {}
-        self.used: set[Location] = set()  # says nothing of what these hold
-        self.settled: set[Location] = set()  # with all that they hold
+        self.used: set[Location] = set()  # handled, though their children may not be
+        self.fully_used: set[Location] = set()  # handled, with all their children
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """A value that may be absent. Reading it doesn't account for it: use, settle, leave and same do.
+    """One value of a manifest, which may be absent.
 
-    A value of the wrong type is recorded as an error and reads as absent, so that all are found at once.
+    Reading a field doesn't mark it as handled: `use`, `use_all`, `omit` and `needs_no_setting` do. A value of
+    the wrong type is recorded as an error and reads as absent, so that all errors are found at once.
     """
 
     ledger: Ledger
@@ -75,44 +78,48 @@ class Field:
             return json.dumps(self.value)
         return str(self._typed(str, "text", ""))
 
-    def whole(self, default: int) -> int:
+    def integer(self, default: int) -> int:
         found: int = self._typed(int, "a whole number", default)
         if found < 0:
             self.refuse(f"must not be negative, and is {found}")
         return abs(found)
 
-    def switch(self, default: bool = False) -> bool:
+    def boolean(self, default: bool = False) -> bool:
         return bool(self._typed(bool, "true or false", default))
 
     def choice(self, *choices: str) -> str:
-        """The first choice is the default. kOps is not particular about case."""
+        """Return the choice that the value names, ignoring case as kOps does. The first is the default."""
         by_lower_case = {choice.lower(): choice for choice in choices} | {"": choices[0]}
         if self.text().lower() not in by_lower_case:
             self.refuse(f"must be {listed(choices)}, not {shown(self.value)}")
         return by_lower_case.get(self.text().lower(), choices[0])
 
     def use(self) -> None:
-        """The stack reflects this value. What a map or list holds must still be accounted for."""
+        """Mark the field as imported. The items of a map or list must still be handled one by one."""
         if self:
             self.ledger.used.update(self.location[: depth + 1] for depth in range(len(self.location)))
 
-    def settle(self) -> None:
-        """The stack or a note covers this value and all that it holds."""
+    def use_all(self) -> None:
+        """Mark the field and everything inside it as handled."""
         self.use()
-        self.ledger.settled.add(self.location)
+        self.ledger.fully_used.add(self.location)
 
-    def say(self, reason: str, kind: Kind = Kind.CHANGED) -> None:
+    def note(self, reason: str, kind: Kind = Kind.CHANGED) -> None:
+        """Add a note about the field to the report."""
         self.ledger.notes[Note(kind, self.path, reason)] = None
 
-    def leave(self, reason: str, kind: Kind = Kind.LEFT) -> None:
+    def omit(self, reason: str, kind: Kind = Kind.LEFT) -> None:
+        """If the field is set, report why it is not imported, and mark it as handled."""
         if self:
-            self.settle()
-            self.say(reason, kind)
+            self.use_all()
+            self.note(reason, kind)
 
-    def same(self, reason: str) -> None:
-        self.leave(reason, Kind.SAME)
+    def needs_no_setting(self, reason: str) -> None:
+        """If the field is set, report that Keelson needs no setting for it."""
+        self.omit(reason, Kind.SAME)
 
     def refuse(self, message: str) -> None:
+        """Record an error in the field, which will make the import fail."""
         self.ledger.errors[Finding(self.path, message)] = None
 
     def children(self) -> Iterator["Field"]:

@@ -1,4 +1,4 @@
-"""Lists every field that no step accounted for, with the best reason that is known."""
+"""Reports every field that no step of the import handled, with the most specific reason that is known."""
 
 from .ledger import Field, Kind
 from .manifest import BUILT_ROLES, Manifest
@@ -72,30 +72,30 @@ _REASONS = {
 } | {("metadata",): (Kind.SAME, "is kOps's own bookkeeping")}
 # Elsewhere an empty map switches something on, as in `alwaysAllow: {}`.
 _EMPTY_AS_UNSET = [("spec", key) for key in ("iam", "kubelet", "topology", "authorization", "cloudConfig")]
-_ABOVE_REASONS = {path[:depth] for path in _REASONS for depth in range(1, len(path))}
+_PARENTS_OF_REASONS = {path[:depth] for path in _REASONS for depth in range(1, len(path))}
 
 
 def _list_unaccounted(field: Field) -> None:
-    if field.location in field.ledger.settled:
+    if field.location in field.ledger.fully_used:
         return
     keys = tuple(step for step in field.location[1:] if isinstance(step, str))
     children = list(field.children())
-    if field.location in field.ledger.used or (children and keys in _ABOVE_REASONS):
+    if field.location in field.ledger.used or (children and keys in _PARENTS_OF_REASONS):
         for child in children:
             _list_unaccounted(child)
     elif field.value in (None, "", []) or (field.value == {} and keys in _EMPTY_AS_UNSET):
-        field.say("is empty", Kind.SAME)
+        field.note("is empty", Kind.SAME)
     else:
         known = (_REASONS.get(keys[:depth]) for depth in range(len(keys), 0, -1))
         kind, reason = next(filter(None, known), (Kind.LEFT, _UNKNOWN))
-        field.say(reason, kind)
+        field.note(reason, kind)
 
 
 def list_leftovers(manifest: Manifest) -> None:
     for group in manifest.groups:
         if group.role not in (*BUILT_ROLES, "Bastion"):
-            group.document.leave("the scheduler and the controller manager run on the masters")
+            group.document.omit("the scheduler and the controller manager run on the masters")
     for document in manifest.documents:
         if document.location not in manifest.ledger.used:
-            document.leave("is no part of a stack; apply Kubernetes objects to the new cluster yourself")
+            document.omit("is no part of a stack; apply Kubernetes objects to the new cluster yourself")
         _list_unaccounted(document)

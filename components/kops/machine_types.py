@@ -5,7 +5,7 @@ from ..spec.models.machines import MachineSpec
 from ..spec.tables import table
 from .ledger import Field
 
-_NITRO_KIN = {
+_NITRO_SUCCESSORS = {
     **dict.fromkeys(("t1", "t2"), "t3"),
     **dict.fromkeys(("c1", "c3", "c4"), "c5"),
     **dict.fromkeys(("m2", "r3", "r4"), "r5"),
@@ -18,31 +18,34 @@ _GENERAL_FAMILY = "m5"
 _CONTROL_PLANE_VCPUS, _CONTROL_PLANE_MIB = 2, 2048
 
 
-def _least(family: str, vcpus: int, memory_mib: int) -> MachineType:
-    """The family's smallest type with this much, or else its largest."""
+def _smallest_with(family: str, vcpus: int, memory_mib: int) -> MachineType:
+    """Return the family's smallest type with these vCPUs and this memory, or else its largest."""
     members = [machine_type(name) for name in table("machines") if name.partition(".")[0] == family]
     members.sort(key=lambda one: (one.vcpus, one.memory_mib, "metal" in one.name))
     return next((one for one in members if one.vcpus >= vcpus and one.memory_mib >= memory_mib), members[-1])
 
 
 def usable_type(name: str, field: Field, serves_api: bool) -> str:
-    """Nitro types replace the others whatever the plugin, so that the plugin can be changed later."""
+    """Return the instance type itself if Keelson can use it, or else the nearest one, with a note.
+
+    A type that isn't Nitro is replaced under any network plugin, so that the plugin can be changed later.
+    """
     if name not in table("machines"):
         default = MachineSpec().machine_type
-        field.say(f"{name} is not a type that Keelson knows; {default} takes its place")
+        field.note(f"{name} is not a type that Keelson knows; {default} takes its place")
         return default
     old = machine_type(name)
     family, vcpus, memory_mib = name.partition(".")[0], old.vcpus, old.memory_mib
     faults = []
     if not old.nitro:
-        family = _NITRO_KIN.get(family, _GENERAL_FAMILY)
+        family = _NITRO_SUCCESSORS.get(family, _GENERAL_FAMILY)
         faults.append("is not a Nitro type, which etcd's volumes and the vpc plugin need")
     if serves_api and (vcpus < _CONTROL_PLANE_VCPUS or memory_mib < _CONTROL_PLANE_MIB):
-        # kubeadm's least would leave no room for etcd and the add-ons.
+        # kubeadm's minimum would leave no room for etcd and the add-ons.
         vcpus, memory_mib = max(vcpus, _CONTROL_PLANE_VCPUS), max(memory_mib, 2 * _CONTROL_PLANE_MIB)
         faults.append("is too small for kubeadm, which needs 2 vCPUs and 2 GiB")
     if not faults:
         return name
-    new = _least(family, vcpus, memory_mib).name
-    field.say(f"{name} {', and '.join(faults)}; {new} takes its place")
+    new = _smallest_with(family, vcpus, memory_mib).name
+    field.note(f"{name} {', and '.join(faults)}; {new} takes its place")
     return new

@@ -34,11 +34,11 @@ class InstanceGroup:
 
     @property
     def min_size(self) -> int:
-        return self.spec["minSize"].whole(min(self._default_size, self.spec["maxSize"].whole(2)))
+        return self.spec["minSize"].integer(min(self._default_size, self.spec["maxSize"].integer(2)))
 
     @property
     def max_size(self) -> int:
-        return self.spec["maxSize"].whole(max(self._default_size, self.min_size))
+        return self.spec["maxSize"].integer(max(self._default_size, self.min_size))
 
     @property
     def _default_size(self) -> int:
@@ -60,7 +60,7 @@ class Manifest:
     def spec(self) -> Field:
         return self.cluster["spec"]
 
-    def having(self, *roles: str) -> list[InstanceGroup]:
+    def with_role(self, *roles: str) -> list[InstanceGroup]:
         return [group for group in self.groups if group.role in roles]
 
     def of_kind(self, kind: str) -> list[Field]:
@@ -68,7 +68,7 @@ class Manifest:
 
 
 def _flattened(documents: list[Any]) -> Iterator[Any]:
-    """`kops get -o json` writes an array, and kubectl a List."""
+    """Yield each document, unpacking the arrays of `kops get -o json` and the Lists of kubectl."""
     for document in documents:
         if isinstance(document, list):
             yield from _flattened(document)
@@ -98,7 +98,7 @@ def _check_version(document: Field) -> None:
         )
 
 
-def _identify(document: Field) -> None:
+def _check_header(document: Field) -> None:
     _check_version(document)
     for field in (document["metadata"]["name"], document["spec"]):
         if field.value in (None, ""):
@@ -108,7 +108,7 @@ def _identify(document: Field) -> None:
 
 
 def _group(document: Field) -> InstanceGroup:
-    _identify(document)
+    _check_header(document)
     role = document["spec"]["role"]
     if not role.text():
         role.refuse("is required")
@@ -128,12 +128,12 @@ def _refuse_unbuildable(manifest: Manifest) -> None:
             manifest.spec[key].refuse(
                 "makes this an IPv6-only cluster, and Keelson builds IPv4 clusters only"
             )
-    if not manifest.having("Master"):
+    if not manifest.with_role("Master"):
         manifest.cluster.refuse(f"has no InstanceGroup with the role Master or ControlPlane; {_HOW}")
 
 
 def manifest_of(parsed: list[Any]) -> Manifest:
-    """Raises ConfigError unless these are the documents of one cluster that Keelson can build."""
+    """Sort the documents. Raise ConfigError unless they describe one cluster that Keelson can build."""
     ledger, taken = Ledger(), set[str]()
     documents = [_document(ledger, number, one, taken) for number, one in enumerate(_flattened(parsed), 1)]
     clusters = [document for document in documents if document["kind"].text() == "Cluster"]
@@ -142,7 +142,7 @@ def manifest_of(parsed: list[Any]) -> Manifest:
     if len(clusters) > 1:
         names = listed((shown(cluster["metadata"]["name"].text()) for cluster in clusters), "and")
         raise ConfigError([Finding("", f"holds the clusters {names}, and a stack is one; {_HOW}")])
-    _identify(clusters[0])
+    _check_header(clusters[0])
     for credential in (document for document in documents if document["kind"].text() == "SSHCredential"):
         _check_version(credential)
     groups = [_group(document) for document in documents if document["kind"].text() == "InstanceGroup"]

@@ -1,4 +1,4 @@
-"""The VPC, its subnets and the network plugin."""
+"""Imports the VPC, its subnets and the network plugin."""
 
 import re
 from dataclasses import dataclass
@@ -32,13 +32,13 @@ def ipv4_range(field: Field) -> IPv4Network | None:
 
 
 def _zone_of(subnet: Field) -> str:
-    """kOps asks AWS for the zone of an existing subnet. Here its name has to tell."""
+    """Return the subnet's zone. If none is given, kOps would ask AWS; this reads it from the name."""
     named = re.search(r"[a-z]{2}(-gov)?-[a-z]+-\d+[a-z]$", subnet["name"].text())
     return subnet["zone"].text() or (named[0] if named else "")
 
 
 class Layout:
-    """Where kOps has the machines, and the one subnet of each kind that Keelson has in a zone."""
+    """The kOps cluster's region, zones and subnets, and which of the subnets Keelson keeps in each zone."""
 
     def __init__(self, manifest: Manifest, region: str | None) -> None:
         fields = manifest.spec["subnets"].each()
@@ -46,7 +46,10 @@ class Layout:
         self.region = region or self.old_region
         self.subnets = {field["name"].text(): self._subnet(field) for field in fields}
         self.used = [
-            subnet for role in BUILT_ROLES for group in manifest.having(role) for subnet in self.of(group)
+            subnet
+            for role in BUILT_ROLES
+            for group in manifest.with_role(role)
+            for subnet in self.subnets_of(group)
         ]
         if manifest.ledger.errors:
             raise ConfigError(manifest.ledger.errors)
@@ -54,7 +57,7 @@ class Layout:
         spare = [subnet for subnet in self.subnets.values() if self._suits_machines(subnet)]
         zones = {subnet.zone for subnet in self.used + spare}
         # Masters take the zones in order, so theirs come first.
-        first = {subnet.zone for group in manifest.having("Master") for subnet in self.of(group)}
+        first = {subnet.zone for group in manifest.with_role("Master") for subnet in self.subnets_of(group)}
         self.zones = sorted(zones, key=lambda zone: (zone not in first, zone))
 
     @staticmethod
@@ -82,8 +85,8 @@ class Layout:
     def _suits_machines(self, subnet: Subnet) -> bool:
         return subnet.is_private == self.is_private and not subnet.is_utility
 
-    def of(self, group: InstanceGroup) -> list[Subnet]:
-        """A group that names no subnets is in all but the utility ones."""
+    def subnets_of(self, group: InstanceGroup) -> list[Subnet]:
+        """Return the group's subnets. A group that names none is in all but the utility subnets."""
         names = group.spec["subnets"].each()
         for name in names:
             if name.text() not in self.subnets:
@@ -96,6 +99,7 @@ class Layout:
         return next((one for one in choices if one.zone == zone and one.is_private == self.is_private), None)
 
     def for_edge(self, zone: str) -> Subnet | None:
+        """Return the zone's public subnet for NAT and load balancers, which only a private cluster needs."""
         public = [one for one in self.subnets.values() if one.zone == zone and not one.is_private]
         return max(public, key=lambda one: one.is_utility) if public and self.is_private else None
 
@@ -117,12 +121,12 @@ def _carry_subnets(layout: Layout, draft: Draft) -> None:
         draft.put("network.zones", layout.zones)
     for subnet in layout.subnets.values():
         if subnet not in kept:
-            subnet.field.leave("a zone has one subnet for machines, and a public one only if that is private")
+            subnet.field.omit("a zone has one subnet for machines, and a public one only if that is private")
     egress = [subnet.field["egress"] for subnet in kept if subnet.is_private]
     is_shared = len(egress) > 1 and len({one.text() for one in egress}) == 1
     if is_shared and egress[0].text().startswith("nat-") and not any(one.field["id"] for one in kept):
         draft.put("network.natGateways", "single", *egress)
-        egress[0].say("the zones still share one NAT gateway, but a new one")
+        egress[0].note("the zones still share one NAT gateway, but a new one")
 
 
 def _plugin(networking: Field, chosen: str | None) -> str:
@@ -134,12 +138,12 @@ def _plugin(networking: Field, chosen: str | None) -> str:
     if plugin != _PLUGINS.get(name or ""):
         why = "as --network-plugin asks" if chosen else f"since Keelson has no {name or 'kubenet'}"
         caveat = "; it doesn't enforce NetworkPolicy" if plugin == "vpc" else ""
-        field.say(f"the plugin is {plugin}, {why}{caveat}")
+        field.note(f"the plugin is {plugin}, {why}{caveat}")
     elif plugin == "vpc":
-        field.say("Keelson's vpc plugin gives pods VPC addresses without AWS's daemon, or NetworkPolicy")
+        field.note("Keelson's vpc plugin gives pods VPC addresses without AWS's daemon, or NetworkPolicy")
     elif plugin == "none":
         advice = "for Keelson's default, pass --network-plugin vpc"
-        field.say(f"nodes are NotReady until you install a plugin; {advice}", Kind.CHECK)
+        field.note(f"nodes are NotReady until you install a plugin; {advice}", Kind.CHECK)
     return plugin
 
 
@@ -147,7 +151,7 @@ def _carry_pod_range(spec: Field, draft: Draft) -> None:
     controllers, whole = spec["kubeControllerManager"], spec["nonMasqueradeCIDR"]
     if not draft.get("network.plugin"):
         for field in (spec["podCIDR"], controllers["clusterCIDR"], controllers["nodeCIDRMaskSize"], whole):
-            field.leave("with the vpc plugin, pods have addresses of the VPC")
+            field.omit("with the vpc plugin, pods have addresses of the VPC")
         return
     draft.copy("network.podCidr", spec["podCIDR"])
     draft.copy("network.podCidr", controllers["clusterCIDR"])
@@ -155,7 +159,7 @@ def _carry_pod_range(spec: Field, draft: Draft) -> None:
     if (block := ipv4_range(whole)) and not draft.get("network.podCidr"):
         *_, upper_half = block.subnets()
         if upper_half == NetworkSpec().pod_cidr:
-            whole.same("its upper half, where kOps puts pods, is the default network.podCidr")
+            whole.needs_no_setting("its upper half, where kOps puts pods, is the default network.podCidr")
         else:
             draft.put("network.podCidr", str(upper_half), whole)
 
@@ -168,7 +172,7 @@ def carry_network(manifest: Manifest, layout: Layout, plugin: str | None, draft:
         draft.put("network.topology", "private")
         for subnet in layout.used:
             if not subnet.is_private:
-                subnet.field["type"].say(
+                subnet.field["type"].note(
                     "a cluster has one topology, so this subnet's machines are private too"
                 )
     if (plugin := _plugin(spec["networking"], plugin)) != "vpc":

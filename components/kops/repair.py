@@ -1,4 +1,4 @@
-"""Puts a draft through the checks of `keelson check`, and mends or drops what they refuse."""
+"""Runs the checks of `keelson check` on the imported settings, and fixes or drops those that fail."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -14,14 +14,14 @@ from ..spec.models.network import NetworkSpec
 from .draft import Draft
 from .ledger import Kind, Ledger, Location, Note
 
-# Without one of these it would be another cluster, or a more open one.
+# These are never dropped: that would make a different cluster, or a more open one.
 _ESSENTIAL = re.compile(
     r"region|clusterName|kubernetesVersion|api\.(loadBalancer|allowedCidrs.*)|iam\.permissionsBoundary"
     r"|network(\.(topology|plugin|vpcId|cidr|zones.*|subnets.*))?|nodeGroups|etcd|api"
     r"|(masters|apiServers|etcd\.\w+|nodeGroups\.[^.]+)(\.(count|placement|members|minSize|maxSize))?"
 )
-# What would be left of these would grant something else, so they go as a whole.
-_WHOLE = re.compile(
+# These are dropped whole, because a part of one would grant different access.
+_DROPPED_WHOLE = re.compile(
     r"iam\.serviceAccounts\.[^.]+(?=$|\.name)|access\.oidc(?=\.(issuerUrl|clientId|requiredClaims|usernameClaim))"
 )
 _ABOUT_ADDRESSES = re.compile(r"network\.(vpcId|cidr|zones|subnets).*|nodeGroups\..*\.maxSize")
@@ -46,9 +46,9 @@ def _locations(value: Any, location: Location = ()) -> Iterator[Location]:
             yield from _locations(item, (*location, step))
 
 
-def _culprit(error: Finding, places: dict[str, Location], draft: Draft) -> Location | None:
-    """The setting to do without, if the cluster is the same one without it."""
-    path = whole[0] if (whole := _WHOLE.match(error.path)) else error.path
+def _setting_to_drop(error: Finding, places: dict[str, Location], draft: Draft) -> Location | None:
+    """Return the setting to drop because of this error, or None if the cluster can't do without it."""
+    path = whole[0] if (whole := _DROPPED_WHOLE.match(error.path)) else error.path
     if "user data comes to" in error.message:
         return places.get(f"{path}.cloudConfig")
     # A group inherits the cluster's kubelet settings, and may be blamed for them.
@@ -63,7 +63,7 @@ def _culprit(error: Finding, places: dict[str, Location], draft: Draft) -> Locat
     if path not in places or _ESSENTIAL.fullmatch(path) or not path:
         return None
     location = places[path]
-    # An item of a list is of a piece: a statement without its condition would allow more.
+    # A list item is dropped whole: an IAM statement without its condition would allow more.
     end = next((depth + 1 for depth, step in enumerate(location) if isinstance(step, int)), len(location))
     item = draft.get(location[:end])
     denies = isinstance(item, dict) and str(item.get("Effect")).lower() == "deny"
@@ -71,7 +71,7 @@ def _culprit(error: Finding, places: dict[str, Location], draft: Draft) -> Locat
 
 
 def _commands_needing(file: Location, draft: Draft) -> Iterator[Location]:
-    """The commands that the import added to run a file of write_files."""
+    """Yield the runcmd entries that the import added to run this file of write_files."""
     if file[-2:-1] == ("write_files",) and isinstance(entry := draft.get(file), dict):
         path, commands = str(entry.get("path")), (*file[:-2], "runcmd")
         for index, command in enumerate(draft.get(commands) or []):
@@ -79,7 +79,7 @@ def _commands_needing(file: Location, draft: Draft) -> Iterator[Location]:
                 yield (*commands, index)
 
 
-def _lay_out_anew(draft: Draft) -> str:
+def _use_default_subnets(draft: Draft) -> str:
     subnets = draft.get("network.subnets")
     if not subnets or draft.get("network.vpcId"):
         return ""
@@ -109,7 +109,7 @@ def _use_overlay(draft: Draft) -> str:
 def _use_new_range(draft: Draft) -> str:
     if draft.get("network.vpcId") or not draft.get("network.cidr"):
         return ""
-    _lay_out_anew(draft)
+    _use_default_subnets(draft)
     draft.remove("network.cidr")
     return f"the VPC has the default range, {NetworkSpec().cidr}, which Keelson cuts into subnets"
 
@@ -118,12 +118,12 @@ def _use_new_vpc(draft: Draft) -> str:
     if not draft.get("network.vpcId"):
         return ""
     draft.remove("network.vpcId")
-    _lay_out_anew(draft)
+    _use_default_subnets(draft)
     return "the stack builds a VPC of its own"
 
 
-def _undone(draft: Draft, trial: Draft) -> Iterator[str]:
-    """The paths of the fields whose settings a remedy changed."""
+def _overridden_paths(draft: Draft, trial: Draft) -> Iterator[str]:
+    """Yield the paths of the kOps fields whose network settings differ in `trial`."""
     for key in ("vpcId", "cidr", "subnets", "plugin"):
         if trial.get(("network", key)) != draft.get(("network", key)):
             yield from [source.path for source in draft.sources(("network", key))] or ["spec.networking"]
@@ -133,8 +133,8 @@ Remedy = Callable[[Draft], str]  # says what it did, or nothing if it doesn't ap
 
 
 def _mend_addresses(error: Finding, draft: Draft, ledger: Ledger, keep_plugin: bool) -> bool:
-    """Applies the mildest remedies that leave no error about addresses."""
-    remedies: list[Remedy] = [_narrow_range, _lay_out_anew, _use_new_range, _use_overlay, _use_new_vpc]
+    """Apply the mildest remedies that clear all errors about addresses. Return False if none do."""
+    remedies: list[Remedy] = [_narrow_range, _use_default_subnets, _use_new_range, _use_overlay, _use_new_vpc]
     if keep_plugin:
         remedies.remove(_use_overlay)
     for last, strongest in enumerate(remedies):
@@ -143,7 +143,9 @@ def _mend_addresses(error: Finding, draft: Draft, ledger: Ledger, keep_plugin: b
             done = [remedy(trial) for remedy in (strongest, *milder)]
             if all(done) and not any(_ABOUT_ADDRESSES.fullmatch(one.path) for one in _findings(trial)[0]):
                 reason = f"{'; '.join(done)} ({error})"
-                ledger.notes |= {Note(Kind.CHANGED, path, reason): None for path in _undone(draft, trial)}
+                ledger.notes |= {
+                    Note(Kind.CHANGED, path, reason): None for path in _overridden_paths(draft, trial)
+                }
                 draft.settings = trial.settings
                 return True
     return False
@@ -153,7 +155,7 @@ def _drop(culprits: dict[Location, Finding], draft: Draft, ledger: Ledger) -> No
     culprits = culprits | {
         command: error for file, error in culprits.items() for command in _commands_needing(file, draft)
     }
-    # Later items and inner parts go first, so that the other places stay true.
+    # Later items and inner parts go first, so that the other locations stay valid.
     for location in reversed([place for place in _locations(draft.settings) if place in culprits]):
         reason = f"the stack can't have {join('', *location)}: {culprits[location].message}"
         sources = [source.path for source in draft.sources(location)] or [join("", *location)]
@@ -163,13 +165,13 @@ def _drop(culprits: dict[Location, Finding], draft: Draft, ledger: Ledger) -> No
 
 
 def repair(draft: Draft, ledger: Ledger, keep_plugin: bool) -> list[Finding]:
-    """Returns the warnings of the mended stack. Raises ConfigError if it can't be mended."""
+    """Fix the draft until it is valid, and return its warnings. Raise ConfigError if that is impossible."""
     while True:
         errors, warnings = _findings(draft)
         if not errors:
             return warnings
         places = {join("", *location): location for location in _locations(draft.settings)}
-        culprits = {place: error for error in errors if (place := _culprit(error, places, draft))}
+        culprits = {place: error for error in errors if (place := _setting_to_drop(error, places, draft))}
         about_addresses = [error for error in errors if _ABOUT_ADDRESSES.fullmatch(error.path)]
         if culprits:
             _drop(culprits, draft, ledger)

@@ -1,4 +1,4 @@
-"""OIDC login and the audit log, which kOps sets as flags of the API server and files beside them."""
+"""Imports OIDC login and the audit log, which kOps sets through API server flags and file assets."""
 
 from ..spec.models.trust import NO_PREFIX
 from .cloud_config import asset_path, asset_text
@@ -15,18 +15,18 @@ _AUDIT_LIMITS = {
 
 
 def _asset_at(manifest: Manifest, path: Field) -> Field | None:
-    specs = (manifest.spec, *(group.spec for group in manifest.having("Master")))
+    specs = (manifest.spec, *(group.spec for group in manifest.with_role("Master")))
     assets = (asset for spec in specs for asset in spec["fileAssets"].each())
     return next((asset for asset in assets if asset_path(asset) == path.text()), None)
 
 
 def _use_asset(asset: Field, path: Field) -> None:
-    path.settle()
-    asset["content"].settle()
+    path.use_all()
+    asset["content"].use_all()
     for key in ("path", "isBase64"):
         asset[key].use()
     for key in ("name", "roles", "mode"):
-        asset[key].same("Keelson places this file itself")
+        asset[key].needs_no_setting("Keelson places this file itself")
 
 
 def _carry_oidc(manifest: Manifest, draft: Draft) -> None:
@@ -40,7 +40,7 @@ def _carry_oidc(manifest: Manifest, draft: Draft) -> None:
     # RBAC bindings name users and groups with their prefixes, so the flags' defaults are spelt out.
     implied = NO_PREFIX if claim.text() == "email" else f"{issuer.text()}#"
     draft.put("access.oidc.usernamePrefix", prefix.text() or implied, prefix)
-    prefix.settle()
+    prefix.use_all()
     if server["oidcGroupsClaim"].text():
         draft.copy("access.oidc.groupsClaim", server["oidcGroupsClaim"])
         draft.put(
@@ -48,21 +48,19 @@ def _carry_oidc(manifest: Manifest, draft: Draft) -> None:
             server["oidcGroupsPrefix"].text() or NO_PREFIX,
             server["oidcGroupsPrefix"],
         )
-        server["oidcGroupsPrefix"].settle()
+        server["oidcGroupsPrefix"].use_all()
     else:
-        server["oidcGroupsPrefix"].leave("has no effect without oidcGroupsClaim")
-        server["oidcGroupsClaim"].say("is not set; a token's groups now count, with the prefix oidc:")
+        server["oidcGroupsPrefix"].omit("has no effect without oidcGroupsClaim")
+        server["oidcGroupsClaim"].note("is not set; a token's groups now count, with the prefix oidc:")
     for required in server["oidcRequiredClaim"].each():
         name, _, value = required.text().partition("=")
         draft.put(("access", "oidc", "requiredClaims", name), value, required)
-    server["oidcRequiredClaim"].settle()
+    server["oidcRequiredClaim"].use_all()
     if asset := _asset_at(manifest, server["oidcCAFile"]):
         draft.put("access.oidc.certificateAuthority", asset_text(asset), server["oidcCAFile"])
         _use_asset(asset, server["oidcCAFile"])
     else:
-        server["oidcCAFile"].leave(
-            "is not among fileAssets; put its text in access.oidc.certificateAuthority"
-        )
+        server["oidcCAFile"].omit("is not among fileAssets; put its text in access.oidc.certificateAuthority")
 
 
 def _carry_audit_log(manifest: Manifest, draft: Draft) -> None:
@@ -77,18 +75,20 @@ def _carry_audit_log(manifest: Manifest, draft: Draft) -> None:
         if asset and isinstance(policy, dict) and isinstance(policy.get("rules"), list):
             draft.put("security.auditLog.rules", policy["rules"], path)
             _use_asset(asset, path)
-            path.say("only the policy's rules are kept, and Keelson's own follow them")
+            path.note("only the policy's rules are kept, and Keelson's own follow them")
         else:
-            path.leave("no policy is among fileAssets, so the log follows Keelson's own rules", Kind.CHANGED)
+            path.omit("no policy is among fileAssets, so the log follows Keelson's own rules", Kind.CHANGED)
     for key, field in server.entries().items():
-        if key.startswith("audit") and field.location not in field.ledger.settled:
-            field.leave("security.auditLog writes a file on each API server, and has no such setting")
+        if key.startswith("audit") and field.location not in field.ledger.fully_used:
+            field.omit("security.auditLog writes a file on each API server, and has no such setting")
 
 
 def carry_security(manifest: Manifest, draft: Draft) -> None:
     _carry_oidc(manifest, draft)
     _carry_audit_log(manifest, draft)
     spec = manifest.spec
-    if spec["encryptionConfig"].switch():
-        spec["encryptionConfig"].same("Secrets are encrypted in etcd, with a key that Keelson makes")
-    spec["authorization"]["rbac"].same("RBAC is always on")
+    if spec["encryptionConfig"].boolean():
+        spec["encryptionConfig"].needs_no_setting(
+            "Secrets are encrypted in etcd, with a key that Keelson makes"
+        )
+    spec["authorization"]["rbac"].needs_no_setting("RBAC is always on")

@@ -1,4 +1,4 @@
-"""The Kubernetes version, add-ons and mirrors."""
+"""Imports the Kubernetes version, add-ons and mirrors."""
 
 import re
 
@@ -22,9 +22,11 @@ def carry_version(manifest: Manifest, draft: Draft) -> None:
     version = f"1.{minor}.{int(parts[2]) if is_known and parts[2] else patches[minor]}"
     draft.put("kubernetesVersion", version, field)
     if not is_known:
-        field.say(f"Keelson doesn't build 1.{parts[1]}; the nearest is {version}. Check your workloads' APIs")
+        field.note(
+            f"Keelson doesn't build 1.{parts[1]}; the nearest is {version}. Check your workloads' APIs"
+        )
     elif version != field.text().strip().removeprefix("v"):
-        field.say(f"Keelson installs releases by their full number; {version} takes its place")
+        field.note(f"Keelson installs releases by their full number; {version} takes its place")
 
 
 def carry_addons(manifest: Manifest, draft: Draft) -> None:
@@ -37,10 +39,10 @@ def carry_addons(manifest: Manifest, draft: Draft) -> None:
         ("metricsServer", spec["metricsServer"]["enabled"], False),
     ):
         field.use()
-        if field.switch(default):
+        if field.boolean(default):
             draft.put(("addons", name, "enabled"), True, field)
-    if (handler := spec["nodeTerminationHandler"]["enabled"]).switch():
-        handler.same("each node drains itself on an interruption notice or a scale-in")
+    if (handler := spec["nodeTerminationHandler"]["enabled"]).boolean():
+        handler.needs_no_setting("each node drains itself on an interruption notice or a scale-in")
 
 
 def carry_mirrors(manifest: Manifest, draft: Draft) -> None:
@@ -54,4 +56,4 @@ def carry_mirrors(manifest: Manifest, draft: Draft) -> None:
         ("fileRepository", "files are fetched as <mirror>/HOST/PATH, unlike kOps's layout"),
     ):
         if assets[key].text():
-            assets[key].say(f"{layout}; it must hold what `keelson downloads` lists", Kind.CHECK)
+            assets[key].note(f"{layout}; it must hold what `keelson downloads` lists", Kind.CHECK)

@@ -1,4 +1,4 @@
-"""The objects that Keelson keeps in a cluster."""
+"""Builds the Kubernetes objects that Keelson keeps in a cluster."""
 
 from .identity import needs_issuer
 

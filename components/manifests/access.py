@@ -1,4 +1,4 @@
-"""Who may do what in a new cluster. The masters grant nodes their right to join."""
+"""Builds a new cluster's RBAC bindings, except nodes' right to join, which the masters grant."""
 
 from ..protocol import layout
 from ..spec.models.cluster import ClusterSpec

@@ -1,4 +1,4 @@
-"""What an add-on consists of."""
+"""Defines what an add-on consists of."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from .versions import pinned
 
 @dataclass(frozen=True)
 class Site:
-    """The cluster, as add-ons are told of it."""
+    """The facts about the cluster that an add-on needs to build its objects."""
 
     spec: ClusterSpec
     names: Names
-    cloud_config: object  # text, or the promise of it while the VPC is yet to be made
+    cloud_config: object  # text, or a Pulumi Output of it while the VPC's id is unknown
 
     def image(self, program: str) -> str:
         return mirrored(self.spec, pinned(self.spec, program))
@@ -37,5 +37,5 @@ def allow(sid: str, actions: list[str], resources: list[str], **conditions: Docu
 
 
 def actions(service: str, *names: str) -> list[str]:
-    """Each argument holds names, separated by spaces."""
+    """Return IAM actions of the form `service:Name`. Each argument holds names separated by spaces."""
     return [f"{service}:{name}" for line in names for name in line.split()]

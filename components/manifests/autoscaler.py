@@ -1,4 +1,4 @@
-"""The cluster autoscaler, and the tags by which it finds node groups and pictures an empty one's nodes."""
+"""Builds the cluster autoscaler, and the tags that tell it about each node group, even an empty one."""
 
 from decimal import Decimal
 
@@ -12,30 +12,33 @@ from ..spec.readers.units import GIB, MIB, amount
 from ..spec.topology import Group, Role
 from .addon import Addon, Site, actions, allow
 from .identity import Document
-from .objects import READ, Object, account, leadership, rule
+from .objects import READ, Object, account, leader_election_rules, rule
 from .workloads import aws_pod, container, deployment, probe, replicas
 
 NAME = "cluster-autoscaler"
 ENABLED_TAG = "k8s.io/cluster-autoscaler/enabled"
 TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
 MAX_TAGS, MAX_TAG_KEY = 50, 128
-KEELSONS_TAGS = 3  # room for those that a group has besides the stack's and these
+KEELSONS_TAGS = 3  # Keelson's own tags on a group, which count towards MAX_TAGS
 # The kernel and the file system keep some of what AWS advertises. Too high a guess launches useless nodes.
 USABLE_MEMORY, USABLE_DISK = Decimal("0.925"), Decimal("0.95")
 
 
 def group_tags(spec: ClusterSpec, group: Group) -> dict[str, str]:
-    """For the auto-scaling group itself, not its machines. The checks warn of what has no room."""
+    """Return the autoscaler's tags for an auto-scaling group; its machines don't get them.
+
+    Tags beyond AWS's limits are left out, and `keelson check` warns of that.
+    """
     fitting = [(key, value) for key, value in _wanted_tags(spec, group).items() if len(key) <= MAX_TAG_KEY]
     room = MAX_TAGS - KEELSONS_TAGS - len(spec.tags | group.machine.tags)
     return dict(fitting[: max(room, 1)])
 
 
 def _wanted_tags(spec: ClusterSpec, group: Group) -> dict[str, str]:
-    """The most important first."""
+    """Return all the tags that the autoscaler could use, the most important first."""
     if not (spec.addons.cluster_autoscaler.enabled and group.role is Role.WORKER):
         return {}
-    # A key has one tag, so an effect that keeps pods off goes over a preference.
+    # A taint's key has only one tag, so an effect that keeps pods off wins over PreferNoSchedule.
     taints = sorted(group.node.taints, key=lambda taint: taint.effect != "PreferNoSchedule")
     return {
         ENABLED_TAG: "true",
@@ -46,7 +49,10 @@ def _wanted_tags(spec: ClusterSpec, group: Group) -> dict[str, str]:
 
 
 def _allocatable(spec: ClusterSpec, group: Group) -> dict[str, str]:
-    """Untold, the autoscaler takes it that pods may have the whole machine, 110 of them, and no disk."""
+    """Return the resources that pods can use on one of the group's nodes.
+
+    Without these tags, the autoscaler assumes the whole machine, 110 pods and no disk.
+    """
     machine, kubelet = smallest(group.machine_types), kubelet_settings(spec, group)
 
     def left(resource: str, capacity: Decimal, signal: str = "") -> Decimal:
@@ -83,7 +89,7 @@ def _objects(site: Site) -> list[Object]:
         command=["/cluster-autoscaler"],
         livenessProbe=probe("/health-check", 8085),
     )
-    everywhere = [
+    cluster_rules = [
         rule("", "namespaces nodes pods services replicationcontrollers", READ),
         rule("", "persistentvolumes persistentvolumeclaims", READ),
         rule("", "nodes pods/status", "update"),
@@ -99,13 +105,16 @@ def _objects(site: Site) -> list[Object]:
             READ,
         ),
     ]
-    at_home = [
-        *leadership(NAME),
+    namespace_rules = [
+        *leader_election_rules(NAME),
         rule("", "configmaps", "create list watch"),
         rule("", "configmaps", "get update delete", only=f"{NAME}-status"),
     ]
     pod = aws_pod(site.names, NAME, [scaler], [])
-    return [*account(NAME, everywhere, at_home), *deployment(site.spec, NAME, pod, replicas(site.spec))]
+    return [
+        *account(NAME, cluster_rules, namespace_rules),
+        *deployment(site.spec, NAME, pod, replicas(site.spec)),
+    ]
 
 
 def _statements(spec: ClusterSpec, names: Names) -> list[Document]:

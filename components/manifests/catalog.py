@@ -1,4 +1,4 @@
-"""Which objects and add-ons a cluster has."""
+"""Lists the objects and add-ons that a cluster gets."""
 
 from ..spec.models.cluster import ClusterSpec
 from . import access, autoscaler, cloud_controller, coredns, ebs_csi, kube_proxy, metrics_server
@@ -7,7 +7,7 @@ from .objects import Object
 
 
 def cluster_objects(spec: ClusterSpec) -> list[Object]:
-    """Those that make it a cluster."""
+    """Return the objects that every cluster has: RBAC, kube-proxy and CoreDNS."""
     return [*access.objects(spec), *kube_proxy.objects(spec), *coredns.objects(spec)]
 
 

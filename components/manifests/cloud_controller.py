@@ -1,23 +1,23 @@
-"""AWS's cloud controller manager, with only its controller of Services: the agents look after Nodes."""
+"""Builds AWS's cloud controller manager. It only serves load balancers: Keelson's agents manage Nodes."""
 
 from ..protocol import layout
 from ..render.names import Names
 from ..spec.models.cluster import ClusterSpec
 from .addon import Addon, Site, actions, allow
 from .identity import Document
-from .objects import Object, account, delegation, leadership, rule
+from .objects import Object, account, auth_delegation, leader_election_rules, rule
 from .workloads import aws_pod, container, deployment, probe, replicas
 
 NAME = "aws-cloud-controller-manager"
-CONFIG_NOTE = f"{layout.DOMAIN}/cloud-config"
+CONFIG_ANNOTATION = f"{layout.DOMAIN}/cloud-config"
 BALANCING = "elasticloadbalancing"
 
 
 def cloud_config(spec: ClusterSpec, vpc_id: str) -> str:
-    """Given all four, it asks instance metadata for nothing.
+    """Return the controller's config file. With all four values set, it needs no instance metadata.
 
-    The subnet is its last resort, for a VPC whose subnets are all tagged for other clusters. That can't be
-    one that Keelson made.
+    It uses the subnet only if all of the VPC's subnets are tagged for other clusters, which is never so in
+    a VPC that Keelson made.
     """
     subnet = next((zone.id for zone in spec.network.subnets.values() if zone.id), "unused")
     values = {
@@ -47,8 +47,8 @@ def _objects(site: Site) -> list[Object]:
         livenessProbe=probe("/healthz", 10258, "HTTPS"),
         volumeMounts=[{"name": "config", "mountPath": "/etc/aws", "readOnly": True}],
     )
-    # Part of the pod, which so restarts when it changes. A ConfigMap's name can't depend on the VPC's id.
-    file = {"path": "cloud.conf", "fieldRef": {"fieldPath": f"metadata.annotations['{CONFIG_NOTE}']"}}
+    # In an annotation, so that a change restarts the pod. A ConfigMap's name can't depend on the VPC's id.
+    file = {"path": "cloud.conf", "fieldRef": {"fieldPath": f"metadata.annotations['{CONFIG_ANNOTATION}']"}}
     pod = aws_pod(site.names, NAME, [manager], [{"name": "config", "downwardAPI": {"items": [file]}}])
     rights = [
         rule("", "nodes services", "get list watch"),
@@ -56,9 +56,11 @@ def _objects(site: Site) -> list[Object]:
         rule("", "events", "create patch update"),
     ]
     return [
-        *account(NAME, rights, leadership("cloud-controller-manager")),
-        *delegation(NAME),
-        *deployment(site.spec, NAME, pod, replicas(site.spec), notes={CONFIG_NOTE: site.cloud_config}),
+        *account(NAME, rights, leader_election_rules("cloud-controller-manager")),
+        *auth_delegation(NAME),
+        *deployment(
+            site.spec, NAME, pod, replicas(site.spec), annotations={CONFIG_ANNOTATION: site.cloud_config}
+        ),
     ]
 
 
@@ -79,7 +81,7 @@ def _statements(spec: ClusterSpec, names: Names) -> list[Document]:
             groups,
             StringEquals={"ec2:CreateAction": "CreateSecurityGroup"},
         ),
-        # The nodes' group has the tag too: it is where a load balancer is let in.
+        # The nodes' security group has the tag too, so that a load balancer can be let in.
         allow("OpenGroups", rules, groups, StringEquals=tagged),
         allow(
             "KeepItsGroups",
@@ -106,7 +108,7 @@ def _statements(spec: ClusterSpec, names: Names) -> list[Document]:
 
 
 def _any_vpc(spec: ClusterSpec, names: Names) -> str:
-    """A shared VPC belongs to another account."""
+    """Return the VPC's ARN with a wildcard for the account, since a shared VPC belongs to another."""
     return f"arn:{names.partition}:ec2:{names.region}:*:vpc/{spec.network.vpc_id or '*'}"
 
 

@@ -1,4 +1,4 @@
-"""CoreDNS and its Service."""
+"""Builds CoreDNS and its Service."""
 
 from ..render.mirrors import mirrored
 from ..spec.addresses import cluster_dns

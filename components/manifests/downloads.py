@@ -1,4 +1,4 @@
-"""What the objects in a cluster pull, by the names that it has before any mirror."""
+"""Lists the images and charts of the in-cluster objects, by their upstream names and not a mirror's."""
 
 from ..spec.models.cluster import ClusterSpec
 from . import coredns, kube_proxy, plugins
@@ -17,5 +17,5 @@ def images(spec: ClusterSpec) -> list[str]:
 
 
 def charts(spec: ClusterSpec) -> list[str]:
-    """These are fetched where Pulumi runs, not by machines."""
+    """Return the Helm charts' URLs. The computer that runs Pulumi fetches them, not the machines."""
     return [release.chart for release in plugins.releases(spec)]

@@ -1,4 +1,4 @@
-"""The EBS driver, and a default storage class of encrypted gp3 volumes."""
+"""Builds the EBS CSI driver, and a default storage class of encrypted gp3 volumes."""
 
 from ..protocol import layout
 from ..render.names import Names
@@ -91,7 +91,7 @@ def _controller(site: Site) -> list[Object]:
 
 
 def _node(site: Site) -> list[Object]:
-    """It has no AWS role, and learns its machine from the Node's providerID and labels."""
+    """Build the driver's DaemonSet. It has no AWS role, and identifies its machine from the Node object."""
     folder = f"{KUBELET}/plugins/{DRIVER}"
     flags = [
         "--metadata-sources=kubernetes",
@@ -137,7 +137,7 @@ def _node(site: Site) -> list[Object]:
 
 
 def _statements(spec: ClusterSpec, names: Names) -> list[Document]:
-    """Only the volumes that the driver made for this cluster have its tag, so etcd's are out of its reach."""
+    """Return the driver's IAM statements. They go by a tag that it gives its own volumes, and etcd's lack."""
     volumes, machines = [names.arn("ec2", "volume/*")], [names.arn("ec2", "instance/*")]
     looking = actions(
         "ec2",

@@ -1,4 +1,4 @@
-"""IAM roles for service accounts: what IAM is shown of the cluster, and what a pod needs to use a role."""
+"""Builds the OIDC documents and IAM policies that let a service account assume an IAM role."""
 
 import base64
 import hashlib
@@ -40,7 +40,7 @@ def discovery_document(names: Names) -> Document:
 
 
 def key_set(public_key_pem: str) -> Document:
-    """A token names its key by the hash of the key's DER form, so `kid` must be just that."""
+    """Return the issuer's JSON Web Key Set. `kid` is the hash of the key's DER form, as it is in tokens."""
     key = serialization.load_pem_public_key(public_key_pem.encode())
     if not isinstance(key, rsa.RSAPublicKey):
         raise ValueError("The service-account key must be an RSA key.")
@@ -86,7 +86,7 @@ def trust_policy(names: Names, namespace: str, service_account: str) -> Document
 
 
 def role_name(names: Names, namespace: str, service_account: str) -> str:
-    """Within IAM's 64 characters. The hash keeps apart the accounts whose names are cut to the same."""
+    """Return the name of a service account's role, cut to IAM's 64 characters. A hash keeps it unique."""
     digest = hashlib.sha256(f"{namespace}/{service_account}".encode()).hexdigest()[:6]
     return names.of(f"{service_account[:17]}-{digest}")
 

@@ -1,4 +1,4 @@
-"""kube-proxy, which reaches the API through the node's own proxy since it is what makes Services work."""
+"""Builds kube-proxy. It reaches the API through the node's local proxy, as no Service works before it."""
 
 from ..protocol import kubeconfig, layout
 from ..render.documents import to_yaml

@@ -1,7 +1,7 @@
-"""metrics-server, which checks each kubelet's certificate against the cluster's authority."""
+"""Builds metrics-server, which verifies each kubelet's certificate against the cluster's CA."""
 
 from .addon import Addon, Site
-from .objects import ACCOUNT_FILES, NAMESPACE, RBAC, READ, Object, account, delegation, manifest, rule
+from .objects import ACCOUNT_FILES, NAMESPACE, RBAC, READ, Object, account, auth_delegation, manifest, rule
 from .workloads import UNPRIVILEGED, container, deployment, probe, replicas
 
 NAME = "metrics-server"
@@ -36,7 +36,7 @@ def _objects(site: Site) -> list[Object]:
     service = {"selector": {"k8s-app": NAME}, "ports": [{"name": "https", "port": 443, "targetPort": PORT}]}
     return [
         *account(NAME, [rule("", "nodes/metrics", "get"), rule("", "nodes pods", READ)]),
-        *delegation(NAME),
+        *auth_delegation(NAME),
         *deployment(site.spec, NAME, pod, replicas(site.spec)),
         manifest("v1", "Service", NAME, spec=service),
         *_api(),

@@ -1,4 +1,4 @@
-"""Builders of the kinds of object that all of Keelson's in-cluster parts have."""
+"""Builds the common kinds of Kubernetes object: RBAC rules, bindings, service accounts and ConfigMaps."""
 
 import hashlib
 from typing import Any
@@ -20,7 +20,7 @@ def manifest(api: str, kind: str, name: str, **body: object) -> Object:
 
 
 def rule(group: str, resources: str, verbs: str, only: str = "") -> Object:
-    """Resources, verbs and the names to which the rule is limited are separated by spaces."""
+    """Return an RBAC rule. `resources`, `verbs` and the resource names in `only` are separated by spaces."""
     limit = {"resourceNames": only.split()} if only else {}
     return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split(), **limit}
 
@@ -36,24 +36,26 @@ def binding(name: str, role: str, kind: str, *subjects: str, role_kind: str = "C
     )
 
 
-def account(name: str, everywhere: list[Object], at_home: list[Object] | None = None) -> list[Object]:
-    """A service account, with its rights in the whole cluster and those in its own namespace."""
+def account(
+    name: str, cluster_rules: list[Object], namespace_rules: list[Object] | None = None
+) -> list[Object]:
+    """Return a service account with its RBAC objects, for cluster-wide rules and those of its namespace."""
     found, role = [manifest("v1", "ServiceAccount", name)], f"keelson:{name}"
-    for kind, rules in (("ClusterRole", everywhere), ("Role", at_home)):
+    for kind, rules in (("ClusterRole", cluster_rules), ("Role", namespace_rules)):
         if rules:
             found.append(manifest(f"{RBAC}/v1", kind, role, rules=rules))
             found.append(binding(role, role, "ServiceAccount", name, role_kind=kind))
     return found
 
 
-def leadership(*leases: str) -> list[Object]:
-    """RBAC can't limit `create` to a name."""
+def leader_election_rules(*leases: str) -> list[Object]:
+    """Return the RBAC rules for leader election on these leases. RBAC can't limit `create` to a name."""
     group = "coordination.k8s.io"
     return [rule(group, "leases", "create"), rule(group, "leases", "get update", only=" ".join(leases))]
 
 
-def delegation(name: str) -> list[Object]:
-    """Lets a server have the API server judge those who call it."""
+def auth_delegation(name: str) -> list[Object]:
+    """Return the bindings that let a server ask the API server to authenticate and authorise its callers."""
     reader = "extension-apiserver-authentication-reader"
     return [
         binding(f"keelson:{name}:auth-delegator", "system:auth-delegator", "ServiceAccount", name),
@@ -62,6 +64,9 @@ def delegation(name: str) -> list[Object]:
 
 
 def config_map(name: str, files: dict[str, str]) -> Object:
-    """Named after its content: the pods restart when it changes, and keep the old one until they do."""
+    """Return a ConfigMap whose name ends in a hash of its content.
+
+    Pods therefore restart when the content changes, and keep the old ConfigMap until they do.
+    """
     digest = hashlib.sha256(to_yaml(files).encode()).hexdigest()[:8]
     return manifest("v1", "ConfigMap", f"{name}-{digest}", data=files)

@@ -1,4 +1,4 @@
-"""Cilium and Calico as Helm releases. Both tunnel by VXLAN, and leave Services to kube-proxy."""
+"""Builds Cilium and Calico as Helm releases. Both tunnel by VXLAN, and leave Services to kube-proxy."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,13 +21,13 @@ CALICO_SMALLEST_PREFIX = 20  # of a block of addresses
 class Release:
     name: str
     namespace: str
-    chart: str  # its address, before any mirror
+    chart: str  # its upstream URL, not a mirror's
     values: dict[str, Any] = field(default_factory=dict)
-    images: list[str] = field(default_factory=list)  # likewise
+    images: list[str] = field(default_factory=list)  # their upstream names
 
 
 def releases(spec: ClusterSpec) -> list[Release]:
-    """In the order in which they are installed."""
+    """Return the network plugin's Helm releases, in the order in which they are installed."""
     if spec.network.plugin == "cilium":
         return [_cilium(spec)]
     return _calico(spec) if spec.network.plugin == "calico" else []
@@ -65,7 +65,7 @@ def _cilium(spec: ClusterSpec) -> Release:
 
 
 def _calico(spec: ClusterSpec) -> list[Release]:
-    """It reaches the API by its Service, since some of its pods are off the node's network."""
+    """Return Calico's releases. It reaches the API by its Service, as some pods are off the host network."""
     registry = mirrored(spec, "quay.io/")
     pool = {
         "cidr": str(spec.network.pod_cidr),
@@ -81,7 +81,7 @@ def _calico(spec: ClusterSpec) -> list[Release]:
         "controlPlaneTolerations": tolerations(spec),
         "calicoNetwork": {
             "bgp": "Disabled",
-            "linuxDataplane": "Nftables",  # it must be kube-proxy's
+            "linuxDataplane": "Nftables",  # it must match kube-proxy's mode
             "nodeAddressAutodetectionV4": {"kubernetes": "NodeInternalIP"},
             "ipPools": [pool],
         },

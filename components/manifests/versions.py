@@ -49,6 +49,6 @@ PINS = {
 
 
 def pinned(spec: ClusterSpec, program: str) -> str:
-    """The image's name at its own registry."""
+    """Return the program's pinned image, by its upstream name and not a mirror's."""
     version = PINS[release(spec.kubernetes_version).minor][program]
     return f"registry.k8s.io/{REPOSITORIES[program]}:v{version}"

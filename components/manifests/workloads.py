@@ -1,4 +1,4 @@
-"""How Keelson's pods are placed, confined and given their AWS role."""
+"""Builds Keelson's Deployments and DaemonSets: where their pods run, their confinement and AWS roles."""
 
 from ..render.bucket_config import ROLE_LABELS
 from ..render.names import Names
@@ -23,7 +23,7 @@ UNPRIVILEGED = {
 
 
 def tolerations(spec: ClusterSpec) -> list[Object]:
-    """A pod must have somewhere to run, and to move to, even if every node is tainted."""
+    """Return tolerations that leave a pod somewhere to run, and to move to, even if all nodes are tainted."""
     workers = [group for group in spec.node_groups.values() if group.min_size]
     hosts = [spec.masters, *(workers if all(group.taints for group in workers) else [])]
     keys = [*ROLE_LABELS.values(), *(taint.key for host in hosts for taint in host.taints)]
@@ -31,12 +31,12 @@ def tolerations(spec: ClusterSpec) -> list[Object]:
 
 
 def replicas(spec: ClusterSpec) -> int:
-    """A standby is worth its memory only where the control plane has one too."""
+    """Return how many pods a controller gets: two if there are several masters, or else one."""
     return min(spec.masters.count, 2)
 
 
 def container(name: str, image: str, args: list[str], cpu: str, memory: str, **more: object) -> Object:
-    """With no limits, as what a controller needs grows with the cluster."""
+    """Return a container with requests but no limits, since a controller's needs grow with the cluster."""
     requests = {"requests": {"cpu": cpu, "memory": memory}}
     fixed = {"resources": requests, "securityContext": CONFINED}
     return {"name": name, "image": image, "args": args, **fixed, **more}
@@ -52,9 +52,12 @@ def field_variable(name: str, path: str) -> Object:
 
 
 def deployment(
-    spec: ClusterSpec, name: str, pod: Object, count: int, app: str = "", notes: Object | None = None
+    spec: ClusterSpec, name: str, pod: Object, count: int, app: str = "", annotations: Object | None = None
 ) -> list[Object]:
-    """With a budget that lets a drain move one pod at a time, and never waits for a broken one."""
+    """Return a Deployment and its disruption budget.
+
+    The budget lets a drain move one pod at a time, and never makes it wait for a broken pod.
+    """
     labels = {"k8s-app": app or name}
     selector = {"matchLabels": labels}
     apart = {
@@ -68,10 +71,13 @@ def deployment(
         "affinity": spread | pod.get("affinity", {}),
         "tolerations": tolerations(spec),
     }
-    notes = dict(notes or {})
+    annotations = dict(annotations or {})
     if any("emptyDir" in volume for volume in pod["volumes"]):  # which would keep the autoscaler off its node
-        notes["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "true"
-    template = {"metadata": {"labels": labels, **({"annotations": notes} if notes else {})}, "spec": placed}
+        annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "true"
+    template = {
+        "metadata": {"labels": labels, **({"annotations": annotations} if annotations else {})},
+        "spec": placed,
+    }
     pods = {"replicas": count, "selector": selector, "template": template}
     budget = {"maxUnavailable": 1, "selector": selector, "unhealthyPodEvictionPolicy": "AlwaysAllow"}
     return [
@@ -82,7 +88,7 @@ def deployment(
 
 def daemon_set(name: str, pod: Object) -> Object:
     labels = {"k8s-app": name}
-    everywhere = {
+    cluster_rules = {
         "priorityClassName": "system-node-critical",
         "serviceAccountName": name,
         "tolerations": [{"operator": "Exists"}],
@@ -90,13 +96,16 @@ def daemon_set(name: str, pod: Object) -> Object:
     daemons = {
         "selector": {"matchLabels": labels},
         "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "25%"}},
-        "template": {"metadata": {"labels": labels}, "spec": everywhere | pod},
+        "template": {"metadata": {"labels": labels}, "spec": cluster_rules | pod},
     }
     return manifest("apps/v1", "DaemonSet", name, spec=daemons)
 
 
 def aws_pod(names: Names, account: str, containers: list[Object], volumes: list[Object]) -> Object:
-    """Its first container assumes the account's role. It prefers masters, where fewer can reach its token."""
+    """Return a pod spec whose first container assumes the service account's IAM role.
+
+    The pod prefers masters, where fewer workloads could reach its token.
+    """
     variables = {
         "AWS_ROLE_ARN": role_arn(names, NAMESPACE, account),
         "AWS_WEB_IDENTITY_TOKEN_FILE": f"{TOKEN_FOLDER}/token",

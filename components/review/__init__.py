@@ -1,1 +1,1 @@
-"""What a change to a stack will do, for the people who review it. Imports no Pulumi."""
+"""Explains to reviewers what a change to a stack will do. It imports no Pulumi."""

@@ -1,7 +1,7 @@
 """Keeps one comment for each stack on a pull request.
 
-This holds a token that can write, so it runs from the default branch, and all that comes from the pull
-request is data: its stack files, and the preview that its workflow left.
+This code holds a token that can write, so it runs from the default branch. It treats all that comes from the
+pull request as untrusted data: the stack files, and the preview that its workflow uploaded.
 """
 
 import re
@@ -26,7 +26,7 @@ class Run:
     """A run of the preview workflow."""
 
     url: str
-    repository: str  # that the branch is in
+    repository: str  # the one that the branch is in, which may be a fork
     branch: str
     commit: str
     is_fork: bool
@@ -37,7 +37,7 @@ def heading(stack: str) -> str:
     return f"## Stack {code(stack)}\n\n"
 
 
-def _opening(stack: str) -> str:
+def _comment_header(stack: str) -> str:
     return f"<!-- keelson stack: {stack} -->\n{heading(stack)}"
 
 
@@ -65,13 +65,13 @@ def body(run: Run, stack: Stack, program_files: list[str]) -> str:
     else:
         source = "alone. Pulumi's preview is added if it is set up and approved"
     notes.append(f"For {code(run.commit[:12])} ([run]({run.url})), from the stack file {source}.")
-    start, end = _opening(stack.name), "\n---\n\n" + "\n\n".join(notes) + "\n"
+    start, end = _comment_header(stack.name), "\n---\n\n" + "\n\n".join(notes) + "\n"
     room = MOST_BYTES - len((start + end).encode())
     return start + markdown(compare(stack.old, stack.new), preview, room) + end
 
 
 def comment_on_run(github: GitHub, run: Run) -> Iterator[str]:
-    """Yields what it does."""
+    """Add or update the comments on the run's pull requests, and yield a log line for each action."""
     numbers = github.open_pull_requests(run.repository, run.branch, run.commit)
     if not numbers:
         yield "No open pull request ends at this commit, so there is nothing to comment on."
@@ -91,7 +91,7 @@ def _publish(github: GitHub, number: int, bodies: dict[str, str]) -> Iterator[st
         if (mark := _MARK.match(text))
     }
     for stack in bodies | posted:
-        wanted = bodies.get(stack) or f"{_opening(stack)}This pull request no longer affects it.\n"
+        wanted = bodies.get(stack) or f"{_comment_header(stack)}This pull request no longer affects it.\n"
         if stack not in posted:
             github.add_comment(number, wanted)
             yield f"#{number}: commented on stack {stack}."

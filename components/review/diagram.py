@@ -1,4 +1,4 @@
-"""A Mermaid diagram of the topology, with what a change adds, alters and removes."""
+"""Draws the cluster's topology in Mermaid, marking what a change adds, alters and removes."""
 
 import re
 from collections import Counter
@@ -49,7 +49,7 @@ def _topology(spec: ClusterSpec | None) -> _Topology:
 
 
 def diagram(old: ClusterSpec | None, new: ClusterSpec) -> str | None:
-    """None if the topology stays as it is. A group's size alone is not topology."""
+    """Return the Mermaid source, or None if nothing but the size of node groups changes."""
     before, after = _topology(old), _topology(new)
     states = {key: _state(before.boxes.get(key), after.boxes.get(key)) for key in after.boxes | before.boxes}
     workers = [key for key in states if key.startswith("nodeGroups.")]
@@ -63,7 +63,7 @@ def diagram(old: ClusterSpec | None, new: ClusterSpec) -> str | None:
         label, state = [*(after.boxes.get(key) or before.boxes[key])], states[key] if old else None
         if state:
             label.append(f"was: {before.boxes[key][-1]}" if state == "changed" else state)
-        lines.append(f'  {name}["{"<br>".join(map(_plain, label))}"]' + (f":::{state}" if state else ""))
+        lines.append(f'  {name}["{"<br>".join(map(_escaped, label))}"]' + (f":::{state}" if state else ""))
     if hidden:
         lines.append(f'  more["{counted(len(hidden), "more node group")}"] --> {ids[_API]}')
     current = set(after.arrows)
@@ -83,7 +83,7 @@ def _state(before: list[str] | None, after: list[str] | None) -> str | None:
     return "added" if before is None else "removed" if after is None else "changed"
 
 
-def _plain(text: str) -> str:
-    """Mermaid reads a label as Markdown, where an underscore is text only inside a word."""
+def _escaped(text: str) -> str:
+    """Escape a label. Mermaid reads it as Markdown, where an underscore is plain text only inside a word."""
     risky = r"[^A-Za-z0-9 .,:_-]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
     return re.sub(risky, lambda found: f"#{ord(found[0])};", text[:80])

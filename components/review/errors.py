@@ -1,5 +1,5 @@
-"""The failure that the commands report without a traceback."""
+"""Defines the error that the review commands report without a traceback."""
 
 
 class ReviewError(Exception):
-    pass
+    """A problem with the input, git or GitHub. Its message is written for the user."""

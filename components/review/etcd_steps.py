@@ -1,4 +1,4 @@
-"""How etcd's members get from the old layout to the new one."""
+"""Works out which etcd members a change adds, replaces and removes."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class EtcdStep:
 
 
 def etcd_steps(old: ClusterSpec, new: ClusterSpec, rolled: Collection[str]) -> list[EtcdStep]:
-    """Members are added before any is replaced, and leave last."""
+    """Return the membership changes in their order: additions, then replacements, then removals."""
     steps = [
         step
         for cluster in etcd_clusters(old) | etcd_clusters(new)

@@ -50,7 +50,10 @@ class GitHub:
                 return
 
     def open_pull_requests(self, repository: str, branch: str, commit: str) -> list[int]:
-        """Those whose newest commit this is. A run's own list of them is empty for a fork."""
+        """Return the numbers of the open pull requests whose head is this commit.
+
+        A workflow run lists its pull requests too, but that list is empty for a fork.
+        """
         found = self._pages("pulls", state="open", head=f"{repository.split('/')[0]}:{branch}")
         return [
             int(pull["number"])

@@ -1,4 +1,4 @@
-"""A review as GitHub's Markdown, with what can hurt on top."""
+"""Formats a review as GitHub's Markdown, with data loss, errors and outages first."""
 
 import json
 from collections import Counter
@@ -20,7 +20,10 @@ _DELETED = (
 
 
 def markdown(review: Review, preview: "Preview | None" = None, limit: int | None = None) -> str:
-    """To fit `limit` bytes, every list is cut short and says so. No section is lost, nor cut in a row."""
+    """Return the review as Markdown.
+
+    To fit `limit` bytes, lists and tables are shortened by whole rows, and say so. No section is dropped.
+    """
     text = _Page(review, preview, None).text()
     for most in _MOST_ROWS:
         if limit is not None and len(text.encode()) > limit:
@@ -125,8 +128,8 @@ class _Page:
         review = self.review
         blocks = [f"Added: {codes(review.added, 30)}."] if review.added else []
         rows = [
-            (str(turn), code(roll.group), codes(roll.machines), codes(roll.reasons, self.most_rows or 1000))
-            for turn, roll in enumerate(review.rolls, 1)
+            (str(number), code(roll.group), codes(roll.machines), codes(roll.reasons, self.most_rows or 1000))
+            for number, roll in enumerate(review.rolls, 1)
         ]
         blocks += self._table(("Order", "Group", "Replaces", "Because of"), rows)
         if self.other_rolls:
@@ -142,8 +145,8 @@ class _Page:
 
     def _etcd(self) -> list[str]:
         steps = [
-            f"{turn}. In `{step.cluster}`, members on {codes(step.members)} {WORDING[step.action]}"
-            for turn, step in enumerate(self.review.etcd, 1)
+            f"{number}. In `{step.cluster}`, members on {codes(step.members)} {WORDING[step.action]}"
+            for number, step in enumerate(self.review.etcd, 1)
         ]
         if any(step.action in ("replace", "leave", "delete") for step in self.review.etcd):
             return ["\n".join(steps), "`main` is backed up before the first machine goes."]

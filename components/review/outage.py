@@ -1,4 +1,4 @@
-"""What stops working while a change is applied."""
+"""Predicts what stops working while a change is applied."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

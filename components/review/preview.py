@@ -1,4 +1,4 @@
-"""What `pulumi preview --json` says, without the values in it: those may be keys, or pages of base64."""
+"""Reads the output of `pulumi preview --json`, dropping property values, which may be keys or very long."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from .errors import ReviewError
 
-# What is lost with each, worst first.
+# What deleting each type of resource loses, worst first.
 HOLDS_DATA = {
     "aws:ebs/volume:Volume": "an etcd member's data",
     "aws:s3/bucket:Bucket": "a bucket, with all that it holds",
@@ -29,7 +29,7 @@ HOLDS_DATA = {
 _KEY_OBJECTS = ("-backups-keys", ".key")  # of the bucket's objects, the rest can be written again
 _ROLLS = ("keelson:ControlPlaneRoll", "keelson:NodeRoll")
 _UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"  # Pulumi's stand-in for a value that only `up` will know
-# The steps of a replacement come to one change. Those that are left out change nothing.
+# The steps of a replacement count as one change. Steps that map to None change nothing.
 _ACTIONS = {
     **dict.fromkeys(("replace", "create-replacement", "delete-replaced", "import-replacement"), "replace"),
     **dict.fromkeys(("same", "read", "read-replacement", "refresh", "discard", "discard-replaced")),
@@ -38,41 +38,41 @@ _ACTIONS = {
 _ORDER = ("delete", "replace", "update", "create")
 
 
-class _Part(BaseModel):
-    """Drops the fields that it doesn't name, so what it dumps can be handed on."""
+class _PreviewModel(BaseModel):
+    """The base of the preview's models. It drops undeclared fields, so that a dump is safe to publish."""
 
     model_config = ConfigDict(alias_generator=to_camel, serialize_by_alias=True)
 
 
-class _Group(_Part):
+class _Group(_PreviewModel):
     pool: str
     revision: str
 
 
-class _Inputs(_Part):
+class _Inputs(_PreviewModel):
     groups: dict[str, _Group] = {}
 
     @field_validator("groups", mode="before")
     @classmethod
-    def _only_those_shown(cls, groups: Any) -> dict[str, Any]:
-        """Pulumi puts text in the place of a map that is secret, or not known yet."""
+    def _keep_readable_groups(cls, groups: Any) -> dict[str, Any]:
+        """Skip the groups that are secret or not yet known, for which Pulumi gives text and no map."""
         found = groups if isinstance(groups, dict) else {}
         return {name: group for name, group in found.items() if isinstance(group, dict)}
 
 
-class _State(_Part):
+class _State(_PreviewModel):
     retain_on_delete: bool = False
     inputs: _Inputs = _Inputs()
 
     @model_validator(mode="before")
     @classmethod
-    def _only_a_rolls_inputs(cls, state: Any) -> Any:
+    def _drop_inputs_unless_roll(cls, state: Any) -> Any:
         if isinstance(state, dict) and not str(state.get("type", _ROLLS[0])).endswith(_ROLLS):
             return state | {"inputs": {}}
         return state
 
 
-class _Step(_Part):
+class _Step(_PreviewModel):
     op: str
     urn: str
     old_state: _State = _State()
@@ -81,7 +81,7 @@ class _Step(_Part):
     replace_reasons: list[str] = []
 
 
-class _Diagnostic(_Part):
+class _Diagnostic(_PreviewModel):
     message: str = ""
     severity: str = "info"
 
@@ -94,13 +94,13 @@ class ResourceChange(BaseModel):
     loses: str | None
 
 
-class Preview(_Part):
+class Preview(_PreviewModel):
     steps: list[_Step] = []
     diagnostics: list[_Diagnostic] = []
     change_summary: dict[str, int] = {}
 
     @model_validator(mode="after")
-    def _without_chatter(self) -> Self:
+    def _keep_errors_and_warnings(self) -> Self:
         if not self.model_fields_set:
             raise ValueError("it has no steps, diagnostics or changeSummary")
         # What a program prints arrives as info, and could be anything.
@@ -116,7 +116,7 @@ class Preview(_Part):
         return list(dict.fromkeys(text.removeprefix(f"{severity}: ") for text in texts))
 
     def changes(self) -> list[ResourceChange]:
-        """What loses data comes first, then by how much an action disturbs."""
+        """Return the resource changes: first those that lose data, then the most disruptive."""
         found: dict[str, ResourceChange] = {}
         for step in self.steps:
             if action := _ACTIONS.get(step.op, step.op):
@@ -126,7 +126,7 @@ class Preview(_Part):
         return sorted(found.values(), key=_rank)
 
     def rolled_groups(self) -> list[str]:
-        """The groups whose revision differs from the one in Pulumi's state."""
+        """Return the groups that will roll, because their revision differs from that in Pulumi's state."""
         found: dict[str, None] = {}
         for step in self.steps:
             before = step.old_state.inputs.groups

@@ -1,4 +1,4 @@
-"""The stacks that a range of commits affects. Files are read from git's objects, and never checked out."""
+"""Finds the stacks that a range of commits affects. It reads files from git, and never checks them out."""
 
 import hashlib
 import posixpath
@@ -32,7 +32,7 @@ class Stack:
 
     @property
     def key(self) -> str:
-        """For concurrency groups and artifacts, whose names ignore case where a stack's doesn't."""
+        """An id for GitHub's concurrency groups and artifacts, which ignore case as stack names don't."""
         return f"{self.name}-{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
 
 
@@ -63,13 +63,13 @@ def commit_of(revision: str) -> str | None:
 
 
 def merge_of(number: int, head: str) -> str | None:
-    """The commit in which GitHub has merged a pull request on trial. None unless it is of this head."""
+    """Fetch GitHub's test merge of a pull request. Return its commit, or None if it isn't of `head`."""
     git("fetch", "--no-tags", "--depth=2", "origin", f"refs/pull/{number}/merge")
     return commit_of("FETCH_HEAD") if commit_of("FETCH_HEAD^2") == head else None
 
 
 class Tree:
-    """A commit's files, from the current folder down."""
+    """The files of one commit, in and below the current folder."""
 
     def __init__(self, commit: str | None) -> None:
         listing = git("ls-tree", "-r", "-z", commit).decode(errors="replace") if commit else ""
@@ -114,7 +114,7 @@ class Tree:
 
 
 def affected(base: str | None, head: str) -> Affected:
-    """With no base, every stack is."""
+    """Return the stacks that the changes from `base` to `head` affect. With no base, that is all of them."""
     old, new = Tree(base), Tree(head)
     if PROJECT_FILE not in old.blobs | new.blobs:
         raise ReviewError(

@@ -1,4 +1,4 @@
-"""One side of a comparison: a stack file as it was, or as it will be."""
+"""Reads one side of a comparison: a stack file as it was, or as it will be."""
 
 import json
 import re
@@ -25,7 +25,7 @@ _ENCRYPTION_KEYS = ("secretsprovider", "encryptedkey", "encryptionsalt")
 
 @dataclass(frozen=True)
 class Side:
-    """With errors, `spec` has defaults in place of what could not be read, or is missing."""
+    """A loaded stack file. If it has errors, `spec` is None or has defaults for the unreadable values."""
 
     spec: ClusterSpec | None = None
     errors: list[Finding] = field(default_factory=list)
@@ -45,7 +45,7 @@ def stack_named_by(file_name: str) -> str | None:
 
 
 def read_side(path: Path, stack: str) -> Side:
-    """Reads the file once, since it may be a pipe. An empty one stands for no stack."""
+    """Load a stack file, reading it only once since it may be a pipe. An empty file means no stack."""
     report = Report()
     try:
         document = read_stack_file(path, report)
@@ -73,7 +73,7 @@ def read_side(path: Path, stack: str) -> Side:
 
 
 def _is_stack_file(document: Any) -> bool:
-    """One with no config yet holds only Pulumi's keys. Any other YAML mustn't pass for a new stack."""
+    """Return whether the document has a `config` map or, like a new stack's, only Pulumi's own keys."""
     if not isinstance(document, dict):
         return False
     if config := document.get("config"):
@@ -82,6 +82,7 @@ def _is_stack_file(document: Any) -> bool:
 
 
 def _opaque(document: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """Return the config that is compared but never shown: ESC, the certificate's key and other namespaces."""
     found = {"environment": document["environment"]} if document.get("environment") else {}
     for key, value in values.items():
         name = key.replace(":config:", ":").removeprefix(f"{NAMESPACE}:")

@@ -1,4 +1,4 @@
-"""Puts other people's text into Markdown as text: GitHub finds no markup or mention in a code span."""
+"""Quotes untrusted text for Markdown. It uses code spans, in which GitHub finds no markup or mentions."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ _LONGEST = 800
 
 
 def code(text: str, longest: int = _LONGEST) -> str:
-    """One code span on one line, of about `longest` bytes at most."""
+    """Return the text as a code span on one line, cut to about `longest` bytes."""
     text = text[: longest + 1]
     text = "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
     text = text.replace("```", r"``\u0060")  # keeps the fence short
@@ -20,13 +20,14 @@ def code(text: str, longest: int = _LONGEST) -> str:
 
 
 def table_row(cells: Sequence[str]) -> str:
-    """A table splits its cells at | before it looks for code spans."""
+    """Return a table row. Each | is escaped, since a table splits its cells even inside a code span."""
     # Renderers disagree on an escaped | that follows a backslash.
     escaped = (cell.replace(r"\|", r"\\u007c").replace("|", r"\|") for cell in cells)
     return f"| {' | '.join(escaped)} |"
 
 
 def codes(texts: Sequence[str], most: int = 8) -> str:
+    """Return the first `most` texts as code spans, and say how many more there are."""
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(code(text, 120) for text in texts[:most]) + more
 
