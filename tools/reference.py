@@ -5,15 +5,17 @@ from collections.abc import Iterable, Iterator
 from ipaddress import IPv4Network
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeGuard, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from pulumi_keelson.cli.schema import SCHEMA_FILE, bounds, default_of, has_type, schema_text
+from pulumi_keelson.cli.schema import SCHEMA_FILE, bounds, default_of, schema_text
+from pulumi_keelson.spec.catalogue import ANY_NAME, effect_of, has_type, is_section, scope_below
 from pulumi_keelson.spec.loading.load import CERTIFICATE_KEY
 from pulumi_keelson.spec.models import fields
 from pulumi_keelson.spec.models.cluster import ClusterSpec
+from pulumi_keelson.spec.models.effects import Scope
 from pulumi_keelson.spec.models.machines import MachineSpec, NodeSpec, Taint
 from pulumi_keelson.spec.readers.kubelet_fields import OWNED
 
@@ -27,16 +29,22 @@ INTRODUCTION = f"""\
 
 Every key of a stack's `config`. In a file, a top-level key starts with `keelson:`. The paths are those that
 `pulumi config set --path` takes, and `NAME` is a key that you choose.
-[Configuration](configuration.md) explains how values are read, and how settings work together."""
+[Configuration](configuration.md) explains how values are read, and how settings work together.
+
+The last column says what `pulumi up` does to a running cluster when the value changes. A value that is
+unused, or that a group overrides, does nothing there. `keelson diff` gives the answer for one change.
+
+| On a change | Meaning |
+|---|---|
+| nothing | Nothing that runs changes. A later launch, roll or destroy reads the value. |
+| in place | The change is applied, and no machine is replaced. A count or a size adds or removes machines. |
+| replace | The machines named are rolled. Nodes are all machines but dedicated etcd hosts. |
+| refuse | The preview fails with the reason, and nothing changes. |"""
 SCALARS = {bool: "boolean", float: "number", int: "integer", str: "text", IPv4Network: "CIDR"}
 SHARED = {
     MachineSpec: ("Machines", "Masters, API servers, node groups and dedicated etcd hosts take these."),
     NodeSpec: ("Nodes", "Masters, API servers and node groups also take these."),
 }
-
-
-def _is_section(kind: Any) -> TypeGuard[type[BaseModel]]:
-    return isinstance(kind, type) and issubclass(kind, BaseModel)
 
 
 def _type(kind: Any) -> str:
@@ -48,10 +56,10 @@ def _type(kind: Any) -> str:
     if origin is list:
         return f"list of {_type(arguments[0])}"
     if origin is dict:
-        return "map" if arguments[1] is Any or _is_section(arguments[1]) else f"map of {_type(arguments[1])}"
+        return "map" if arguments[1] is Any or is_section(arguments[1]) else f"map of {_type(arguments[1])}"
     if kind is Taint:
         return "[taints](#taints)"
-    return "map" if _is_section(kind) else SCALARS[kind]
+    return "map" if is_section(kind) else SCALARS[kind]
 
 
 def _default(field: FieldInfo) -> str:
@@ -63,14 +71,14 @@ def _default(field: FieldInfo) -> str:
     return f"`{default if isinstance(default, str) else json.dumps(default)}`"
 
 
-def _row(path: str, field: FieldInfo) -> str:
+def _row(path: str, field: FieldInfo, scope: Scope = Scope.SECTION) -> str:
     kind = "[kubelet fields](#kubelet-fields)" if has_type(field, fields.Kubelet) else _type(field.annotation)
     limits = bounds(field)
     if limits:
         highest = limits.get("maximum", 2**31)
         kind += f", {limits.get('minimum', 0)} " + (f"to {highest:,}" if highest < 2**31 else "or more")
     meaning = (field.description or "").replace("|", r"\|").replace("<", "&lt;")
-    return f"| `{path}` | {kind} | {_default(field)} | {meaning} |"
+    return f"| `{path}` | {kind} | {_default(field)} | {meaning} | {effect_of(field, scope) or ''} |"
 
 
 def _own_fields(model: type[BaseModel]) -> Iterator[tuple[str, FieldInfo]]:
@@ -86,19 +94,19 @@ def _section_of(path: str, field: FieldInfo) -> tuple[str, Any] | None:
     """The path and model of the settings that lie below a field."""
     kind = field.annotation
     if get_origin(kind) is dict:
-        path, kind = f"{path}.NAME", get_args(kind)[1]
-    return (path, kind) if _is_section(kind) else None
+        path, kind = f"{path}.{ANY_NAME}", get_args(kind)[1]
+    return (path, kind) if is_section(kind) else None
 
 
-def _rows(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
+def _rows(model: type[BaseModel], prefix: str = "", scope: Scope = Scope.SECTION) -> Iterator[str]:
     for key, field in _own_fields(model):
-        yield _row(prefix + key, field)
+        yield _row(prefix + key, field, scope)
         if below := _section_of(prefix + key, field):
-            yield from _rows(below[1], f"{below[0]}.")
+            yield from _rows(below[1], f"{below[0]}.", scope_below(field, scope))
 
 
 def _chapter(title: str, text: str, rows: Iterable[str]) -> str:
-    table = "\n".join(["| Key | Type | Default | Meaning |", "|---|---|---|---|", *rows])
+    table = "\n".join(["| Key | Type | Default | Meaning | On a change |", "|---|---|---|---|---|", *rows])
     return f"## {title}\n\n{text}\n\n{table}"
 
 
@@ -108,7 +116,7 @@ def _also(model: type[BaseModel]) -> str:
     links = [
         f"[{title.lower()}](#{title.lower()})"
         for base, (title, _) in SHARED.items()
-        if any(_is_section(kind) and issubclass(kind, base) for kind in models)
+        if any(is_section(kind) and issubclass(kind, base) for kind in models)
     ]
     return f" See also the settings of {' and '.join(links)}." if links else ""
 
@@ -117,10 +125,11 @@ def _chapters() -> Iterator[str]:
     top = dict(_own_fields(ClusterSpec))
     sections = {key: below for key, field in top.items() if (below := _section_of(key, field))}
     rows = [_row("aws:region" if key == "region" else key, top[key]) for key in top if key not in sections]
-    rows.append(f"| `{CERTIFICATE_KEY}` | secret |  | The private key of api.certificate. |")
+    rows.append(f"| `{CERTIFICATE_KEY}` | secret |  | The private key of api.certificate. | in place |")
     yield _chapter("The cluster", "Only `aws:region` and `kubernetesVersion` are required.", rows)
     for key, (path, model) in sections.items():
-        yield _chapter(key, f"{top[key].description}{_also(model)}", _rows(model, f"{path}."))
+        settings = _rows(model, f"{path}.", scope_below(top[key], Scope.SECTION))
+        yield _chapter(key, f"{top[key].description}{_also(model)}", settings)
     for model, (title, text) in SHARED.items():
         yield _chapter(title, text, _rows(model))
     yield _chapter("Taints", "A taint is `key=value:Effect`, `key:Effect`, or a map of these.", _rows(Taint))

@@ -15,9 +15,11 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from ..spec.catalogue import effect_of, has_type, scope_below
 from ..spec.loading.load import CERTIFICATE_KEY, NAMESPACE
 from ..spec.models import aws_fields, fields
 from ..spec.models.cluster import ClusterSpec
+from ..spec.models.effects import Scope
 from ..spec.models.machines import Taint
 from ..spec.readers.kubelet_fields import OWNED
 from ..spec.tables import table
@@ -53,11 +55,6 @@ def _list(items: Schema) -> Schema:
 def _map(others: Schema | bool, **named: Schema) -> Schema:
     forms = {"type": ["object", "string", "null"], "pattern": r"^(\s*\{|null$|$)"}
     return forms | ({"properties": named} if named else {}) | {"additionalProperties": others}
-
-
-def has_type(field: FieldInfo, alias: object) -> bool:
-    """Whether the field was declared with this type of spec.fields. pydantic keeps only its reader."""
-    return get_args(alias)[1] in field.metadata
 
 
 def bounds(field: FieldInfo) -> dict[str, int]:
@@ -98,6 +95,14 @@ def _written(kind: Any, definitions: dict[str, Schema]) -> Schema:
     return scalars[kind]
 
 
+def _description(field: FieldInfo) -> str:
+    """Return what an editor shows for a key: its meaning, and what changing it does."""
+    if effect := effect_of(field):
+        return f"{field.description} On a change: {effect}."
+    scope = scope_below(field, Scope.SECTION)
+    return f"{field.description}" + ("" if scope is Scope.SECTION else f" Its machines are the {scope}.")
+
+
 def _setting(field: FieldInfo, definitions: dict[str, Schema]) -> Schema:
     if has_type(field, fields.Kubelet):
         found = _ref("Kubelet")
@@ -110,7 +115,7 @@ def _setting(field: FieldInfo, definitions: dict[str, Schema]) -> Schema:
     else:
         found = _written(field.annotation, definitions) | bounds(field)
     default = default_of(field)
-    return {"description": field.description} | found | ({} if default is None else {"default": default})
+    return {"description": _description(field)} | found | ({} if default is None else {"default": default})
 
 
 def _settings(model: type[BaseModel], definitions: dict[str, Schema]) -> dict[str, Schema]:

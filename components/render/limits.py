@@ -1,25 +1,31 @@
 """The checks that need rendered output."""
 
+from ..spec.catalogue import settings_of
 from ..spec.findings import ConfigError, Finding
 from ..spec.loading.load import RefusedSpecError
 from ..spec.models.cluster import ClusterSpec
+from ..spec.models.effects import Action
+from ..spec.models.machines import NodeGroupSpec
 from ..spec.topology import Group, Role, groups
 from .names import Names
 from .user_data import user_data
 
 USER_DATA_BYTES = 16384
 ANY_ACCOUNT = "0" * 12  # the account shows only in a hash, so any gives the same sizes
-_NOT_IN_USER_DATA = (
-    *("labels", "taints", "tags", "zones", "spot", "iam_policies", "iam_statements", "security_groups"),
-    *("min_size", "max_size", "max_surge", "max_unavailable"),
-)
+# Of a node group's launch settings, only its machine types shape its user data.
+_IN_USER_DATA = {
+    setting.attributes[0]
+    for setting in settings_of(NodeGroupSpec)
+    if setting.effect.action not in (Action.NOTHING, Action.IN_PLACE) and not setting.effect.at_launch
+}
 
 
-def _likeness(group: Group) -> str:
-    """The same for groups whose user data has the same size."""
+def _size_key(group: Group) -> str:
+    """Return a key that groups share only if their user data has the same size."""
     if group.role is not Role.WORKER:
         return f"{group.path}/{len(group.name)}"
-    return repr([len(group.name), *(value for key, value in group.machine if key not in _NOT_IN_USER_DATA)])
+    values = [value for name, value in group.machine if name in _IN_USER_DATA]
+    return repr([len(group.name), group.machine_types, values])
 
 
 def user_data_sizes(spec: ClusterSpec) -> dict[str, int]:
@@ -28,9 +34,9 @@ def user_data_sizes(spec: ClusterSpec) -> dict[str, int]:
     measured: dict[str, int] = {}
     sizes: dict[str, int] = {}
     for group in groups(spec):
-        if (likeness := _likeness(group)) not in measured:
-            measured[likeness] = len(user_data(spec, group, names).encode())
-        sizes[group.path] = max(sizes.get(group.path, 0), measured[likeness])
+        if (key := _size_key(group)) not in measured:
+            measured[key] = len(user_data(spec, group, names).encode())
+        sizes[group.path] = max(sizes.get(group.path, 0), measured[key])
     return sizes
 
 

@@ -1,16 +1,21 @@
-"""What a group's machines are made of. A roll replaces exactly those whose settings here differ."""
+"""A group's revision: a hash of all that its machines are made of. A roll replaces those with another."""
 
 import json
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
+from ..spec.catalogue import Setting, Steps, has_type, reaches, settings_of
+from ..spec.models import aws_fields, fields
 from ..spec.models.cluster import ClusterSpec
-from ..spec.models.machines import NodeGroupSpec
+from ..spec.models.effects import Action, Scope
 from ..spec.topology import API_ROLES, NODE_ROLES, Group, zone_count
 from .agent_archive import agent_archive
 from .documents import pem_blocks
 from .kubeadm import kubeadm_config
 from .kubelet import kubelet_config
-from .mirrors import security_archive
 from .names import Names, digest
 from .user_data import agent_settings, user_data
 
@@ -22,75 +27,91 @@ KUBEADM_COMPONENTS = {
 }
 
 
+def revision(spec: ClusterSpec, group: Group, names: Names, image_id: str) -> str:
+    parts = [user_data(spec, group, names), image_id, launch_settings(spec, group)]
+    return digest(json.dumps(parts, sort_keys=True), DIGEST_LENGTH)
+
+
 def launch_settings(spec: ClusterSpec, group: Group) -> dict[str, Any]:
-    """What EC2 launches a machine with, beside its user data and image."""
-    machine = group.machine
-    found: dict[str, Any] = {
-        "machineType": machine.machine_type,
-        "rootVolumeSize": machine.root_volume_size,
-        "rootVolumeType": machine.root_volume_type,
-        "rootVolumeIops": machine.root_volume_iops,
-        "rootVolumeThroughput": machine.root_volume_throughput,
-        "generation": machine.generation,
-        "sshKeyName": spec.access.ssh_key_name,
-    }
-    if isinstance(machine, NodeGroupSpec):  # a fixed interface's security groups change in place
-        found["securityGroups"] = sorted(machine.security_groups)
-        found["otherMachineTypes"] = sorted(machine.other_machine_types)
-        found["zones"] = sorted(machine.zones) if len(machine.zones) < zone_count(spec) else None
-        # A new price applies to later launches, and is no reason to give up what runs.
-        shares = machine.spot.model_dump(by_alias=True, exclude={"max_price"})
-        found["spot"] = machine.spot.enabled and shares
-    return _set_only(found)
-
-
-def _set_only(settings: dict[str, Any]) -> dict[str, Any]:
-    """So that a release which adds a setting replaces no machine that doesn't use it."""
-    return {key: value for key, value in settings.items() if value}
+    """Return the settings that EC2 launches the group's machines with, apart from user data and the image."""
+    found: dict[str, Any] = {}
+    for setting, value in _replacing_values(spec, group, at_launch=True):
+        if value != setting.field.default or setting.effect.hash_default:
+            # Running machines' revisions hash a cluster-wide setting under its last key alone.
+            steps = setting.steps if setting.effect.scope is Scope.SECTION else setting.steps[-1:]
+            _put(found, steps, _plain(setting, value))
+    return found
 
 
 def machine_settings(spec: ClusterSpec, group: Group, names: Names) -> dict[str, Any]:
-    """For people to read in a preview, under the names that the config has."""
-    machine, agent = group.machine, agent_settings(spec, group, names)
-    found: dict[str, Any] = {
-        **launch_settings(spec, group),
-        "image": machine.image or "pinned at creation",
-        "agent": agent_archive().sha256[:12],
-        "cloudConfig": machine.cloud_config,
-        "ssm": agent.ssm,
-        "sshPublicKeys": [_label(key) for key in sorted(spec.access.ssh_public_keys)],
-        "mirrors": _set_only(
-            {
-                "files": spec.mirrors.files,
-                "packages": spec.mirrors.packages,
-                "securityPackages": security_archive(spec),
-                "images": agent.node and spec.mirrors.images,
-                "certificateAuthority": _digests(spec.mirrors.certificate_authority),
-            }
-        ),
-    }
-    if agent.etcd_version:
+    """Return what a preview shows of a group, so that a reader sees why its revision changes."""
+    found: dict[str, Any] = {"image": "pinned at creation", "agent": agent_archive().sha256[:12]}
+    for at_launch in (True, False):
+        for setting, value in _replacing_values(spec, group, at_launch):
+            if value or value != setting.field.default:
+                _put(found, setting.steps, _readable(setting, value))
+    return found | _rendered(spec, group, names)
+
+
+@cache
+def _replacing(model: type[fields.Settings], at_launch: bool) -> list[Setting]:
+    return [
+        setting
+        for setting in settings_of(model)
+        if setting.effect.action is Action.REPLACE and setting.effect.at_launch == at_launch
+    ]
+
+
+def _replacing_values(spec: ClusterSpec, group: Group, at_launch: bool) -> Iterator[tuple[Setting, Any]]:
+    """Yield the settings that replace the group's machines: the cluster's first, and then its own."""
+    for setting in _replacing(ClusterSpec, at_launch):
+        if reaches(setting.effect.scope, group):
+            yield from ((setting, value) for _, value in setting.values_in(spec))
+    for setting in _replacing(type(group.machine), at_launch):
+        if setting.effect.scope is Scope.SECTION:
+            for steps, value in setting.values_in(group.machine):
+                is_every_zone = steps == ("zones",) and len(value) >= zone_count(spec)
+                yield setting, [] if is_every_zone else value
+
+
+def _put(document: dict[str, Any], steps: Steps, value: Any) -> None:
+    for step in steps[:-1]:
+        document = document.setdefault(step, {})
+    document[steps[-1]] = value
+
+
+def _plain(setting: Setting, value: Any) -> Any:
+    """Return a value as JSON holds it. A launch setting's list is sorted: its order replaces nothing."""
+    if isinstance(value, list) and setting.effect.at_launch:
+        value = sorted(value)
+    return to_jsonable_python(value, by_alias=True)
+
+
+def _readable(setting: Setting, value: Any) -> Any:
+    if has_type(setting.field, fields.Authority):
+        return _digests(value)
+    if has_type(setting.field, aws_fields.SshKeys):
+        return [_label(key) for key in sorted(value)]
+    return _plain(setting, value)
+
+
+def _rendered(spec: ClusterSpec, group: Group, names: Names) -> dict[str, Any]:
+    """Return the sections that are shown with Keelson's own values merged in, as the machines get them."""
+    found: dict[str, Any] = {}
+    if (agent := agent_settings(spec, group, names)).etcd_version:
         found["etcd"] = {
             "version": agent.etcd_version,
             "members": agent.etcd_members,
             "endpoints": agent.etcd_remotes,
         }
     if group.role in NODE_ROLES:
-        found["kubernetesVersion"] = spec.kubernetes_version
-        found["nodeName"] = group.node.node_name or spec.node_name
-        found["pullFromEcr"] = spec.iam.pull_from_ecr
         found["kubelet"] = kubelet_config(spec, group)
     if group.role in API_ROLES:
         config = kubeadm_config(spec, group, names)
-        for section, setting in KUBEADM_COMPONENTS.items():
+        for section, key in KUBEADM_COMPONENTS.items():
             if section in config:
-                found[setting] = {flag["name"]: flag["value"] for flag in config[section]["extraArgs"]}
-        found["encryptSecrets"] = spec.security.encrypt_secrets
-        found["auditRules"] = spec.security.audit_log.enabled and spec.security.audit_log.rules
-        if (oidc := spec.access.oidc).issuer_url:
-            found["oidcRequiredClaims"] = oidc.required_claims
-            found["oidcCertificateAuthority"] = _digests(oidc.certificate_authority)
-    return _set_only(found)
+                found[key] = {flag["name"]: flag["value"] for flag in config[section]["extraArgs"]}
+    return found
 
 
 def _digests(certificates: str | None) -> list[str]:
@@ -100,8 +121,3 @@ def _digests(certificates: str | None) -> list[str]:
 def _label(ssh_key: str) -> str:
     kind, _, *comment = ssh_key.split(" ", 2)
     return " ".join([kind, f"sha256:{digest(ssh_key, DIGEST_LENGTH)}", *comment])
-
-
-def revision(spec: ClusterSpec, group: Group, names: Names, image_id: str) -> str:
-    parts = [user_data(spec, group, names), image_id, launch_settings(spec, group)]
-    return digest(json.dumps(parts, sort_keys=True), DIGEST_LENGTH)

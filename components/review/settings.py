@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from ..spec.catalogue import Steps
 from ..spec.findings import join
 from ..spec.models.cluster import ClusterSpec
 
-Steps = tuple[str, ...]
 ABSENT: Any = object()
 _LONGEST_VALUE = 160
 

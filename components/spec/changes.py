@@ -1,74 +1,68 @@
-"""Which changes a running cluster can't take."""
+"""The Guard's rules: the changes of config that a running cluster can't take.
 
-from typing import Any
+Most are declared on the settings themselves. The rules here compare several settings at once.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, get_args
+
+from pydantic_core import to_jsonable_python
 
 from .addresses import edge_subnet, has_edge_subnets, node_subnet, zone_settings
+from .catalogue import Setting, path_of, setting_at, settings_of
 from .findings import Finding
 from .machines import machine_type
 from .models.cluster import ClusterSpec
-from .topology import etcd_clusters, groups, node_groups, zone_count
+from .models.effects import Baseline, Effect
+from .topology import etcd_clusters, node_groups, zone_count
 
 Facts = dict[str, Any]
 
-THROUGHPUT = ".rootVolumeThroughput"
-NEW_CLUSTER = "Set it back, or build a new cluster and move the workloads"
-IDENTITY = {
-    "aws:region": "the cluster's machines, volumes and keys would all be replaced",
-    "clusterName": "the cluster's bucket, volumes and keys are named after it, and would be replaced",
-}
-FIXED = {
-    "network.vpcId": "every machine and etcd's addresses would be replaced",
-    "network.cidr": "a new VPC would replace every machine and etcd's addresses",
-    "network.topology": "every machine would lose its route while it still runs",
-    "network.serviceCidr": "existing Services keep addresses from the old range",
-    "network.clusterDomain": "running pods would keep looking up the old domain",
-    "network.plugin": "pods on old and new nodes couldn't reach each other",
-    "network.podCidr": "existing Nodes keep ranges from the old one",
-    "network.nodeCidrMaskSize": "existing Nodes keep ranges of the old size",
-    "security.kmsKeyArn": "etcd's volumes would be replaced, and start blank",
-}
-# Each of these moves the subnets as well, and is reported in their place.
+_SUBNETS = ("network", "subnets")
+# Each of these moves the subnets as well, so its refusal is the only one reported.
 _ABOVE_SUBNETS = ("network.vpcId", "network.cidr", "network.zones", "network.topology")
-_UNSET = "none"  # Pulumi drops a null on its way to a provider
+
+
+@cache
+def _guarded() -> dict[str, tuple[Setting, Effect]]:
+    """Map the path of each setting that the Guard can judge by itself to the setting and its refusal."""
+    return {
+        setting.path: (setting, case)
+        for setting in settings_of(ClusterSpec)
+        for case in setting.effect.cases
+        if case.objection and setting.steps[:2] != _SUBNETS
+    }
 
 
 def facts(spec: ClusterSpec) -> Facts:
-    """The values that a change is judged by, under their config paths. They are stored in the bucket."""
-    network = spec.network
+    """Return the values that the Guard compares, by config path.
+
+    Pulumi's state and the bucket hold the facts of earlier releases, so a key must keep its name and form.
+    A key that only one side has is never a reason to refuse.
+    """
     found: Facts = {
-        "aws:region": spec.region,
-        "clusterName": spec.cluster_name,
-        "kubernetesVersion": spec.kubernetes_version,
-        "apiServers.count": spec.api_servers.count,
-        "masters.count": spec.masters.count,
-        "network.cidr": str(network.cidr),
-        "network.zones": network.zones,
-        "network.topology": network.topology,
-        "network.serviceCidr": str(network.service_cidr),
-        "network.clusterDomain": network.cluster_domain,
-        "network.plugin": network.plugin,
-        "network.vpcId": network.vpc_id or _UNSET,
-        "security.kmsKeyArn": spec.security.kms_key_arn or _UNSET,
-        **_subnet_facts(spec),
+        path_of(steps): _stored(setting, value)
+        for setting, _ in _guarded().values()
+        for steps, value in setting.values_in(spec)
     }
-    if network.plugin != "vpc":
-        found |= {
-            "network.podCidr": str(network.pod_cidr),
-            "network.nodeCidrMaskSize": network.node_cidr_mask_size,
-        }
-    for name, cluster in etcd_clusters(spec).items():
-        found |= {f"etcd.{name}.placement": cluster.placement, f"etcd.{name}.volumeSize": cluster.volume_size}
+    found |= _subnet_facts(spec)
+    found |= {"apiServers.count": spec.api_servers.count, "masters.count": spec.masters.count}
+    found |= {f"etcd.{name}.placement": cluster.placement for name, cluster in etcd_clusters(spec).items()}
     for group in node_groups(spec):
         architecture = machine_type(group.machine.machine_type).architecture
         found |= {f"{group.path}.architecture": architecture, f"{group.path}.isMixed": group.is_mixed}
-    found |= {
-        f"{group.path}{THROUGHPUT}": group.machine.root_volume_throughput or 0 for group in groups(spec)
-    }
     return found
 
 
+def _stored(setting: Setting, value: Any) -> Any:
+    if value is None:  # Pulumi drops a null on its way to a provider
+        return 0 if int in get_args(setting.field.annotation) else "none"
+    return value if isinstance(value, str) else to_jsonable_python(value)
+
+
 def _subnet_facts(spec: ClusterSpec) -> Facts:
-    """Each zone's subnets as they are built, by id or by range, however the stack spells them."""
+    """Return each zone's subnets as they are built, so that spelling out a default range is no change."""
     network, zones = spec.network, range(zone_count(spec))
     nodes = [zone_settings(network, zone).id or str(node_subnet(network, zone)) for zone in zones]
     if not has_edge_subnets(spec):
@@ -78,74 +72,59 @@ def _subnet_facts(spec: ClusterSpec) -> Facts:
 
 
 def identity_refusals(before: Facts, after: Facts) -> list[Finding]:
-    """What can't change once anything exists, even if the cluster never came up."""
-    return _changed(before, after, IDENTITY)
+    """Refuse a new name or region. They are fixed once anything exists, even if the cluster never came up."""
+    return list(_declared(before, after, Baseline.IDENTITY))
 
 
 def irreversible(before: Facts, after: Facts) -> list[Finding]:
-    """What takes effect before any machine rolls, so that even a change which failed has fixed it."""
+    """Refuse changes to what Pulumi applies before any roll, which even a failed update may have applied."""
     return [
-        *_changed(before, after, FIXED),
-        *_zones(before["network.zones"], after["network.zones"]),
+        *_declared(before, after, Baseline.ATTEMPTED),
         *_subnets(before, after),
-        *_volumes(before, after),
         *_architectures(before, after),
-        *_throughputs(before, after),
     ]
 
 
 def refusals(before: Facts, after: Facts) -> list[Finding]:
+    """Return every reason why a cluster that runs with the facts `before` can't change to `after`."""
     return [
         *identity_refusals(before, after),
         *irreversible(before, after),
-        *_version(before["kubernetesVersion"], after["kubernetesVersion"]),
+        *_declared(before, after, Baseline.COMPLETED),
         *_placements(before, after),
     ]
 
 
 def stacked_clusters(found: Facts) -> set[str]:
+    """Return the names of the etcd clusters that run on the masters."""
     return {name for name in ("main", "events") if found.get(f"etcd.{name}.placement") == "masters"}
 
 
-def _changed(before: Facts, after: Facts, reasons: dict[str, str]) -> list[Finding]:
-    return [
-        Finding(path, f"can't change from {before[path]} to {after[path]}: {reason}. {NEW_CLUSTER}")
-        for path, reason in reasons.items()
-        if path in before and path in after and before[path] != after[path]
-    ]
+def _changed(before: Facts, after: Facts) -> list[str]:
+    return [path for path, value in after.items() if path in before and before[path] != value]
 
 
-def _version(before: str, after: str) -> list[Finding]:
-    old, new = (int(version.split(".")[1]) for version in (before, after))
-    if new < old:
-        fix = f"Stay on 1.{old}"
-        return [
-            Finding(
-                "kubernetesVersion",
-                f"can't go back from {before} to {after}: Kubernetes has no downgrade. {fix}",
-            )
-        ]
-    if new > old + 1:
-        fix = f"Upgrade to 1.{old + 1} first"
-        return [Finding("kubernetesVersion", f"can't skip a minor version, from {before} to {after}. {fix}")]
-    return []
+def _declared(before: Facts, after: Facts, baseline: Baseline) -> Iterator[Finding]:
+    for path in _changed(before, after):
+        # Of the guarded settings, only a node group's have a NAME in their path.
+        declared = _guarded().get(path) or _guarded().get(setting_at(path.split(".")).path)
+        if declared and declared[1].baseline is baseline:
+            yield from _objections(declared[1], path, before[path], after[path])
 
 
-def _zones(before: int | list[str], after: int | list[str]) -> list[Finding]:
-    if before == after:
-        return []
-    reason = "control-plane machines and etcd's volumes would move to other zones and start blank"
-    return [Finding("network.zones", f"can't change from {before} to {after}: {reason}. {NEW_CLUSTER}")]
+def _objections(refusal: Effect, path: str, old: Any, new: Any) -> Iterator[Finding]:
+    if refusal.objection and (message := refusal.objection(old, new)):
+        yield Finding(path, message)
 
 
-def _subnets(before: Facts, after: Facts) -> list[Finding]:
-    if _changed(before, after, dict.fromkeys(_ABOVE_SUBNETS, "")):
-        return []
-    reasons = {
-        "network.subnets": "every machine and etcd's addresses would be replaced",
-        "network.subnets.edge": "the NAT gateways and the load balancer would be replaced while in use",
-    }
-    return [Finding("network.subnets", found.message) for found in _changed(before, after, reasons)]
+def _subnets(before: Facts, after: Facts) -> Iterator[Finding]:
+    changed = _changed(before, after)
+    if any(path in changed for path in _ABOVE_SUBNETS):
+        return
+    for fact, key in (("network.subnets", "id"), ("network.subnets.edge", "edgeId")):
+        if fact in changed:
+            refusal = setting_at((*_SUBNETS, "any zone", key)).effect
+            yield from _objections(refusal, "network.subnets", before[fact], after[fact])
 
 
 def _architectures(before: Facts, after: Facts) -> list[Finding]:
@@ -159,25 +138,6 @@ def _architectures(before: Facts, after: Facts) -> list[Finding]:
         for group in paths
         if (new := after[f"{group}.architecture"]) != (old := before.get(f"{group}.architecture", new))
         and (before[f"{group}.isMixed"] or after[f"{group}.isMixed"])
-    ]
-
-
-def _throughputs(before: Facts, after: Facts) -> list[Finding]:
-    reason = "the AWS provider would keep the former value in the launch template"
-    return [
-        Finding(path, f"can't be removed: {reason}. Set it to 125, which is gp3's default")
-        for path in after
-        if path.endswith(THROUGHPUT) and before.get(path) and not after[path]
-    ]
-
-
-def _volumes(before: Facts, after: Facts) -> list[Finding]:
-    return [
-        Finding(
-            path, f"can't shrink from {before[path]} to {after[path]} GiB: EBS volumes only grow. Set it back"
-        )
-        for path in before.keys() & after.keys()
-        if path.endswith(".volumeSize") and after[path] < before[path]
     ]
 
 

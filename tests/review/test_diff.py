@@ -4,35 +4,13 @@ import json
 import os
 import subprocess
 import sys
-from typing import get_args
 
 import pytest
-from pydantic import BaseModel
 
-from pulumi_keelson.review.effects import classified
-from pulumi_keelson.spec.models.cluster import ClusterSpec
-from pulumi_keelson.spec.models.machines import Taint
 from tests.review.support import REMOVE, diff, keelson, run_diff, stack
 
 MASTERS = ["master-0", "master-1", "master-2"]
 SINGLE = {"masters.count": 1}
-
-
-def leaves(model, steps=()):
-    for name, field in model.model_fields.items():
-        here = (*steps, field.alias or name)
-        inner = (get_args(field.annotation) or [field.annotation])[-1]
-        if isinstance(inner, type) and issubclass(inner, BaseModel) and inner is not Taint:
-            yield from leaves(inner, (*here, "name") if get_args(field.annotation) else here)
-        else:
-            yield here
-
-
-def test_every_setting_has_an_explanation():
-    found = list(leaves(ClusterSpec))
-    assert ("nodeGroups", "name", "spot", "maxPrice") in found
-    assert [steps for steps in found if not classified(steps)] == []
-    assert classified(("network", "novelty")) is classified(("masters", "novelty")) is None
 
 
 def test_the_order_of_keys_and_the_names_of_files_are_no_change(tmp_path):

@@ -1,91 +1,140 @@
-"""The settings of a cluster, as a stack file holds them. Checks that span settings are in checks.py."""
+"""The settings of a cluster, as a stack file holds them. Checks that span settings are in checks/."""
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, ValidationInfo, field_validator
 
 from ..readers import names, values
 from . import aws_fields, fields
+from .effects import Baseline, Scope, in_place, nothing, refused, refused_if, replaces, section, setting
 from .fields import NodeName, Settings
-from .machines import ApiServersSpec, EtcdSpec, MastersSpec, NodeGroupSpec
+from .machines import UPDATES_TAGS, ApiServersSpec, EtcdSpec, MastersSpec, NodeGroupSpec
 from .network import ApiSpec, NetworkSpec
 from .software import AddonsSpec, MirrorsSpec
 from .trust import AccessSpec, IamSpec, SecuritySpec
 
 DAY = 24 * 3600
 
+_KUBE_PROXY_UPDATED = "kube-proxy's config is updated."
+_SETS_TIMEOUT = nothing("Sets how long Keelson waits.")
+
+
+def _version_objection(before: str, after: str) -> str | None:
+    old, new = (int(version.split(".")[1]) for version in (before, after))
+    if new < old:
+        return f"can't go back from {before} to {after}: Kubernetes has no downgrade. Stay on 1.{old}"
+    if new > old + 1:
+        return f"can't skip a minor version, from {before} to {after}. Upgrade to 1.{old + 1} first"
+    return None
+
 
 class ComponentSpec(Settings):
-    extra_args: fields.Flags = Field(default={}, description="More flags, by name without dashes.")
-    feature_gates: fields.Gates = Field(default={}, description="Feature gates, over the cluster's.")
+    extra_args: fields.Flags = setting("More flags, by name without dashes.", replaces(), default={})
+    feature_gates: fields.Gates = setting(
+        "Feature gates that override the cluster's.", replaces(), default={}
+    )
 
 
 class KubeProxySpec(Settings):
-    feature_gates: fields.Gates = Field(default={}, description="Feature gates, over the cluster's.")
+    feature_gates: fields.Gates = setting(
+        "Feature gates that override the cluster's.", in_place(_KUBE_PROXY_UPDATED), default={}
+    )
 
 
 class BackupsSpec(Settings):
-    interval_minutes: fields.Whole = Field(
-        default=60, ge=1, le=31 * DAY // 60, description="Time between etcd backups."
+    interval_minutes: fields.Whole = setting(
+        "Time between etcd backups.",
+        in_place("Machines pick up the new schedule."),
+        default=60,
+        ge=1,
+        le=31 * DAY // 60,
     )
-    keep: fields.Whole = Field(default=168, ge=1, le=100_000, description="How many backups to keep.")
-    keep_after_destroy: fields.Switch = Field(
+    keep: fields.Whole = setting(
+        "How many backups to keep.",
+        in_place("Backups beyond this number are deleted."),
+        default=168,
+        ge=1,
+        le=100_000,
+    )
+    keep_after_destroy: fields.Switch = setting(
+        "Whether backups, and the keys needed to use them, survive `pulumi destroy`.",
+        nothing("Decides whether a destroy deletes the backups."),
         default=True,
-        description="Whether backups, and the keys needed to use them, survive `pulumi destroy`.",
     )
 
 
 class TimeoutsSpec(Settings):
-    boot_seconds: fields.Whole = Field(
-        default=900, ge=1, le=DAY, description="How long a machine may take to be healthy."
+    boot_seconds: fields.Whole = setting(
+        "How long a machine may take to be healthy.", _SETS_TIMEOUT, default=900, ge=1, le=DAY
     )
-    drain_seconds: fields.Whole = Field(
-        default=900, ge=1, le=DAY, description="How long a node may take to drain."
+    drain_seconds: fields.Whole = setting(
+        "How long a node may take to drain.", _SETS_TIMEOUT, default=900, ge=1, le=DAY
     )
-    destroy_seconds: fields.Whole = Field(
-        default=600, ge=1, le=DAY, description="How long a destroy waits for the VPC to be empty."
+    destroy_seconds: fields.Whole = setting(
+        "How long a destroy waits for the VPC to be empty.", _SETS_TIMEOUT, default=600, ge=1, le=DAY
     )
 
 
 class ClusterSpec(Settings):
-    region: fields.Region = Field(description="The AWS region; aws:region in a stack's config.")
-    cluster_name: fields.ClusterName = Field(
-        description="Names and tags what is built. Unset: the stack's name."
+    region: fields.Region = setting(
+        "The AWS region; aws:region in a stack's config.",
+        refused("the cluster's machines, volumes and keys would all be replaced", Baseline.IDENTITY),
     )
-    kubernetes_version: fields.Version = Field(description="The full version, such as 1.34.3.")
-    feature_gates: fields.Gates = Field(
-        default={}, description="Feature gates for every Kubernetes component."
+    cluster_name: fields.ClusterName = setting(
+        "The name on the cluster's resources and in their tags. Unset: the stack's name.",
+        refused(
+            "the cluster's bucket, volumes and keys are named after it, and would be replaced",
+            Baseline.IDENTITY,
+        ),
     )
-    network: NetworkSpec = Field(
-        default=NetworkSpec(), description="The VPC and the cluster's address ranges."
+    kubernetes_version: fields.Version = setting(
+        "The full version, such as 1.34.3.",
+        replaces(
+            Scope.NODES,
+            but=refused_if(
+                "it skips a minor version or goes back one", _version_objection, Baseline.COMPLETED
+            ),
+        ),
     )
-    api: ApiSpec = Field(default=ApiSpec(), description="How people reach the API.")
-    etcd: EtcdSpec = Field(default=EtcdSpec(), description="The etcd clusters.")
-    masters: MastersSpec = Field(default=MastersSpec(), description="The control plane's machines.")
-    api_servers: ApiServersSpec = Field(default=ApiServersSpec(), description="Dedicated API-server nodes.")
-    kube_api_server: ComponentSpec = Field(default=ComponentSpec(), description="Settings of kube-apiserver.")
-    kube_controller_manager: ComponentSpec = Field(
-        default=ComponentSpec(), description="Settings of kube-controller-manager."
+    feature_gates: fields.Gates = setting(
+        "Feature gates for every Kubernetes component.",
+        replaces(Scope.NODES, _KUBE_PROXY_UPDATED),
+        default={},
     )
-    kube_scheduler: ComponentSpec = Field(default=ComponentSpec(), description="Settings of kube-scheduler.")
-    kube_proxy: KubeProxySpec = Field(default=KubeProxySpec(), description="Settings of kube-proxy.")
-    node_name: NodeName = Field(default="ip", description="What nodes are named after.")
-    kubelet: fields.Kubelet = Field(default={}, description="KubeletConfiguration fields for every node.")
-    node_groups: Annotated[dict[str, NodeGroupSpec], BeforeValidator(values.as_map)] = Field(
-        default={}, description="Groups of workers, by name."
+    network: NetworkSpec = section(NetworkSpec, "The VPC and the cluster's address ranges.")
+    api: ApiSpec = section(ApiSpec, "How people reach the API.")
+    etcd: EtcdSpec = section(EtcdSpec, "The etcd clusters.")
+    masters: MastersSpec = section(MastersSpec, "The control plane's machines.")
+    api_servers: ApiServersSpec = section(ApiServersSpec, "Dedicated API-server nodes.")
+    kube_api_server: ComponentSpec = section(ComponentSpec, "Settings of kube-apiserver.", Scope.API_SERVERS)
+    kube_controller_manager: ComponentSpec = section(
+        ComponentSpec, "Settings of kube-controller-manager.", Scope.MASTERS
     )
-    addons: AddonsSpec = Field(
-        default=AddonsSpec(), description="Add-ons, pinned for each Kubernetes version."
+    kube_scheduler: ComponentSpec = section(ComponentSpec, "Settings of kube-scheduler.", Scope.MASTERS)
+    kube_proxy: KubeProxySpec = section(KubeProxySpec, "Settings of kube-proxy.")
+    node_name: NodeName = setting("What nodes are named after.", replaces(Scope.NODES), default="ip")
+    kubelet: fields.Kubelet = setting(
+        "KubeletConfiguration fields for every node.", replaces(Scope.NODES), default={}
     )
-    tags: aws_fields.Tags = Field(default={}, description="Tags for everything that takes them.")
-    iam: IamSpec = Field(default=IamSpec(), description="The IAM roles of machines and service accounts.")
-    access: AccessSpec = Field(default=AccessSpec(), description="Shells on machines, and logins to the API.")
-    security: SecuritySpec = Field(default=SecuritySpec(), description="Encryption and auditing.")
-    mirrors: MirrorsSpec = Field(default=MirrorsSpec(), description="Where machines download from.")
-    backups: BackupsSpec = Field(default=BackupsSpec(), description="Backups of etcd.")
-    timeouts: TimeoutsSpec = Field(default=TimeoutsSpec(), description="How long an update waits.")
-    deletion_protection: fields.Switch = Field(default=False, description="Make `pulumi destroy` refuse.")
-    replace: fields.InstanceIds = Field(default=[], description="Instance ids of machines to replace.")
+    node_groups: Annotated[dict[str, NodeGroupSpec], BeforeValidator(values.as_map)] = setting(
+        "Groups of workers, by name.",
+        in_place("A group is added, or drained and deleted.", adds_machines=True),
+        default={},
+    )
+    addons: AddonsSpec = section(AddonsSpec, "Add-ons, pinned for each Kubernetes version.")
+    tags: aws_fields.Tags = setting("Tags for every AWS resource that takes them.", UPDATES_TAGS, default={})
+    iam: IamSpec = section(IamSpec, "The IAM roles of machines and service accounts.")
+    access: AccessSpec = section(AccessSpec, "Shells on machines, and logins to the API.")
+    security: SecuritySpec = section(SecuritySpec, "Encryption and auditing.")
+    mirrors: MirrorsSpec = section(MirrorsSpec, "Where machines download from.")
+    backups: BackupsSpec = section(BackupsSpec, "Backups of etcd.")
+    timeouts: TimeoutsSpec = section(TimeoutsSpec, "How long an update waits.")
+    deletion_protection: fields.Switch = setting(
+        "Make `pulumi destroy` refuse.", nothing("Decides whether a destroy is refused."), default=False
+    )
+    replace: fields.InstanceIds = setting(
+        "Instance ids of machines to replace.", replaces(Scope.LISTED), default=[]
+    )
 
     @field_validator("api")
     @classmethod

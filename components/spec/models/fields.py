@@ -135,12 +135,18 @@ ObjectName = Annotated[str | None, optional(names.dns_name)]
 
 
 class Settings(BaseModel):
+    """The base of every section of the config: it is immutable, and an unknown key is an error."""
+
     model_config = ConfigDict(
         alias_generator=to_camel,
         extra="forbid",
         frozen=True,
         validate_by_name=True,
     )
+
+    def uses(self, name: str) -> bool:
+        """False if the section's other values switch off the field of this name."""
+        return True
 
     @model_validator(mode="before")
     @classmethod

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from ..readers import names, values
 from . import aws_fields, fields
+from .effects import Baseline, Scope, in_place, nothing, refused_if, replaces, section, setting
 from .fields import Settings
 
 MAX_VOLUME_GIB = 16384
@@ -13,7 +14,7 @@ MAX_GROUP_SIZE = 5000  # the most nodes that Kubernetes supports
 
 
 class Taint(Settings):
-    """Written as a map, or as kubectl's key=value:Effect."""
+    """A node's taint. It is written as a map, or as kubectl's key=value:Effect."""
 
     key: fields.LabelKey = Field(description="The key that a pod must tolerate.")
     value: fields.LabelValue = Field(default="", description="The taint's value.")
@@ -30,117 +31,226 @@ class Taint(Settings):
 
 Taints = Annotated[list[Taint], BeforeValidator(values.list_of(lambda taint: taint))]
 
+UPDATES_TAGS = in_place("AWS tags are updated.")
+UPDATES_IAM = in_place("IAM roles and policies are updated.")
+_UPDATES_TAINTS = in_place("Running nodes' taints are updated. A NoExecute taint evicts pods.")
+_RESIZES_GROUP = in_place("The group is resized. Machines that it loses are drained first.")
+_SETS_PACE = nothing("Sets the pace of this group's rolls.")
+_REPLACES_AT_LAUNCH = replaces(at_launch=True)
+_REPLACES_AS_IN_VERSION_1 = replaces(at_launch=True, hash_default=True)
+_FOR_LATER_LAUNCHES = "Applies to machines that are launched from now on."
+_RESIZES_CONTROL_PLANE = "Sets which control-plane machines there are."
+# An API server's flags list the etcd members that it uses.
+_MOVES_ETCD = replaces(Scope.API_SERVERS, _RESIZES_CONTROL_PLANE, adds_machines=True)
+
+
+def _throughput_objection(before: int, after: int) -> str | None:
+    reason = "the AWS provider would keep the former value in the launch template"
+    return None if after else f"can't be removed: {reason}. Set it to 125, which is gp3's default"
+
+
+def _volume_objection(before: int, after: int) -> str | None:
+    if after < before:
+        return f"can't shrink from {before} to {after} GiB: EBS volumes only grow. Set it back"
+    return None
+
 
 class MachineSpec(Settings):
-    machine_type: fields.InstanceType = Field(default="m6i.large", description="The EC2 instance type.")
-    image: fields.Image = Field(
+    machine_type: fields.InstanceType = setting(
+        "The EC2 instance type.",
+        replaces(
+            at_launch=True,
+            hash_default=True,
+            but=refused_if("a group with spot instances or several types changes its architecture", None),
+        ),
+        default="m6i.large",
+    )
+    image: fields.Image = setting(
+        "An AMI id or Debian image name. Unset: the newest Debian 13 at creation, then pinned.",
+        replaces(),
         default=None,
-        description="An AMI id or Debian image name. Unset: the newest Debian 13 at creation, then pinned.",
     )
-    root_volume_size: fields.Whole = Field(
-        default=64, ge=8, le=MAX_VOLUME_GIB, description="The root volume, in GiB."
+    root_volume_size: fields.Whole = setting(
+        "The root volume's size, in GiB.", _REPLACES_AS_IN_VERSION_1, default=64, ge=8, le=MAX_VOLUME_GIB
     )
-    root_volume_type: Literal["gp3", "gp2", "io1", "io2"] = Field(
-        default="gp3", description="The root volume's type."
+    root_volume_type: Literal["gp3", "gp2", "io1", "io2"] = setting(
+        "The root volume's type.", _REPLACES_AS_IN_VERSION_1, default="gp3"
     )
-    root_volume_iops: fields.OptionalWhole = Field(default=None, description="Its IOPS. Not for gp2.")
-    root_volume_throughput: fields.OptionalWhole = Field(default=None, description="Its MiB/s. Only for gp3.")
-    cloud_config: fields.CloudConfig = Field(
-        default={}, description="More cloud-config. Its runcmd runs before the machine joins."
+    root_volume_iops: fields.OptionalWhole = setting(
+        "The root volume's IOPS. Not for gp2.", _REPLACES_AT_LAUNCH, default=None
     )
-    security_groups: aws_fields.SecurityGroupIds = Field(
-        default=[], description="More security groups, of the VPC that network.vpcId names."
+    root_volume_throughput: fields.OptionalWhole = setting(
+        "The root volume's throughput, in MiB/s. Only for gp3.",
+        replaces(at_launch=True, but=refused_if("it is removed", _throughput_objection)),
+        default=None,
     )
-    iam_policies: aws_fields.PolicyArns = Field(default=[], description="Managed policies for their role.")
-    iam_statements: aws_fields.Statements = Field(default=[], description="Policy statements for their role.")
-    tags: aws_fields.Tags = Field(default={}, description="Tags for these machines, over the cluster's.")
-    generation: fields.Whole = Field(
-        default=0, ge=0, le=2**53, description="Raise it to replace these machines."
+    cloud_config: fields.CloudConfig = setting(
+        "More cloud-config. Its runcmd runs before the machine joins.", replaces(), default={}
+    )
+    security_groups: aws_fields.SecurityGroupIds = setting(
+        "More security groups, of the VPC that network.vpcId names.",
+        in_place("The machines' interfaces get the new security groups."),
+        default=[],
+    )
+    iam_policies: aws_fields.PolicyArns = setting(
+        "Managed policies for the machines' role.", UPDATES_IAM, default=[]
+    )
+    iam_statements: aws_fields.Statements = setting(
+        "Policy statements for the machines' role.", UPDATES_IAM, default=[]
+    )
+    tags: aws_fields.Tags = setting(
+        "Tags for these machines. They override the cluster's.", UPDATES_TAGS, default={}
+    )
+    generation: fields.Whole = setting(
+        "Raise it to replace these machines.", _REPLACES_AT_LAUNCH, default=0, ge=0, le=2**53
     )
 
 
 class NodeSpec(MachineSpec):
-    labels: fields.Labels = Field(default={}, description="The nodes' labels.")
-    taints: Taints = Field(default=[], description="The nodes' taints.")
-    node_name: fields.OwnNodeName = Field(default=None, description="Overrides the cluster's nodeName.")
-    kubelet: fields.Kubelet = Field(
-        default={}, description="KubeletConfiguration fields, merged over the cluster's."
+    labels: fields.Labels = setting(
+        "The nodes' labels.", in_place("Running nodes are relabelled."), default={}
+    )
+    taints: Taints = setting("The nodes' taints.", _UPDATES_TAINTS, default=[])
+    node_name: fields.OwnNodeName = setting("Overrides the cluster's nodeName.", replaces(), default=None)
+    kubelet: fields.Kubelet = setting(
+        "KubeletConfiguration fields, merged over the cluster's.", replaces(), default={}
     )
 
 
 class MastersSpec(NodeSpec):
-    count: fields.MasterCount = Field(default=1, description="1, 3 or 5 masters, spread over the zones.")
-    taints: Taints = Field(
+    count: fields.MasterCount = setting(
+        "1, 3 or 5 masters, spread over the zones.",
+        in_place(
+            _RESIZES_CONTROL_PLANE,
+            adds_machines=True,
+            but=replaces(Scope.API_SERVERS, when="they use an etcd on other machines that changes size"),
+        ),
+        default=1,
+    )
+    taints: Taints = setting(
+        "The masters' taints. [] lets any pod run on them.",
+        _UPDATES_TAINTS,
         default=[Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")],
-        description="The masters' taints. [] lets any pod run on them.",
     )
 
 
 class ApiServersSpec(NodeSpec):
-    count: fields.Whole = Field(default=0, ge=0, le=20, description="Machines that run only an API server.")
-    taints: Taints = Field(
-        default=[Taint(key="node-role.kubernetes.io/api-server", effect="NoSchedule")],
-        description="These machines' taints. [] lets any pod run on them.",
+    count: fields.Whole = setting(
+        "How many machines run only an API server.",
+        in_place(_RESIZES_CONTROL_PLANE, adds_machines=True),
+        default=0,
+        ge=0,
+        le=20,
     )
+    taints: Taints = setting(
+        "These machines' taints. [] lets any pod run on them.",
+        _UPDATES_TAINTS,
+        default=[Taint(key="node-role.kubernetes.io/api-server", effect="NoSchedule")],
+    )
+
+    def uses(self, name: str) -> bool:
+        return self.count > 0
 
 
 class SpotSpec(Settings):
-    enabled: fields.Switch = Field(default=False, description="Use spot instances.")
-    on_demand_base: fields.Whole = Field(
-        default=0, ge=0, le=MAX_GROUP_SIZE, description="How many machines are on demand before any is spot."
+    enabled: fields.Switch = setting("Use spot instances.", _REPLACES_AT_LAUNCH, default=False)
+    on_demand_base: fields.Whole = setting(
+        "How many machines are on demand before any is spot.",
+        _REPLACES_AS_IN_VERSION_1,
+        default=0,
+        ge=0,
+        le=MAX_GROUP_SIZE,
     )
-    on_demand_percent: fields.Whole = Field(
-        default=0, ge=0, le=100, description="The on-demand share of the machines above that."
+    on_demand_percent: fields.Whole = setting(
+        "The on-demand share of the machines beyond onDemandBase.",
+        _REPLACES_AS_IN_VERSION_1,
+        default=0,
+        ge=0,
+        le=100,
     )
-    max_price: aws_fields.Price = Field(
-        default=None, description="The most to pay, in US dollars an hour. Unset: the on-demand price."
+    max_price: aws_fields.Price = setting(
+        "The most to pay, in US dollars an hour. Unset: the on-demand price.",
+        nothing(_FOR_LATER_LAUNCHES),
+        default=None,
     )
+
+    def uses(self, name: str) -> bool:
+        return self.enabled
 
 
 class NodeGroupSpec(NodeSpec):
-    other_machine_types: aws_fields.InstanceTypes = Field(
-        default=[], description="More types that the group may launch. Checks use the smallest."
+    # A worker's interface is made at launch, where a control-plane machine's is a resource of its own.
+    security_groups: aws_fields.SecurityGroupIds = setting(
+        "More security groups, of the VPC that network.vpcId names.", _REPLACES_AT_LAUNCH, default=[]
     )
-    spot: SpotSpec = Field(default=SpotSpec(), description="Spot instances.")
-    zones: fields.Texts = Field(default=[], description="Some of the cluster's zones, by name. Unset: all.")
-    min_size: fields.Whole = Field(default=1, ge=0, le=MAX_GROUP_SIZE, description="The fewest machines.")
-    max_size: fields.OptionalWhole = Field(
-        default=None, ge=0, le=MAX_GROUP_SIZE, description="The most machines. Unset: minSize."
+    other_machine_types: aws_fields.InstanceTypes = setting(
+        "More types that the group may launch. Checks use the smallest.",
+        replaces(at_launch=True, but=nothing(_FOR_LATER_LAUNCHES, when="only their order changes")),
+        default=[],
     )
-    max_surge: fields.Whole = Field(
-        default=1, ge=0, le=MAX_GROUP_SIZE, description="Extra machines during a roll."
+    spot: SpotSpec = section(SpotSpec, "Spot instances.")
+    zones: fields.Texts = setting(
+        "Some of the cluster's zones, by name. Unset: all.", _REPLACES_AT_LAUNCH, default=[]
     )
-    max_unavailable: fields.Whole = Field(
-        default=0, ge=0, le=MAX_GROUP_SIZE, description="Machines that may be missing during a roll."
+    min_size: fields.Whole = setting(
+        "The fewest machines.", _RESIZES_GROUP, default=1, ge=0, le=MAX_GROUP_SIZE
+    )
+    max_size: fields.OptionalWhole = setting(
+        "The most machines. Unset: minSize.", _RESIZES_GROUP, default=None, ge=0, le=MAX_GROUP_SIZE
+    )
+    max_surge: fields.Whole = setting(
+        "Extra machines during a roll.", _SETS_PACE, default=1, ge=0, le=MAX_GROUP_SIZE
+    )
+    max_unavailable: fields.Whole = setting(
+        "Machines that may be missing during a roll.", _SETS_PACE, default=0, ge=0, le=MAX_GROUP_SIZE
     )
 
     @field_validator("taints", mode="before")
     @classmethod
     def _unset_is_empty(cls, value: object) -> object:
-        """Only here, where it can't be mistaken for a wish to remove a default taint."""
+        """Read null taints as none. On the control plane a null is an error: it could mean the default."""
         return [] if values.is_unset(value) else value
 
 
 class EtcdClusterSpec(MachineSpec):
-    """The settings of machines apply to dedicated hosts only."""
+    """An etcd cluster. The settings that it inherits apply only if it has dedicated hosts."""
 
-    placement: Literal["masters", "dedicated"] = Field(
-        default="masters", description="Where the members run."
+    placement: Literal["masters", "dedicated"] = setting(
+        "Where the members run.",
+        replaces(
+            Scope.API_SERVERS,
+            _RESIZES_CONTROL_PLANE,
+            adds_machines=True,
+            but=refused_if(
+                "main and events swap places while there are API-server nodes", None, Baseline.COMPLETED
+            ),
+        ),
+        default="masters",
     )
-    members: fields.MemberCount = Field(
-        default=None, description="1, 3, 5 or 7 members. Unset: masters.count."
+    members: fields.MemberCount = setting(
+        "1, 3, 5 or 7 members. Unset: masters.count.", _MOVES_ETCD, default=None
     )
-    volume_size: fields.Whole = Field(
-        default=20, ge=1, le=MAX_VOLUME_GIB, description="Each member's volume, in GiB."
+    volume_size: fields.Whole = setting(
+        "The size of each member's volume, in GiB.",
+        in_place("The members' volumes grow.", but=refused_if("it shrinks", _volume_objection)),
+        default=20,
+        ge=1,
+        le=MAX_VOLUME_GIB,
     )
+
+    def uses(self, name: str) -> bool:
+        return self.placement == "dedicated" or name not in MachineSpec.model_fields
 
 
 class EventsEtcdSpec(EtcdClusterSpec):
-    enabled: fields.Switch = Field(default=False, description="Keep events in an etcd cluster of their own.")
+    enabled: fields.Switch = setting(
+        "Keep events in an etcd cluster of their own.", _MOVES_ETCD, default=False
+    )
+
+    def uses(self, name: str) -> bool:
+        return self.enabled and super().uses(name)
 
 
 class EtcdSpec(Settings):
-    main: EtcdClusterSpec = Field(
-        default=EtcdClusterSpec(), description="The cluster that holds Kubernetes' state."
-    )
-    events: EventsEtcdSpec = Field(default=EventsEtcdSpec(), description="The optional cluster for events.")
+    main: EtcdClusterSpec = section(EtcdClusterSpec, "The cluster that holds Kubernetes' state.")
+    events: EventsEtcdSpec = section(EventsEtcdSpec, "The optional cluster for events.")

@@ -1,57 +1,93 @@
-"""The settings of the network, and of the way to the API."""
+"""The settings of the network, and of how people reach the API."""
 
 from ipaddress import IPv4Network
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from ..readers import values
 from . import aws_fields, fields
+from .effects import Scope, in_place, refused, replaces, setting
 from .fields import Settings
+
+_MOVES_MACHINES = refused("every machine and etcd's addresses would be replaced")
+_MOVES_EDGE = refused("the NAT gateways and the load balancer would be replaced while in use")
+# The flag that serves api.certificate holds the name, and api.zone gives the name its default.
+_RENAMES_CERTIFICATE = replaces(Scope.API_SERVERS, when="api.certificate is set and the API's name changes")
+_UPDATES_RECORD = in_place("The API's DNS record is updated.", but=_RENAMES_CERTIFICATE)
+_UPDATES_LISTENERS = in_place("The load balancer's listeners are updated.")
 
 
 class ZoneSpec(Settings):
-    id: aws_fields.SubnetId = Field(default=None, description="An existing subnet for the machines.")
-    cidr: fields.OptionalCidr = Field(default=None, description="The range of the machines' subnet.")
-    edge_id: aws_fields.SubnetId = Field(
-        default=None, description="Private topology: an existing public subnet for the load balancer."
+    id: aws_fields.SubnetId = setting("An existing subnet for the machines.", _MOVES_MACHINES, default=None)
+    cidr: fields.OptionalCidr = setting("The range of the machines' subnet.", _MOVES_MACHINES, default=None)
+    edge_id: aws_fields.SubnetId = setting(
+        "Private topology: an existing public subnet for the load balancer.", _MOVES_EDGE, default=None
     )
-    edge_cidr: fields.OptionalCidr = Field(
-        default=None, description="Private topology: the range of the public subnet."
+    edge_cidr: fields.OptionalCidr = setting(
+        "Private topology: the range of the public subnet.", _MOVES_EDGE, default=None
     )
 
 
 class NetworkSpec(Settings):
-    vpc_id: aws_fields.VpcId = Field(
-        default=None, description="An existing VPC, which Keelson never changes. Set cidr to its range."
+    vpc_id: aws_fields.VpcId = setting(
+        "An existing VPC, which Keelson never changes. Set cidr to its range.", _MOVES_MACHINES, default=None
     )
-    subnets: Annotated[dict[str, ZoneSpec], BeforeValidator(values.as_map)] = Field(
-        default={}, description="Existing subnets, or ranges for new ones, by zone. They stand in for zones."
+    subnets: Annotated[dict[str, ZoneSpec], BeforeValidator(values.as_map)] = setting(
+        "Existing subnets, or ranges for new ones, by zone. Their keys are the default for zones.",
+        _MOVES_MACHINES,
+        default={},
     )
-    nat_gateways: Literal["perZone", "single"] = Field(
-        default="perZone", description="Private topology: a NAT gateway in each zone, or one for all."
+    nat_gateways: Literal["perZone", "single"] = setting(
+        "Private topology: a NAT gateway in each zone, or one for all.",
+        in_place("NAT gateways and routes change, which breaks outgoing connections."),
+        default="perZone",
     )
-    cidr: fields.Cidr = Field(default=IPv4Network("10.0.0.0/16"), description="The VPC's range.")
-    zones: fields.Zones = Field(default=3, description="How many availability zones to use, or their names.")
-    topology: Literal["public", "private"] = Field(
-        default="public", description="Whether machines have public addresses, or sit behind NAT gateways."
+    cidr: fields.Cidr = setting(
+        "The VPC's range.",
+        refused("a new VPC would replace every machine and etcd's addresses"),
+        default=IPv4Network("10.0.0.0/16"),
     )
-    service_cidr: fields.Cidr = Field(
-        default=IPv4Network("100.64.0.0/16"), description="The range for Services."
+    zones: fields.Zones = setting(
+        "How many availability zones to use, or their names.",
+        refused("control-plane machines and etcd's volumes would move to other zones and start blank"),
+        default=3,
     )
-    cluster_domain: fields.Domain = Field(
-        default="cluster.local", description="The cluster's own DNS domain."
+    topology: Literal["public", "private"] = setting(
+        "Whether machines have public addresses, or sit behind NAT gateways.",
+        refused("every machine would lose its route while it still runs"),
+        default="public",
     )
-    plugin: Literal["vpc", "cilium", "calico", "none"] = Field(
+    service_cidr: fields.Cidr = setting(
+        "The range for Services.",
+        refused("existing Services keep addresses from the old range"),
+        default=IPv4Network("100.64.0.0/16"),
+    )
+    cluster_domain: fields.Domain = setting(
+        "The cluster's own DNS domain.",
+        refused("running pods would keep looking up the old domain"),
+        default="cluster.local",
+    )
+    plugin: Literal["vpc", "cilium", "calico", "none"] = setting(
+        "vpc gives pods addresses of the VPC. With none, you install a plugin yourself.",
+        refused("pods on old and new nodes couldn't reach each other"),
         default="vpc",
-        description="vpc gives pods addresses of the VPC. With none, you install a plugin yourself.",
     )
-    pod_cidr: fields.Cidr = Field(
-        default=IPv4Network("100.96.0.0/11"), description="The range for pods, unless the plugin is vpc."
+    pod_cidr: fields.Cidr = setting(
+        "The range for pods, unless the plugin is vpc.",
+        refused("existing Nodes keep ranges from the old one"),
+        default=IPv4Network("100.96.0.0/11"),
     )
-    node_cidr_mask_size: fields.Whole = Field(
-        default=24, ge=16, le=28, description="The prefix length of each node's share of podCidr."
+    node_cidr_mask_size: fields.Whole = setting(
+        "The prefix length of each node's share of podCidr.",
+        refused("existing Nodes keep ranges of the old size"),
+        default=24,
+        ge=16,
+        le=28,
     )
+
+    def uses(self, name: str) -> bool:
+        return self.plugin != "vpc" or name not in ("pod_cidr", "node_cidr_mask_size")
 
     @model_validator(mode="after")
     def _zones_of_subnets(self) -> Self:
@@ -61,29 +97,48 @@ class NetworkSpec(Settings):
 
 
 class ApiSpec(Settings):
-    load_balancer: Literal["public", "internal", "none"] = Field(
-        default="public", description="The network load balancer in front of the API servers."
+    load_balancer: Literal["public", "internal", "none"] = setting(
+        "The network load balancer in front of the API servers.",
+        in_place("The load balancer is created, replaced or deleted."),
+        default="public",
     )
-    dns: Literal["public", "private", "none"] = Field(
-        default="none", description="The kind of Route 53 zone in which Keelson keeps publicName's record."
+    dns: Literal["public", "private", "none"] = setting(
+        "The kind of Route 53 zone in which Keelson keeps publicName's record.",
+        in_place("The API's DNS record is updated."),
+        default="none",
     )
-    zone: fields.HostedZone = Field(default=None, description="The name of an existing hosted zone.")
-    public_name: fields.PublicName = Field(
-        default=None, description="The API's DNS name. With a zone, it defaults to api.<clusterName>.<zone>."
-    )
-    additional_names: fields.CertificateNames = Field(
-        default=[], description="More names and addresses for the API servers' certificate."
-    )
-    allowed_cidrs: fields.Cidrs = Field(
-        default=[IPv4Network("0.0.0.0/0")], description="Who may reach the API."
-    )
-    certificate_arn: fields.CertificateArn = Field(
-        default=None, description="An ACM certificate for publicName, held by the load balancer."
-    )
-    request_certificate: fields.Switch = Field(
-        default=False, description="Request an ACM certificate for publicName, and validate it by DNS."
-    )
-    certificate: fields.Pem = Field(
+    zone: fields.HostedZone = setting("The name of an existing hosted zone.", _UPDATES_RECORD, default=None)
+    public_name: fields.PublicName = setting(
+        "The API's DNS name. With a zone, it defaults to api.<clusterName>.<zone>.",
+        in_place(
+            "API servers renew their certificates, and the DNS record and kubeconfig follow.",
+            but=_RENAMES_CERTIFICATE,
+        ),
         default=None,
-        description="A PEM chain for publicName, served by SNI. Its key is the secret apiCertificateKey.",
+    )
+    additional_names: fields.CertificateNames = setting(
+        "More names and addresses for the API servers' certificate.",
+        in_place("API servers renew their certificates."),
+        default=[],
+    )
+    allowed_cidrs: fields.Cidrs = setting(
+        "Who may reach the API.",
+        in_place("The firewall's rules for the API are updated."),
+        default=[IPv4Network("0.0.0.0/0")],
+    )
+    certificate_arn: fields.CertificateArn = setting(
+        "An ACM certificate for publicName, held by the load balancer.", _UPDATES_LISTENERS, default=None
+    )
+    request_certificate: fields.Switch = setting(
+        "Request an ACM certificate for publicName, and validate it by DNS.",
+        _UPDATES_LISTENERS,
+        default=False,
+    )
+    certificate: fields.Pem = setting(
+        "A PEM chain for publicName, served by SNI. Its key is the secret apiCertificateKey.",
+        in_place(
+            "API servers load the new certificate.",
+            but=replaces(Scope.API_SERVERS, when="it is added or removed"),
+        ),
+        default=None,
     )

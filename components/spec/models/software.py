@@ -1,39 +1,40 @@
 """The settings that say what else runs in a cluster, and where its software comes from."""
 
-from pydantic import Field
-
 from . import fields
+from .effects import Scope, in_place, replaces, section, setting
 from .fields import Settings
 
 
 class AddonSpec(Settings):
-    enabled: fields.Switch = Field(default=False, description="Install it.")
+    enabled: fields.Switch = setting(
+        "Install the add-on.", in_place("The add-on is installed or removed."), default=False
+    )
 
 
 class AddonsSpec(Settings):
-    cloud_controller: AddonSpec = Field(
-        default=AddonSpec(), description="AWS's cloud controller manager, for Services of type LoadBalancer."
+    cloud_controller: AddonSpec = section(
+        AddonSpec, "AWS's cloud controller manager, for Services of type LoadBalancer."
     )
-    ebs_csi: AddonSpec = Field(default=AddonSpec(), description="The EBS driver and a default storage class.")
-    cluster_autoscaler: AddonSpec = Field(
-        default=AddonSpec(), description="Sizes node groups between minSize and maxSize."
-    )
-    metrics_server: AddonSpec = Field(
-        default=AddonSpec(), description="Serves `kubectl top` and pod scaling."
-    )
+    ebs_csi: AddonSpec = section(AddonSpec, "The EBS driver and a default storage class.")
+    cluster_autoscaler: AddonSpec = section(AddonSpec, "Sizes node groups between minSize and maxSize.")
+    metrics_server: AddonSpec = section(AddonSpec, "Serves `kubectl top` and pod scaling.")
 
 
 class MirrorsSpec(Settings):
-    files: fields.MirrorUrl = Field(
-        default=None, description="https://HOST/PATH is fetched as <this>/HOST/PATH."
+    files: fields.MirrorUrl = setting(
+        "https://HOST/PATH is fetched as <this>/HOST/PATH.", replaces(Scope.ALL), default=None
     )
-    packages: fields.MirrorUrl = Field(default=None, description="A mirror of Debian's archive.")
-    security_packages: fields.MirrorUrl = Field(
-        default=None, description="A mirror of Debian's security archive. Unset: <packages>-security."
+    packages: fields.MirrorUrl = setting("A mirror of Debian's archive.", replaces(Scope.ALL), default=None)
+    security_packages: fields.MirrorUrl = setting(
+        "A mirror of Debian's security archive. Unset: <packages>-security.",
+        replaces(Scope.ALL),
+        default=None,
     )
-    images: fields.Registry = Field(
-        default=None, description="A registry, with an optional path, in place of each image's own."
+    images: fields.Registry = setting(
+        "A registry, with an optional path, in place of each image's own.",
+        replaces(Scope.NODES),
+        default=None,
     )
-    certificate_authority: fields.Authority = Field(
-        default=None, description="PEM certificates that machines trust, beside the public ones."
+    certificate_authority: fields.Authority = setting(
+        "PEM certificates that machines trust, beside the public ones.", replaces(Scope.ALL), default=None
     )

@@ -2,83 +2,116 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
 from ..readers import values
 from . import aws_fields, fields
+from .effects import Scope, in_place, refused, replaces, section, setting
 from .fields import Settings
+from .machines import UPDATES_IAM
 
 NO_PREFIX = "-"
 
 
 class ServiceAccountSpec(Settings):
-    namespace: fields.Namespace = Field(default="default", description="The service account's namespace.")
-    name: fields.ObjectName = Field(default=None, description="The service account's name. Unset: this key.")
-    iam_policies: aws_fields.PolicyArns = Field(default=[], description="Managed policies for its role.")
-    iam_statements: aws_fields.Statements = Field(default=[], description="Policy statements for its role.")
+    namespace: fields.Namespace = setting("The service account's namespace.", UPDATES_IAM, default="default")
+    name: fields.ObjectName = setting(
+        "The service account's name. Unset: this key.", UPDATES_IAM, default=None
+    )
+    iam_policies: aws_fields.PolicyArns = setting("Managed policies for its role.", UPDATES_IAM, default=[])
+    iam_statements: aws_fields.Statements = setting(
+        "Policy statements for its role.", UPDATES_IAM, default=[]
+    )
 
 
 class IamSpec(Settings):
-    permissions_boundary: aws_fields.PolicyArn = Field(
-        default=None, description="A managed policy that bounds every role of the cluster."
+    permissions_boundary: aws_fields.PolicyArn = setting(
+        "A managed policy that bounds every role of the cluster.", UPDATES_IAM, default=None
     )
-    pull_from_ecr: fields.Switch = Field(default=False, description="Let nodes pull images from ECR.")
-    publish_issuer: fields.Switch = Field(
+    pull_from_ecr: fields.Switch = setting(
+        "Let nodes pull images from ECR.", replaces(Scope.NODES), default=False
+    )
+    publish_issuer: fields.Switch = setting(
+        "Let IAM trust service accounts' tokens. serviceAccounts and most add-ons imply it.",
+        in_place("IAM's trust in service accounts' tokens is updated."),
         default=False,
-        description="Let IAM trust service accounts' tokens. serviceAccounts and most add-ons imply it.",
     )
-    service_accounts: Annotated[dict[str, ServiceAccountSpec], BeforeValidator(values.as_map)] = Field(
-        default={}, description="IAM roles that service accounts may assume, by name."
+    service_accounts: Annotated[dict[str, ServiceAccountSpec], BeforeValidator(values.as_map)] = setting(
+        "IAM roles that service accounts may assume, by name.", UPDATES_IAM, default={}
     )
 
 
 class OidcSpec(Settings):
-    issuer_url: fields.HttpsUrl = Field(
-        default=None, description="The OpenID provider. Unset: no such login."
+    issuer_url: fields.HttpsUrl = setting(
+        "The OpenID provider. Unset: no such login.", replaces(), default=None
     )
-    client_id: fields.OptionalText = Field(default=None, description="The audience that tokens must have.")
-    username_claim: fields.Text = Field(default="sub", description="The claim that names the user.")
-    username_prefix: fields.Text = Field(
-        default="oidc:", description="Put before each user's name. - is none."
+    client_id: fields.OptionalText = setting("The audience that tokens must have.", replaces(), default=None)
+    username_claim: fields.Text = setting("The claim that names the user.", replaces(), default="sub")
+    username_prefix: fields.Text = setting(
+        "Put before each user's name. Use - for no prefix.", replaces(), default="oidc:"
     )
-    groups_claim: fields.Text = Field(default="groups", description="The claim that lists the user's groups.")
-    groups_prefix: fields.Text = Field(
-        default="oidc:", description="Put before each group's name. - is none."
+    groups_claim: fields.Text = setting(
+        "The claim that lists the user's groups.", replaces(), default="groups"
     )
-    required_claims: fields.TextMap = Field(default={}, description="Claims that a token must have.")
-    certificate_authority: fields.Authority = Field(
-        default=None, description="The PEM certificates that vouch for the provider. Unset: the public ones."
+    groups_prefix: fields.Text = setting(
+        "Put before each group's name. Use - for no prefix.", replaces(), default="oidc:"
     )
-    admin_groups: fields.Texts = Field(
-        default=[], description="The provider's groups, without the prefix, that get cluster-admin."
+    required_claims: fields.TextMap = setting("Claims that a token must have.", replaces(), default={})
+    certificate_authority: fields.Authority = setting(
+        "The PEM certificates that vouch for the provider. Unset: the public ones.", replaces(), default=None
+    )
+    admin_groups: fields.Texts = setting(
+        "The provider's groups, without the prefix, that get cluster-admin.",
+        in_place("The binding to cluster-admin is updated."),
+        default=[],
     )
 
+    def uses(self, name: str) -> bool:
+        return self.issuer_url is not None
+
     def group_name(self, group: str) -> str:
-        """What Kubernetes calls one of the provider's groups."""
+        """Return the name that Kubernetes gives one of the provider's groups."""
         return group if self.groups_prefix == NO_PREFIX else self.groups_prefix + group
 
 
 class AccessSpec(Settings):
-    ssm: fields.Switch = Field(default=False, description="Offer a shell through SSM Session Manager.")
-    ssh_key_name: aws_fields.KeyPairName = Field(default=None, description="An existing EC2 key pair.")
-    ssh_public_keys: aws_fields.SshKeys = Field(default=[], description="Keys that may log in as admin.")
-    ssh_cidrs: fields.OptionalCidrs = Field(default=[], description="Who may reach port 22.")
-    oidc: OidcSpec = Field(default=OidcSpec(), description="Login for people through an OpenID provider.")
+    ssm: fields.Switch = setting(
+        "Offer a shell through SSM Session Manager.", replaces(Scope.ALL), default=False
+    )
+    ssh_key_name: aws_fields.KeyPairName = setting(
+        "An existing EC2 key pair.", replaces(Scope.ALL, at_launch=True), default=None
+    )
+    ssh_public_keys: aws_fields.SshKeys = setting(
+        "Keys that may log in as admin.", replaces(Scope.ALL), default=[]
+    )
+    ssh_cidrs: fields.OptionalCidrs = setting(
+        "Who may reach port 22.", in_place("The firewall's rules for SSH are updated."), default=[]
+    )
+    oidc: OidcSpec = section(OidcSpec, "Login for people through an OpenID provider.", Scope.API_SERVERS)
 
 
 class AuditLogSpec(Settings):
-    enabled: fields.Switch = Field(default=False, description="Keep an audit log on each API server.")
-    rules: fields.AuditRules = Field(
-        default=[], description="Rules of an audit Policy, which come before Keelson's own."
+    enabled: fields.Switch = setting("Keep an audit log on each API server.", replaces(), default=False)
+    rules: fields.AuditRules = setting(
+        "Rules of an audit Policy, which come before Keelson's own.", replaces(), default=[]
     )
-    max_age_days: fields.Whole = Field(default=30, ge=1, le=3650, description="How long old files are kept.")
-    max_files: fields.Whole = Field(default=10, ge=1, le=1000, description="How many old files are kept.")
-    max_size_mb: fields.Whole = Field(default=100, ge=1, le=10_000, description="The size of each file.")
+    max_age_days: fields.Whole = setting(
+        "How long old files are kept.", replaces(), default=30, ge=1, le=3650
+    )
+    max_files: fields.Whole = setting("How many old files are kept.", replaces(), default=10, ge=1, le=1000)
+    max_size_mb: fields.Whole = setting("The size of each file.", replaces(), default=100, ge=1, le=10_000)
+
+    def uses(self, name: str) -> bool:
+        return self.enabled
 
 
 class SecuritySpec(Settings):
-    encrypt_secrets: fields.Switch = Field(default=True, description="Write Secrets to etcd encrypted.")
-    audit_log: AuditLogSpec = Field(default=AuditLogSpec(), description="The API's audit log.")
-    kms_key_arn: aws_fields.KeyArn = Field(
-        default=None, description="A KMS key of your own for the volumes and buckets. Fixed at creation."
+    encrypt_secrets: fields.Switch = setting(
+        "Write Secrets to etcd encrypted.", replaces(Scope.API_SERVERS), default=True
+    )
+    audit_log: AuditLogSpec = section(AuditLogSpec, "The API's audit log.", Scope.API_SERVERS)
+    kms_key_arn: aws_fields.KeyArn = setting(
+        "A KMS key of your own for the volumes and buckets.",
+        refused("etcd's volumes would be replaced, and start blank"),
+        default=None,
     )
