@@ -26,7 +26,7 @@ PROGRAM = """
     from pulumi_keelson.render.names import Names
     from pulumi_keelson.service_accounts import Issuer, IssuerArgs
     from pulumi_keelson.service_accounts import ServiceAccountRoles, ServiceAccountRolesArgs
-    from pulumi_keelson.spec.load import load_config
+    from pulumi_keelson.spec.loading.load import load_config
 
     given = json.loads(pathlib.Path("given.json").read_text())
     spec, names = load_config(given["config"], "shop").spec, Names("shop", "eu-west-1", "123456789012")
@@ -108,7 +108,6 @@ def assert_pods_could_assume_their_roles(server, operator):
 
 
 @pytest.mark.long
-@pytest.mark.drill
 def test_pulumi_makes_the_roles_and_objects_and_removes_an_addon(server, tmp_path):
     project = make_project(tmp_path / "project", "addons", PROGRAM)
 

@@ -46,6 +46,7 @@ def replaced(before, after):
 
 def assert_foretold(told, before, after, exactly):
     rolled = {group for roll in told["rolls"] for group in roll["machines"]}
+    rolled |= {group for group, instances in before.items() if instances & set(told["replace"])}
     added, removed = after.keys() - before.keys(), before.keys() - after.keys()
     if exactly:
         assert (replaced(before, after), added, removed) == (rolled, set(told["added"]), set(told["removed"]))
@@ -59,6 +60,7 @@ class Rehearsal:
         self.project = folder / "project"
         self.env = os.environ | {"KEELSON_SANDBOX_STATE": str(folder / "sandbox")}
         self.log = folder / "pulumi.log"
+        self._addresses = {}
 
     # The sandbox
 
@@ -125,7 +127,9 @@ class Rehearsal:
         return min(self.machines(group)[group])
 
     def address(self, instance):
-        return next(found["address"] for found in self.status()["instances"] if found["id"] == instance)
+        if instance not in self._addresses:  # an instance keeps its address for life
+            self._addresses = {found["id"]: found["address"] for found in self.status()["instances"]}
+        return self._addresses[instance]
 
     # The stack
 
@@ -229,6 +233,10 @@ class Rehearsal:
         """What `keelson status` says of each member."""
         rows = [line.split(None, 2) for line in self.run("keelson", "status").stdout.splitlines()]
         return {row[1]: row[2] for row in rows if row and row[0] == cluster}
+
+    def etcd_leader(self):
+        """Return the name of the group whose machine leads the main etcd cluster."""
+        return next(name for name, state in self.etcd_states().items() if state == "leader")
 
     def assert_etcd(self, cluster, *members):
         """Asks etcd itself: these vote, and there is no other member."""

@@ -17,7 +17,7 @@ from tests.cluster import workloads
 from tests.cluster.rehearsal import eventually, is_ready
 from tests.spec.kubelet_samples import kubelet_sample
 
-pytestmark = pytest.mark.machines
+pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 KUBELET_SEEDS = range(160)
 
@@ -31,6 +31,10 @@ def dev(rehearsal):
 
 def workers(dev):
     return sorted(dev.machines()["nodes-workers"])
+
+
+def master_count(dev):
+    return dev.settings.get("masters", {}).get("count", 1)
 
 
 def python_on(dev, instance, script):
@@ -50,7 +54,7 @@ def python_on(dev, instance, script):
 
 def test_up_returns_with_every_node_ready(dev):
     nodes = dev.nodes()
-    assert len(nodes) == 3
+    assert len(nodes) == master_count(dev) + 2
     assert all(map(is_ready, nodes.values()))
     assert {id: node["metadata"]["name"] for id, node in nodes.items()} == {
         id: dev.address(id) for id in nodes
@@ -231,7 +235,7 @@ def test_certificates_renew_with_no_up(dev, aged):
 def test_status_shows_machines_members_a_scheduled_backup_and_the_expiry(dev):
     status = dev.run("keelson", "status").stdout
     assert all(instance in status for ids in dev.machines().values() for instance in ids)
-    assert re.search(r"^main +master-0 +leader$", status, re.MULTILINE)
+    assert re.search(r"^main +master-\d +leader$", status, re.MULTILINE)
     assert re.search(r"^Last backup: \d+T\d+Z\.db\nEarliest expiry: \d{4}-", status, re.MULTILINE)
 
 
@@ -248,9 +252,11 @@ def test_etcd_is_defragmented(dev):
         before = client.status()["dbSize"]
         for _ in range(20):
             defragment.defragment(machine)
+            if client.status()["dbSize"] < before / 2:
+                break
         print(before, client.status()["dbSize"])
     """
-    before, after = map(int, python_on(dev, dev.machine("master-0"), script).stdout.split())
+    before, after = map(int, python_on(dev, dev.machine(dev.etcd_leader()), script).stdout.split())
     assert after < before / 2
 
 
@@ -315,15 +321,18 @@ def test_the_real_kubelet_starts_with_what_keelson_accepts(dev):
     assert not stopped, "\n".join(stopped)
 
 
-def test_destroy_names_what_is_foreign_and_then_leaves_only_the_backups(dev):
+def test_up_succeeds_after_a_worker_is_killed(dev):
     dev.sandbox("fault", "kill", workers(dev)[0])  # the one whose kubelet was tried out
-    dev.up(timeouts={"destroySeconds": 5})
+    dev.up(timeouts={"destroySeconds": 5})  # so that the next test's blocked destroy gives up soon
+
+
+def test_destroy_names_what_is_foreign_and_then_leaves_only_the_backups(dev):
     outputs, ec2 = dev.outputs(), dev.aws("ec2")
     subnet = ec2.describe_subnets(Filters=[{"Name": "vpc-id", "Values": [outputs["vpcId"]]}])["Subnets"][0][
         "SubnetId"
     ]
     # What a cloud controller makes for a Service, and something that a colleague made.
-    owned = [{"Key": "kubernetes.io/cluster/dev", "Value": "owned"}]
+    owned = [{"Key": f"kubernetes.io/cluster/{dev.stack}", "Value": "owned"}]
     group = ec2.create_security_group(GroupName="k8s-elb", Description="Service", VpcId=outputs["vpcId"])[
         "GroupId"
     ]
@@ -345,6 +354,6 @@ def test_destroy_names_what_is_foreign_and_then_leaves_only_the_backups(dev):
     assert status["instances"] == []
     assert status["inventory"].keys() == {"buckets", "snapshots"}
     assert status["inventory"]["buckets"] == [outputs["backupBucket"]]
-    assert len(status["inventory"]["snapshots"]) == 1
+    assert len(status["inventory"]["snapshots"]) == master_count(dev)
     keys = json.load(dev.aws("s3").get_object(Bucket=outputs["backupBucket"], Key="keys.json")["Body"])
     assert keys["authorities"]["kubernetes"]["certificate"] == outputs["certificateAuthority"]

@@ -2,13 +2,16 @@
 
 import pytest
 
-pytestmark = pytest.mark.machines
+pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 MASTERS = ("master-0", "master-1", "master-2")
 
 
 def test_ha(running):
-    cluster = running("ha", etcd={"events": {"enabled": True}})
+    assert_highly_available(running("ha", etcd={"events": {"enabled": True}}))
+
+
+def assert_highly_available(cluster):
     nodes = cluster.nodes()
     labels = {id: node["metadata"]["labels"] for id, node in nodes.items()}
     masters = [cluster.machine(master) for master in MASTERS]

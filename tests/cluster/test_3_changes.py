@@ -13,8 +13,7 @@ import pytest
 from tests.cluster.rehearsal import eventually, replaced
 from tests.cluster.watch import PLANNED_SECONDS, watched
 
-pytestmark = [pytest.mark.machines, pytest.mark.drill]
-long = pytest.mark.long
+pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 MASTERS = ("master-0", "master-1", "master-2")
 THREE_MASTERS = {"masters": {"count": 3}}
@@ -34,21 +33,25 @@ def plugins_of(pulumi, named=b""):
     return found
 
 
-def test_kubelet_change(running):
-    cluster = running("ha", **THREE_MASTERS)
+def change_max_pods(cluster, drill, **other_settings):
+    """Roll the workers to a new kubelet setting, and return the groups whose machines were replaced."""
     before = cluster.machines()
-    with cluster.foretold({"nodeGroups": {"workers": {"kubelet": {"maxPods": 60}}}}):
+    with cluster.foretold({"nodeGroups": {"workers": {"kubelet": {"maxPods": 60}}}} | other_settings):
         preview = cluster.pulumi("preview", "--diff").stdout
         assert re.search(r"maxPods *: 110 => 60", preview), preview
         assert not re.search(r"[A-Za-z0-9+/]{100}|PRIVATE KEY", preview), preview
-        with watched(cluster, "kubelet change") as result:
+        with watched(cluster, drill) as result:
             cluster.up()
     result.assert_unharmed(PLANNED_SECONDS)
     after = cluster.machines()
-    assert replaced(before, after) == {"nodes-workers"}
     assert len(after["nodes-workers"]) == 2
     assert {cluster.kubelet_config(worker)["maxPods"] for worker in after["nodes-workers"]} == {60}
     cluster.assert_settled()
+    return replaced(before, after)
+
+
+def test_kubelet_change(running):
+    assert change_max_pods(running("ha", **THREE_MASTERS), "kubelet change") == {"nodes-workers"}
 
 
 def test_broken_master(running):
@@ -67,11 +70,10 @@ def test_broken_master(running):
     cluster.assert_settled()
 
 
-@long
 def test_upgrade(running):
     cluster = running("ha", kubernetesVersion="1.33.4", **PLAIN)
     backups = len(cluster.run("keelson", "etcd", "list").stdout.splitlines())
-    leader = next(name for name, state in cluster.etcd_states().items() if state == "leader")
+    leader = cluster.etcd_leader()
     with watched(cluster, "1.33 to 1.34") as result:
         output = cluster.up_as_foretold(kubernetesVersion="1.34.3")
     result.assert_unharmed(PLANNED_SECONDS)
@@ -96,7 +98,6 @@ def test_upgrade(running):
     assert "can't go back from 1.34.3 to 1.33.4" in refusal.stdout
 
 
-@long
 def test_failed_upgrade(running):
     cluster = running("ha", kubernetesVersion="1.34.3", **THREE_MASTERS)
     before = cluster.machines()
@@ -109,7 +110,6 @@ def test_failed_upgrade(running):
     cluster.assert_etcd("main", *MASTERS)
 
 
-@long
 def test_killed_mid_roll(running):
     cluster = running("ha", **THREE_MASTERS)
     before = cluster.machines()
@@ -139,7 +139,6 @@ def test_killed_mid_roll(running):
     cluster.assert_settled()
 
 
-@long
 def test_new_public_name(running):
     cluster = running("ha", **THREE_MASTERS)
     before, name = cluster.machines(), "new." + cluster.settings["api"]["publicName"]
@@ -161,7 +160,6 @@ def test_new_public_name(running):
     assert cluster.machines() == before
 
 
-@long
 def test_events_on_then_off(running):
     cluster = running("ha", **PLAIN)
     with watched(cluster, "events on, then off") as result:

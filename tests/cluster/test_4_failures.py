@@ -10,11 +10,7 @@ from tests.cluster.rehearsal import eventually, is_ready, replaced
 from tests.cluster.test_3_changes import MASTERS, THREE_MASTERS
 from tests.cluster.watch import DEATH_SECONDS, PLANNED_SECONDS, watched
 
-pytestmark = [pytest.mark.machines, pytest.mark.drill, pytest.mark.long]
-
-
-def leader(cluster):
-    return next(name for name, state in cluster.etcd_states().items() if state == "leader")
+pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 
 def wait_until_healed(cluster, before, lost):
@@ -68,7 +64,7 @@ def lose_everything_and_restore(cluster, name, hosts):
 
 def test_leader_killed(running):
     cluster = running("ha", **THREE_MASTERS)
-    before, victim = cluster.machines(), leader(cluster)
+    before, victim = cluster.machines(), cluster.etcd_leader()
     with watched(cluster, "the etcd leader's machine killed") as result:
         cluster.sandbox("fault", "kill", cluster.machine(victim))
         wait_until_healed(cluster, before, {victim})
@@ -77,7 +73,7 @@ def test_leader_killed(running):
 
 def test_zone_cut_off(running):
     cluster = running("ha", **THREE_MASTERS)
-    before, victim = cluster.machines(), cluster.machine(leader(cluster))
+    before, victim = cluster.machines(), cluster.machine(cluster.etcd_leader())
     zone = cluster.nodes()[victim]["metadata"]["labels"]["topology.kubernetes.io/zone"]
 
     def noticed():

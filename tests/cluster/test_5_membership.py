@@ -7,7 +7,7 @@ from tests.cluster.test_3_changes import PLAIN
 from tests.cluster.test_4_failures import lose_everything_and_restore
 from tests.cluster.watch import PLANNED_SECONDS, watched
 
-pytestmark = [pytest.mark.machines, pytest.mark.drill, pytest.mark.long]
+pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 
 def test_stacked_to_dedicated(running):

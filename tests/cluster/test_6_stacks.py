@@ -9,7 +9,7 @@ import pytest
 from tests.cluster import workloads
 from tests.cluster.rehearsal import ROOT, eventually, is_ready
 
-pytestmark = [pytest.mark.machines, pytest.mark.drill, pytest.mark.long]
+pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 
 def test_single(running):

@@ -11,7 +11,7 @@ import pytest
 from tests.cluster.rehearsal import ROOT, UP_SECONDS
 from tests.package.support import blocks, make_repository, outside_environment
 
-pytestmark = pytest.mark.machines
+pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 
 def tutorial():
@@ -99,7 +99,6 @@ def test_the_tutorial(terminal):
     assert "maxPods" not in stack and "encryptionsalt" not in stack
 
 
-@pytest.mark.long
 def test_the_ha_topology_comes_up_with_no_environment_activated(terminal):
     sandbox = "../keelson-env/bin/keelson-sandbox"
     terminal.type(
@@ -115,7 +114,6 @@ def test_the_ha_topology_comes_up_with_no_environment_activated(terminal):
     assert list(map(ready_nodes, terminal.outputs("kubectl get nodes"))) == [5, 3]
 
 
-@pytest.mark.long
 def test_the_two_clusters_of_the_example_come_up(terminal):
     shutil.copytree(ROOT / "examples/two-clusters", terminal.home / "storefront")
     run = "keelson-sandbox run --"

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from tests.cluster import existing_vpc, tokens, workloads
 from tests.cluster.rehearsal import eventually
 
-pytestmark = pytest.mark.machines
+pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 MIRROR = "mirror.example.com"
 KEY = "arn:aws:kms:eu-west-1:123456789012:key/11111111-2222-3333-4444-555555555555"
@@ -26,32 +26,20 @@ ADDONS = ("cloudController", "ebsCsi", "clusterAutoscaler", "metricsServer")
 READ_ALL = {"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}
 
 
-@pytest.fixture(scope="module")
-def site(rehearsal):
-    """What exists before the cluster does."""
-    rehearsal.begin("dev", "--mirror", MIRROR)
-    network, group = existing_vpc.make(rehearsal.aws("ec2"))
+def prepare_account(rehearsal):
+    """Publish an OpenID provider and create a permissions boundary, as a company would have them."""
     provider = tokens.Provider()
     provider.publish(rehearsal.aws("s3"))
     allow_all = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}
     boundary = rehearsal.aws("iam").create_policy(PolicyName="boundary", PolicyDocument=json.dumps(allow_all))
-    return SimpleNamespace(
-        network=network,
-        group=group,
-        provider=provider,
-        boundary=boundary["Policy"]["Arn"],
-        untouched=existing_vpc.describe(rehearsal.aws("ec2"), network["vpcId"]),
-    )
+    return SimpleNamespace(provider=provider, boundary=boundary["Policy"]["Arn"])
 
 
-@pytest.fixture(scope="module")
-def cluster(rehearsal, site):
+def production_settings(rehearsal, site, vpc_cidr):
+    """Return the settings for access, security and machines, which suit any VPC."""
     workers = {
-        "minSize": 1,
-        "maxSize": 3,
         "otherMachineTypes": ["m6a.large"],
         "spot": {"enabled": True},
-        "securityGroups": [site.group],
         "iamStatements": [READ_ALL],
         "rootVolumeThroughput": 250,
         "image": IMAGE,
@@ -59,19 +47,37 @@ def cluster(rehearsal, site):
     }
     oidc = {"issuerUrl": tokens.ISSUER, "clientId": "kubernetes", "adminGroups": ["platform"]}
     oidc |= {"requiredClaims": {"site": "eu"}, "certificateAuthority": rehearsal.public_authority}
-    mirrors = {"files": f"https://{MIRROR}/files", "packages": f"https://{MIRROR}/debian"}
-    mirrors |= {"images": f"{MIRROR}/images", "certificateAuthority": rehearsal.public_authority}
-    rehearsal.up(
-        network=site.network,
-        nodeGroups={"workers": workers},
-        tags={"Owner": "platform", "Old": "tag"},
-        iam={
+    return {
+        "nodeGroups": {"workers": workers},
+        "tags": {"Owner": "platform", "Old": "tag"},
+        "iam": {
             "permissionsBoundary": site.boundary,
             "pullFromEcr": True,
             "serviceAccounts": {"reader": {"iamStatements": [READ_ALL]}},
         },
-        access={"oidc": oidc, "sshPublicKeys": [SSH_KEY], "sshCidrs": ["10.8.0.0/16"]},
-        security={"auditLog": {"enabled": True}, "kmsKeyArn": KEY},
+        "access": {"oidc": oidc, "sshPublicKeys": [SSH_KEY], "sshCidrs": [vpc_cidr]},
+        "security": {"auditLog": {"enabled": True}, "kmsKeyArn": KEY},
+    }
+
+
+@pytest.fixture(scope="module")
+def site(rehearsal):
+    """What exists before the cluster does."""
+    rehearsal.begin("dev", "--mirror", MIRROR)
+    site = prepare_account(rehearsal)
+    site.network, site.group = existing_vpc.make(rehearsal.aws("ec2"))
+    site.untouched = existing_vpc.describe(rehearsal.aws("ec2"), site.network["vpcId"])
+    return site
+
+
+@pytest.fixture(scope="module")
+def cluster(rehearsal, site):
+    rehearsal.configure(**production_settings(rehearsal, site, site.network["cidr"]))
+    mirrors = {"files": f"https://{MIRROR}/files", "packages": f"https://{MIRROR}/debian"}
+    mirrors |= {"images": f"{MIRROR}/images", "certificateAuthority": rehearsal.public_authority}
+    rehearsal.up(
+        network=site.network,
+        nodeGroups={"workers": {"minSize": 1, "maxSize": 3, "securityGroups": [site.group]}},
         addons={name: {"enabled": True} for name in ADDONS},
         mirrors=mirrors,
         backups={"keepAfterDestroy": False},
@@ -133,7 +139,9 @@ def test_a_secret_is_ciphertext_in_etcd(cluster):
 
 def test_the_audit_log_records_a_request_and_no_secret(cluster):
     cluster.kubectl("create", "secret", "generic", "audited", "--from-literal=word=open-sesame")
-    lines = cluster.on(cluster.machine("master-0"), "grep", "audited", "/var/log/kubernetes/audit.log").stdout
+    search = ("grep", "audited", "/var/log/kubernetes/audit.log")
+    masters = cluster.machines("master-").values()  # the one that served the request has the record
+    lines = "".join(cluster.on(master, *search, check=False).stdout for (master,) in masters)
     (event,) = map(json.loads, lines.splitlines())
     assert (event["verb"], event["objectRef"]["resource"], event["level"]) == (
         "create",
@@ -204,11 +212,15 @@ def test_a_groups_own_policy_applies_but_never_opens_the_keys(cluster):
     assert "403" in read(outputs["backupBucket"], "keys.json").stderr
 
 
-def test_machines_have_their_settings(cluster, site):
+def test_workers_are_in_the_existing_security_group(cluster, site):
+    (launch,) = cluster.aws("ec2").describe_instances(InstanceIds=[worker(cluster)])["Reservations"]
+    assert site.group in [group["GroupId"] for group in launch["Instances"][0]["SecurityGroups"]]
+
+
+def test_machines_have_their_settings(cluster):
     ec2 = cluster.aws("ec2")
     (instance,) = ec2.describe_instances(InstanceIds=[worker(cluster)])["Reservations"][0]["Instances"]
     assert (instance["InstanceLifecycle"], instance["ImageId"]) == ("spot", IMAGE)
-    assert site.group in [group["GroupId"] for group in instance["SecurityGroups"]]
     assert {"Key": "Owner", "Value": "platform"} in instance["Tags"]
     assert {volume["KmsKeyId"] for volume in ec2.describe_volumes()["Volumes"]} == {KEY}
     cluster.on(worker(cluster), "test", "-e", "/run/theirs")
@@ -253,7 +265,8 @@ def test_tags_change_in_place_and_a_scaled_group_keeps_its_size(cluster):
 def pinned_to(cluster, instance, name):
     """A pod on that machine, which its budget keeps there."""
     pod = workloads.pod(name, cluster.address(instance), "sleep", "3600")
-    pod["spec"]["containers"][0]["image"] = f"{MIRROR}/images/library/{workloads.IMAGE}"
+    if "mirrors" in cluster.settings:
+        pod["spec"]["containers"][0]["image"] = f"{MIRROR}/images/library/{workloads.IMAGE}"
     cluster.apply(pod, workloads.guarded_service(name, replicas=1, min_available=1)[-1])
     cluster.kubectl("wait", "--for=condition=Ready", f"pod/{name}", "--timeout=90s")
 
@@ -286,8 +299,6 @@ def test_an_interruption_notice_drains_a_node(cluster):
     assert victim in cluster.machines()["nodes-workers"]  # drained within its two minutes
 
 
-@pytest.mark.long
-@pytest.mark.drill
 def test_turning_encryption_off_and_on_rewrites_the_secrets(cluster):
     cluster.kubectl("create", "secret", "generic", "rewritten", "--from-literal=word=open-sesame")
     for encrypts in (False, True):
