@@ -24,8 +24,15 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group))
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Fail a test that skips in CI, where nobody would notice that it no longer runs."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"No test may skip in CI: {report.longrepr}"
+    return report
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("machines") and (sys.platform != "linux" or os.geteuid() != 0):
-        if os.environ.get("CI"):
-            pytest.fail("This test boots machines, so CI must run it as root on Linux.")
         pytest.skip("booting machines needs Linux and root")

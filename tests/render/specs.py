@@ -30,4 +30,5 @@ def group_of(spec, name):
 
 
 def files_of(user_data):
-    return {file["path"]: file["content"] for file in yaml.safe_load(user_data)["write_files"]}
+    files = yaml.load(user_data, yaml.CSafeLoader)["write_files"]
+    return {file["path"]: file["content"] for file in files}

@@ -36,7 +36,8 @@ def stack(edits=None, **others):
         else:
             holder[last] = copy.deepcopy(value)
     values = {key if ":" in key else f"keelson:{key}": value for key, value in config.items()}
-    return yaml.safe_dump({"config": {"aws:region": "eu-west-1", **values}, **others}, sort_keys=False)
+    document = {"config": {"aws:region": "eu-west-1", **values}, **others}
+    return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False)
 
 
 def keelson(*arguments):

@@ -12,7 +12,7 @@ BASE = {"kubernetesVersion": "1.34.3", "nodeGroups": {"web": {"maxSize": 3}}}
 def values_of(settings):
     """`settings` is a map, or the YAML of one without its outer braces."""
     if isinstance(settings, str):
-        settings = yaml.safe_load(f"{{{settings}}}")
+        settings = yaml.load(f"{{{settings}}}", yaml.CSafeLoader)
     return {"aws:region": "eu-west-1"} | {
         f"keelson:{key}": value for key, value in merged(BASE, settings).items()
     }
