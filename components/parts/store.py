@@ -16,6 +16,8 @@ from ..spec.models.cluster import ClusterSpec
 from .part import Part
 from .pki import Pki
 
+VERSION_1_AGENT = "bc5d4231fdde"  # the start of its archive's hash
+
 
 @dataclass(frozen=True)
 class StoreArgs:
@@ -57,7 +59,13 @@ class Store(Part):
             bucket=self.bucket.id,
             key=archive.key,
             content_base64=pulumi.Output.secret(encoded),  # to keep it out of previews
-            opts=self.child(depends_on=self._keyed),
+            # Pulumi won't delete a protected object, as version 1's is under deletionProtection. It does
+            # replace one whose protection the same update lifts, so this one takes its place by an alias.
+            opts=self.child(
+                depends_on=self._keyed,
+                protect=False,
+                aliases=[pulumi.Alias(name=f"{name}-agent-{VERSION_1_AGENT}")],
+            ),
         )
         keys = {layout.AUTHORITY_KEYS[authority]: pair.key for authority, pair in pki.authorities.items()}
         keys[layout.SERVICE_ACCOUNT_KEY] = pki.service_account_key
