@@ -1,6 +1,6 @@
 """Records what a release promises, for the tests in tests/upgrade/. See docs/compatibility.md.
 
-python -m tools.record_release v1
+python -m tools.record_release v1 --machines
 """
 
 import json
@@ -13,17 +13,19 @@ from pathlib import Path
 
 import click
 
-from tests.upgrade import engine, interface, library, state
+from tests.cluster.rehearsal import Rehearsal
+from tests.upgrade import checkpoint, engine, interface, library, state
 from tests.upgrade.releases import RELEASES, ROOT, check_out, recording
 
 
-def write(file: Path, document: object, levels: int = 1) -> None:
+def write(file: Path, document: object, levels: int = 1, *, in_order: bool = False) -> None:
     """Writes JSON with one line for each entry of the first `levels` levels, so that it diffs well."""
 
     def text(value: object, levels: int) -> str:
         if not (levels and value and isinstance(value, dict)):
             return json.dumps(value, sort_keys=True)
-        lines = (f"{json.dumps(key)}: {text(item, levels - 1)}" for key, item in sorted(value.items()))
+        keys = value if in_order else sorted(value)
+        lines = (f"{json.dumps(key)}: {text(value[key], levels - 1)}" for key in keys)
         return "{\n" + ",\n".join(lines) + "\n}"
 
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -57,10 +59,25 @@ def describe(source: Path, target: Path) -> None:
         write(target / "json-keys.json", interface.json_keys(source, Path(folder)))
 
 
+def record_checkpoint(release: str, folder: Path) -> None:
+    """Has the release build a stack in the sandbox, and keeps Pulumi's own state of it."""
+    rehearsal, target = Rehearsal(folder), recording(release)
+    try:
+        with checkpoint.installed(rehearsal, release, folder / "release"):
+            click.echo(f"Building {checkpoint.STACK} in the sandbox. Pulumi logs to {rehearsal.log}.")
+            checkpoint.begin(rehearsal, release, checkpoint.STACK)
+            rehearsal.up()
+            write(target / "checkpoint.json", checkpoint.exported(rehearsal), levels=2, in_order=True)
+            write(target / "sandbox-keys.json", checkpoint.status_keys(rehearsal))
+    finally:
+        rehearsal.stop()
+
+
 @click.command(help=__doc__)
 @click.argument("release", type=click.Choice(list(RELEASES)))
+@click.option("--machines", is_flag=True, help="Also build a cluster, and record its state. Needs root.")
 @click.option("--source", type=click.Path(path_type=Path), hidden=True)
-def main(release: str, source: Path | None) -> None:
+def main(release: str, machines: bool, source: Path | None) -> None:
     if source:
         describe(source, recording(release))
         return
@@ -73,7 +90,10 @@ def main(release: str, source: Path | None) -> None:
         (folder / "imports/keelson_sandbox").symlink_to(folder / "sandbox")  # for its commands
         copy_projects(folder, recording(release) / "projects")
         again = [sys.executable, "-m", "tools.record_release", release, "--source", name]
-        sys.exit(subprocess.run(again, cwd=ROOT, env=os.environ | variables).returncode)
+        if code := subprocess.run(again, cwd=ROOT, env=os.environ | variables).returncode:
+            sys.exit(code)
+        if machines:
+            record_checkpoint(release, folder / "rehearsal")
 
 
 if __name__ == "__main__":

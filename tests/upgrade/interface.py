@@ -3,6 +3,7 @@
 Each description maps a subject to what is promised of it. A later release may add to both.
 """
 
+import inspect
 import json
 import os
 import pkgutil
@@ -60,7 +61,13 @@ def broken(recorded, present):
 
 def _programs(root):
     scripts = tomllib.loads((root / "pyproject.toml").read_text())["project"]["scripts"]
-    return {name: pkgutil.resolve_name(target) for name, target in scripts.items()}
+    return {name: _click_command(target) for name, target in scripts.items()}
+
+
+def _click_command(entry_point):
+    """The sandbox's entry point is a plain function, which prepares the host and then calls `cli.main`."""
+    found = pkgutil.resolve_name(entry_point)
+    return found if isinstance(found, click.Command) else inspect.getmodule(found).cli.main
 
 
 def _keelson(root, *arguments, **variables):

@@ -10,6 +10,7 @@ from tests.upgrade.engine import address_of, inputs_of, is_secret, revealed, typ
 from tests.upgrade.releases import recording
 
 DYNAMIC = "pulumi-python:dynamic/keelson:"
+TEMPLATE = "aws:ec2/launchTemplate:LaunchTemplate"
 REVISION_TAG = "keelson:revision"  # left out of every summary, since it changes with the agent
 LONGEST_VALUE = 64
 PROVIDERS_STACK = "shipped-prod"  # its dynamic resources' inputs are also recorded whole
@@ -18,11 +19,19 @@ PROVIDERS_STACK = "shipped-prod"  # its dynamic resources' inputs are also recor
 # its provider changes it in place, and tell users in docs/compatibility.md.
 MAY_COME_AND_GO = ["*:BucketObjectv2::*-store-agent-*"]
 MAY_CHANGE = {
-    "aws:ec2/launchTemplate:LaunchTemplate": ["userData"],
+    TEMPLATE: ["userData"],
     f"{DYNAMIC}ControlPlaneRoll": ["*"],
     f"{DYNAMIC}NodeRoll": ["*"],
     f"{DYNAMIC}Guard": ["facts"],
+    f"{DYNAMIC}FirstVersions": ["templates"],  # their newest versions
 }
+# With deletionProtection, version 1 protects nearly every resource: its Cluster sets `self._protect`, which
+# is also the attribute from which Pulumi's SDK has children inherit `protect`. These must stay protected.
+STAY_PROTECTED = [
+    *(f"*:{kind}::*" for kind in ("Volume", "NetworkInterface", "Eip", "Bucket", "Role", "Group")),
+    *(f"*:{kind}::*" for kind in ("LoadBalancer", "PrivateKey", "SelfSignedCert")),
+    *(f"*:BucketObjectv2::*-store-{name}" for name in ("keys/*", "backups-keys", "state/built")),
+]
 
 
 def recorded(release, stack):
@@ -81,8 +90,26 @@ def _without_revision(value):
     return [_without_revision(item) for item in value] if isinstance(value, list) else value
 
 
+def _matches(text, patterns):
+    return any(fnmatchcase(text, pattern) for pattern in patterns)
+
+
 def may_come_and_go(address):
-    return any(fnmatchcase(address, pattern) for pattern in MAY_COME_AND_GO)
+    return _matches(address, MAY_COME_AND_GO)
+
+
+def refused_by_pulumi(old, new):
+    """The resources that an upgrade drops or replaces though they are protected, which fails `pulumi up`.
+
+    Pulumi does replace a protected resource if the same update lifts its protection.
+    """
+    refused = []
+    for address, before in old["resources"].items():
+        after = new["resources"].get(address)
+        stuck = after is None or (after.get("protect") and after["inputs"] != before["inputs"])
+        if may_come_and_go(address) and before.get("protect") and stuck:
+            refused.append(address)
+    return refused
 
 
 def forbidden_changes(old, new):
@@ -94,10 +121,10 @@ def forbidden_changes(old, new):
     ]
     before, after = old["resources"], new["resources"]
     for address in sorted(before.keys() | after.keys()):
+        if may_come_and_go(address):
+            continue
         if address in before and address in after:
             found += [f"{address} {change}" for change in _changes(address, before[address], after[address])]
-        elif may_come_and_go(address):
-            continue
         elif address in before:
             found.append(f"{address} is deleted: keep its name, type and parent, or give it an alias")
         elif after[address]:
@@ -106,9 +133,10 @@ def forbidden_changes(old, new):
 
 
 def _changes(address, old, new):
-    for option in ("protect", "retainOnDelete"):
-        if old.get(option) and not new.get(option):
-            yield f"loses {option}"
+    if old.get("protect") and not new.get("protect") and _matches(address, STAY_PROTECTED):
+        yield "loses protect"
+    if old.get("retainOnDelete") and not new.get("retainOnDelete"):
+        yield "loses retainOnDelete"
     for option in ("ignoreChanges", "secretOutputs"):
         if lost := set(old.get(option, [])) - set(new.get(option, [])):
             yield f"loses {option} for {', '.join(sorted(lost))}"
@@ -121,7 +149,7 @@ def _changes(address, old, new):
         was, now = before.get(key), after.get(key)
         if str(was).startswith("secret #") and now and not str(now).startswith("secret #"):
             yield f"no longer keeps {key} secret"
-        elif was != now and not any(fnmatchcase(key, pattern) for pattern in allowed):
+        elif was != now and not _matches(key, allowed):
             yield f"changes {key} from {was!r} to {now!r}"
 
 

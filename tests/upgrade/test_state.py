@@ -35,6 +35,12 @@ def test_an_upgrade_changes_only_what_it_may(release, stack):
     assert not changes, "\n".join(changes)
 
 
+@pytest.mark.parametrize(("release", "stack"), STACKS)
+def test_protection_does_not_block_an_upgrade(release, stack):
+    new = state.summary(state.upgraded(release, stack))
+    assert state.refused_by_pulumi(state.recorded(release, stack), new) == []
+
+
 @pytest.mark.parametrize(
     ("address", "change", "verdict"),
     [
@@ -45,7 +51,8 @@ def test_an_upgrade_changes_only_what_it_may(release, stack):
         (f"{STORE}-backups", {"retainOnDelete": False}, "loses retainOnDelete"),
         (TEMPLATE, {"inputs": {"userData": "#0"}}, "no longer keeps userData secret"),
         (TEMPLATE, {"inputs": {"userData": "secret #0"}}, None),
-        (VOLUME, {"protect": True}, None),
+        (VOLUME, {"protect": False}, "loses protect"),
+        (TEMPLATE, {"protect": False}, None),
     ],
 )
 def test_a_change_to_a_resource_is_judged(address, change, verdict):
