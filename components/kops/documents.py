@@ -1,101 +1,73 @@
-"""Reads YAML or JSON as kOps writes it, within limits that hold before any alias is expanded."""
+"""Reads kOps's manifests, and the documents that they hold as text. Both may be YAML or JSON."""
 
 import re
 from typing import Any
 
 import yaml
+from yaml.constructor import SafeConstructor
+from yaml.resolver import Resolver
 
-from ..spec.findings import ConfigError, Finding
-from ..spec.loading.stack_file import MAX_BYTES, MAX_VALUES
+from ..spec.findings import ConfigError, Report
+from ..spec.loading.yaml_loader import Loader
+from ..spec.readers.values import Location
 
-MAX_DEPTH = 32
 _TAG = "tag:yaml.org,2002:"
+_RESOLVER: Any = Resolver()
+_LETTERS = {"y": True, "Y": True, "n": False, "N": False}
 
 
-class _Loader(yaml.CSafeLoader):
-    """Loads keys as text, and also any number whose spelling would be lost, such as 1.30 or 0440."""
+class _EmbeddedLoader(Loader):
+    """Reads YAML 1.1, where yes and off are booleans.
 
-    def construct_text(self, node: yaml.ScalarNode) -> str:
-        return str(node.value)
+    Keys stay text, and so does any number whose spelling would be lost, such as 1.30 or 0440.
+    """
 
-    def construct_whole(self, node: yaml.ScalarNode) -> int | str:
-        return int(node.value) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", node.value) else str(node.value)
+    def scalar(self, event: yaml.ScalarEvent, location: Location) -> Any:
+        if event.tag or event.style:
+            return event.value
+        tag = _RESOLVER.resolve(yaml.ScalarNode, event.value, (True, False))
+        if tag == f"{_TAG}null":
+            return None
+        if tag == f"{_TAG}bool":
+            return SafeConstructor.bool_values[event.value.lower()]
+        return int(event.value) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", event.value) else event.value
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        self.flatten_mapping(node)
-        return {key.value: self.construct_object(value, deep) for key, value in node.value}
+    def key(self, written: str, value: Any) -> str:
+        return written
 
-
-_Loader.add_constructor(f"{_TAG}int", _Loader.construct_whole)
-for _name in ("float", "timestamp", "value", "merge"):
-    _Loader.add_constructor(f"{_TAG}{_name}", _Loader.construct_text)
-
-
-def _fault(place: Any, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
-
-
-def _check_nesting(source: bytes | str) -> None:
-    """Refuse tags and deep nesting before the document is built, which could exhaust the C stack."""
-    depth = 0
-    for event in yaml.parse(source, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise _fault(event, f"it is nested more than {MAX_DEPTH} levels deep")
-        if getattr(event, "tag", None) not in (None, f"{_TAG}str"):
-            raise _fault(event, "manifests have no YAML tags; remove this one")
+    def check_tag(self, tag: str) -> None:
+        if tag != f"{_TAG}str":
+            raise ValueError("manifests have no YAML tags; remove this one")
 
 
-def _check_keys(node: yaml.MappingNode) -> None:
-    seen = set()
-    for key, _ in node.value:
-        if not isinstance(key, yaml.ScalarNode):
-            raise _fault(key, "a key must be text; if this is a template, render it first")
-        if key.value in seen:
-            raise _fault(key, f"{key.value!r} is set twice; is a --- missing between two documents?")
-        seen.add(key.value)
+class _ManifestLoader(_EmbeddedLoader):
+    """Also reads y and n as booleans, as kOps's YAML library does and cloud-init's doesn't."""
+
+    def scalar(self, event: yaml.ScalarEvent, location: Location) -> Any:
+        if event.value in _LETTERS and not (event.tag or event.style):
+            return _LETTERS[event.value]
+        return super().scalar(event, location)
+
+    def repeated_key_hint(self, location: Location) -> str:
+        return "" if location else "; is a --- missing between two documents?"
 
 
-def _check_expansion(source: bytes | str) -> None:
-    pending = [(node, 0) for node in yaml.compose_all(source, _Loader)]
-    values = characters = 0
-    while pending:
-        node, depth = pending.pop()
-        values += 1
-        if isinstance(node, yaml.ScalarNode):
-            characters += len(node.value)
-        elif isinstance(node, yaml.MappingNode):
-            _check_keys(node)
-            pending += [(part, depth + 1) for pair in node.value for part in pair]
-        else:
-            pending += [(item, depth + 1) for item in node.value]
-        if values > MAX_VALUES or characters > MAX_BYTES or depth > MAX_DEPTH:
-            limits = f"{MAX_VALUES:,} values, {MAX_DEPTH} levels or {MAX_BYTES // 2**20} MiB"
-            raise _fault(node, f"with its aliases expanded, it passes the limit of {limits}")
+def _documents(loader: Loader) -> list[Any]:
+    documents = [document for document in loader.documents() if document is not None]
+    if loader.report.errors:
+        raise ConfigError(loader.report.errors)
+    return documents
 
 
 def parse(source: bytes | str) -> list[Any]:
-    """Return the documents that aren't empty. Raise ConfigError if the source can't be read."""
-    if len(source) > MAX_BYTES:
-        raise ConfigError([Finding("", f"is larger than the limit of {MAX_BYTES // 2**20} MiB")])
-    try:
-        _check_nesting(source)
-        _check_expansion(source)
-        return [document for document in yaml.load_all(source, _Loader) if document is not None]
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        cause = " ".join(filter(None, (error.problem, error.context)))
-        raise ConfigError([Finding("", f"can't be read as YAML: {place}{cause}")]) from None
-    except yaml.reader.ReaderError as error:
-        cause = f"{error.reason} at byte {error.position}"
-        raise ConfigError([Finding("", f"is not YAML text: {cause}; save it as UTF-8")]) from None
+    """Return the documents of a manifest file that aren't empty. Raises ConfigError."""
+    return _documents(_ManifestLoader(source, "", Report()))
 
 
 def embedded(text: str) -> Any:
-    """Parse a field's text, such as a policy. Return None unless it is exactly one valid document."""
+    """Return the document in a field's text, such as a policy. None unless it holds exactly one."""
     try:
-        documents = parse(text)
+        documents = _documents(_EmbeddedLoader(text, "", Report()))
     except ConfigError:
         return None
     return documents[0] if len(documents) == 1 else None

@@ -54,7 +54,7 @@ def test_other_forms_give_the_same_stack(source):
     [
         ("", "holds no document of kind Cluster"),
         ("NAME CLOUD ZONES", "document 1 is not a kOps manifest"),
-        ("a: [", "can't be read as YAML: line 2"),
+        ("a: [", "is not valid YAML: line 2"),
         (b"\x80\x81", "is not YAML text"),
         (f"{SMALL}---\n{SMALL}", "holds the clusters"),
         (SMALL.partition("---")[0], "has no InstanceGroup with the role Master"),
@@ -66,7 +66,7 @@ def test_other_forms_give_the_same_stack(source):
         ("#" * 2**20 + "\n", "larger than the limit"),
         ("[" * 50_000, "nest"),
         (BOMB, "with its aliases expanded"),
-        ("&a [*a]", "with its aliases expanded"),
+        ("&a [*a]", "names no anchor"),
     ],
     ids=lambda value: str(value)[:20],
 )

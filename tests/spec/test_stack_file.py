@@ -6,7 +6,8 @@ from click.testing import CliRunner
 from pulumi_keelson.cli.check import check
 from pulumi_keelson.spec.findings import Report
 from pulumi_keelson.spec.loading.load import load_file
-from pulumi_keelson.spec.loading.stack_file import MAX_BYTES, read_stack_file
+from pulumi_keelson.spec.loading.stack_file import read_stack_file
+from pulumi_keelson.spec.loading.yaml_loader import MAX_BYTES
 from tests.spec.support import assert_only, findings
 
 STACK = """\

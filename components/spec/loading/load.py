@@ -13,7 +13,8 @@ from ..models.cluster import ClusterSpec
 from ..readers import names
 from ..readers.values import decoded, plain, unknown_key
 from .parse import keys_of, parse
-from .stack_file import MAX_BYTES, read_stack_file
+from .stack_file import read_stack_file
+from .yaml_loader import MAX_BYTES
 
 NAMESPACE = "keelson"
 CERTIFICATE_KEY = "apiCertificateKey"
