@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from ..protocol import layout
 from ..protocol.bucket import Bucket
 from ..protocol.errors import Failure
 from ..protocol.settings import NodeSettings, Settings
+from ..protocol.status import Phase, Status
 from . import aws
 from .metadata import Identity
 
@@ -23,7 +25,7 @@ class Machine:
         self.bucket = Bucket(self._client("s3"), settings.bucket)
         self.cluster: dict[str, Any] = {}
         self.group: dict[str, Any] = {}
-        self.status: dict[str, Any] = {"phase": "booting"}
+        self.status = Status()
         self.has_unsent_status = False  # the bucket has not got the latest status
         self._reporting = threading.Lock()
 
@@ -50,11 +52,11 @@ class Machine:
 
     @property
     def is_ready(self) -> bool:
-        return bool(self.status["phase"] == "ready")
+        return self.status.phase == Phase.READY
 
     @property
     def is_leaving(self) -> bool:
-        return bool(self.status["phase"] == "leaving")
+        return self.status.phase == Phase.LEAVING
 
     def refresh(self) -> None:
         """Reads the settings that change without replacing the machine."""
@@ -73,26 +75,37 @@ class Machine:
             raise Failure(f"s3://{self.bucket.name}/{key} does not exist")
         return text
 
-    def report(self, kind: str, document: object) -> None:
+    def report(self, kind: layout.ReportKind, document: object) -> None:
         self.bucket.write(layout.report(self.group["roleId"], self.identity.instance_id, kind), document)
 
-    def report_status(self, **changes: object) -> None:
+    def report_status(self, **changes: Any) -> None:
         with self._reporting:
             if self.is_leaving:
                 changes.pop("phase", None)  # there is no way back
-            self.status |= {**changes, "updated": datetime.now(UTC).isoformat(timespec="seconds")}
+            self.status = replace(
+                self.status, **changes, updated=datetime.now(UTC).isoformat(timespec="seconds")
+            )
             self.has_unsent_status = True
             if not self.group:
                 self.refresh()
-            self.report("status", self.status)
+            self.report("status", self.status.to_document())
             self.has_unsent_status = False
 
-    def try_to_report(self, **changes: object) -> None:
+    def try_to_report(self, **changes: Any) -> None:
         """For work that must go on without the bucket. The changes are sent with the next report."""
         try:
             self.report_status(**changes)
         except Exception as error:  # the console has it, and the operator looks there next
             log.warning("could not report status: %s", error)
+
+    def report_problem(self, duty: str, problem: str | None) -> None:
+        """Name a failing duty in the status, or take it out again if `problem` is None."""
+        with self._reporting:
+            problems = {**self.status.problems, duty: problem}
+            self.status = replace(
+                self.status, problems={name: text for name, text in problems.items() if text}
+            )
+        self.try_to_report()
 
     def _client(self, service: str) -> Any:
         return aws.client(service, self.settings.region)

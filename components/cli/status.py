@@ -1,7 +1,5 @@
 """`keelson status`: the cluster as its machines report it."""
 
-from typing import Any
-
 import click
 
 from ..operations.batches import in_parallel
@@ -9,6 +7,7 @@ from ..operations.connection import ClusterConnection
 from ..operations.quorum import EtcdView
 from ..operations.restore import backups
 from ..protocol.etcd import member_names
+from ..protocol.status import Phase, Status
 from .live import with_cluster
 from .table import table
 
@@ -34,19 +33,19 @@ def status(connection: ClusterConnection) -> None:
 
     taken = backups(connection)
     click.echo(f"\nLast backup: {taken[-1].name if taken else 'none'}")
-    expiries = [(report["expires"], str(m)) for m, report in reports.items() if report.get("expires")]
+    expiries = [(report.expires, str(m)) for m, report in reports.items() if report and report.expires]
     click.echo(f"Earliest expiry: {' on '.join(min(expiries)) if expiries else 'not reported'}")
 
 
-def _state(report: dict[str, Any]) -> str:
+def _state(report: Status | None) -> str:
     if not report:
         return "has not reported"
-    if report["phase"] == "booting":
-        failure = report.get("failure")
-        problem = f": {failure['message'].splitlines()[0]}" if failure else ""
-        return f"booting, at {report.get('step')!r}{problem}"
-    problems = [f"{key}: {value}" for key, value in report.items() if key.startswith("cannot ") and value]
-    return "; ".join([report["phase"], *problems])
+    if report.phase == Phase.BOOTING:
+        failure = report.failure
+        problem = f": {failure.message.splitlines()[0]}" if failure else ""
+        return f"booting, at {report.step!r}{problem}"
+    problems = [f"cannot {duty}: {problem}" for duty, problem in report.problems.items()]
+    return "; ".join([report.phase, *problems])
 
 
 def _members(connection: ClusterConnection, view: EtcdView) -> list[tuple[str, str, str]]:

@@ -1,10 +1,10 @@
 """A way to a cluster's machines that needs only AWS."""
 
 from functools import cached_property
-from typing import Any
 
 from ..protocol.bucket import Bucket
 from ..protocol.instances import Instance
+from ..protocol.status import Phase, Status
 from ..render.names import Names
 from .access import Aws
 from .agents import Agents
@@ -41,18 +41,22 @@ class ClusterConnection:
     def booting(self, machines: list[Instance]) -> dict[str, Pending]:
         """What each machine that hasn't finished its boot is doing."""
         statuses = zip(machines, in_parallel(self.agents.status, machines), strict=True)
-        return {str(m): self._booting(m, status) for m, status in statuses if status.get("phase") != "ready"}
+        return {
+            str(m): self._booting(m, status)
+            for m, status in statuses
+            if not status or status.phase != Phase.READY
+        }
 
-    def _booting(self, machine: Instance, status: dict[str, Any]) -> Pending:
+    def _booting(self, machine: Instance, status: Status | None) -> Pending:
         if not status:
             return Pending(
                 "starting",
                 lambda: ["Its agent has not reported. Its console:", *self.fleet.console(machine)],
             )
-        if status["phase"] == "halted":
+        if status.phase == Phase.HALTED:
             return Pending("halted by an interrupted roll")
-        failure = status.get("failure")
+        failure = status.failure
         if not failure:
-            return Pending(status.get("step") or "starting", lambda: self.fleet.console(machine))
-        details = [f"Its failing step: {status['step']}", failure["message"], "Its log:", *failure["log"]]
-        return Pending(f"{status['step']} (trying again)", lambda: details, failure["hopeless"])
+            return Pending(status.step or "starting", lambda: self.fleet.console(machine))
+        details = [f"Its failing step: {status.step}", failure.message, "Its log:", *failure.log]
+        return Pending(f"{status.step} (trying again)", lambda: details, failure.is_permanent)

@@ -2,8 +2,9 @@
 
 from functools import partial
 
-from ..protocol import layout
+from ..protocol import layout, requests
 from ..protocol.instances import Instance
+from ..protocol.status import Phase
 from ..render.roll_order import role_order
 from ..spec.topology import API_ROLES, Role
 from . import records, restore, retirement
@@ -81,19 +82,17 @@ class ControlPlaneRoll:
 
     def _masters_gain_etcd(self, survey: Survey) -> bool:
         return any(
-            set(self.groups[machine.group].etcd) - answer["etcd"].keys()
+            set(self.groups[machine.group].etcd) - answer.etcd.keys()
             for machine, answer in survey.answers.items()
             if machine.role == Role.MASTER and self._is_outdated(machine)
         )
 
     def _restart_halted(self, survey: Survey) -> None:
         for machine in survey.answers:
-            if (
-                self.monitor.is_current(machine)
-                and self.connection.agents.status(machine)["phase"] == "halted"
-            ):
+            status = self.connection.agents.status(machine) if self.monitor.is_current(machine) else None
+            if status and status.phase == Phase.HALTED:
                 self.connection.say(f"{machine}: starting again what an interrupted roll stopped")
-                self.connection.agents.ask(machine, "restart")
+                self.connection.agents.ask(machine, requests.Restart())
 
     def _replace_idle(self, survey: Survey) -> None:
         """Outdated machines on which nothing works go first, and together: one may need another to boot."""
@@ -175,7 +174,7 @@ class ControlPlaneRoll:
             self.monitor.wait_for([name], f"the new {name} to be up")
         except OPERATIONAL_ERRORS as failure:
             self.fleet.pin(group.template_id, before["proven"])
-            held = list(survey.answers[machine]["etcd"]) if machine in survey.answers else group.etcd
+            held = list(survey.answers[machine].etcd) if machine in survey.answers else group.etcd
             try:
                 outcome = self._roll_back(name, held, **before)
             except OPERATIONAL_ERRORS as second:
@@ -253,11 +252,12 @@ class ControlPlaneRoll:
 
         def probe() -> dict[str, Pending]:
             servers = [machine for machine in self.connection.control_plane() if machine.role in API_ROLES]
-            in_parallel(lambda machine: self.connection.agents.ask(machine, "synchronise", 120), servers)
+            in_parallel(
+                lambda machine: self.connection.agents.ask(machine, requests.Synchronise(), 120), servers
+            )
             answers = self.connection.agents.inspect(servers)
-            lacking = {
-                m: set(self.plan.api_names) - set(answers.get(m, {}).get("apiNames", [])) for m in servers
-            }
+            served = {machine: answer.api_names or [] for machine, answer in answers.items()}
+            lacking = {m: set(self.plan.api_names) - set(served.get(m, [])) for m in servers}
             return {
                 str(m): Pending(f"doesn't present {', '.join(sorted(n))} yet")
                 for m, n in lacking.items()

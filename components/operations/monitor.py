@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from ..protocol import nodes
+from ..protocol import nodes, requests
 from ..protocol.instances import Instance
 from ..protocol.kube_api import ApiFailure
 from ..spec.topology import Role
@@ -123,7 +123,7 @@ class ClusterMonitor:
         def probe() -> dict[str, Pending]:
             try:
                 self.connection.agents.ask(
-                    self.any_ready_master(), "resolve", name=name, server=self.plan.cluster_dns
+                    self.any_ready_master(), requests.Resolve(name, self.plan.cluster_dns)
                 )
             except OperationFailed as failure:
                 return {"cluster DNS": Pending("no answer yet", partial(list, [str(failure)]))}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ..protocol import requests
 from ..protocol.instances import Instance
 from ..spec.changes import Facts
 from ..spec.topology import Role
@@ -42,7 +43,9 @@ class NodeRoll:
             if size.desired > self.groups[name].max_size:
                 GroupRoll(self.monitor, self._notes, name).run()
         self._empty(sorted(states.keys() - self.groups.keys()))
-        self.connection.agents.ask(self.monitor.any_ready_master(), "label-nodes", self.plan.boot_seconds)
+        self.connection.agents.ask(
+            self.monitor.any_ready_master(), requests.LabelNodes(), self.plan.boot_seconds
+        )
         self.monitor.wait_for_pod_network()
         encryption.rewrite_secrets(self.monitor)
         self.connection.bucket.write(records.COMPLETED, facts)

@@ -2,9 +2,9 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import Any
 
 from ..protocol import layout
+from ..protocol.inspection import Inspection
 from ..protocol.instances import Instance
 
 
@@ -44,18 +44,18 @@ class EtcdView:
 
 @dataclass(frozen=True)
 class Survey:
-    answers: dict[Instance, dict[str, Any]]
+    answers: dict[Instance, Inspection]
 
     def etcd(self, cluster: str) -> EtcdView:
         reports = {
-            machine.group: answer["etcd"][cluster]
+            machine.group: answer.etcd[cluster]
             for machine, answer in self.answers.items()
-            if answer["etcd"].get(cluster, {}).get("healthy")
+            if cluster in answer.etcd and answer.etcd[cluster].is_healthy
         }
-        leader = next((name for name, report in reports.items() if report["leader"]), None)
-        members = reports[leader or next(iter(reports))]["members"] if reports else []
-        voters = frozenset(member["name"] for member in members if not member["learner"])
-        names = {member["id"]: member["name"] for member in members}
+        leader = next((name for name, report in reports.items() if report.is_leader), None)
+        members = reports[leader or next(iter(reports))].members if reports else []
+        voters = frozenset(member.name for member in members if not member.is_learner)
+        names = {member.id: member.name for member in members}
         return EtcdView(cluster, names, voters, voters.intersection(reports), leader)
 
     @property
@@ -64,7 +64,7 @@ class Survey:
 
     @property
     def serving(self) -> set[str]:
-        return {machine.group for machine, answer in self.answers.items() if "apiNames" in answer}
+        return {machine.group for machine, answer in self.answers.items() if answer.serves_api}
 
     def machine(self, group: str) -> Instance:
         return next(machine for machine in self.answers if machine.group == group)
@@ -73,7 +73,7 @@ class Survey:
         answer = self.answers.get(machine)
         if answer is None:
             return False
-        return "apiProblem" not in answer and all(member["healthy"] for member in answer["etcd"].values())
+        return answer.api_problem is None and all(member.is_healthy for member in answer.etcd.values())
 
     def is_idle(self, machine: Instance) -> bool:
         """Nothing that works depends on it."""

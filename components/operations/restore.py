@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime
 
-from ..protocol import layout
+from ..protocol import layout, requests
 from ..protocol.bucket import Bucket
 from ..protocol.etcd import member_names
 from ..protocol.instances import Instance
@@ -42,8 +42,7 @@ def back_up(connection: ClusterConnection, survey: Survey, *, prune: bool = True
     members = survey.etcd("main").healthy
     if not members:
         raise OperationFailed("No member of etcd main has a quorum, so no backup can be taken.")
-    options = {} if prune else {"prune": False}
-    return str(connection.agents.ask(survey.machine(min(members)), "back-up", BACKUP_SECONDS, **options))
+    return connection.agents.ask(survey.machine(min(members)), requests.BackUp(prune), BACKUP_SECONDS)
 
 
 def restore(connection: ClusterConnection, backup: Backup, seconds: float) -> None:
@@ -60,11 +59,10 @@ def restore(connection: ClusterConnection, backup: Backup, seconds: float) -> No
     if survey.etcd("main").healthy:
         connection.say(f"The present state is kept as {back_up(connection, survey, prune=False)}")
     # An API server that kept running would go on serving what it has cached.
-    for action, doing in (("stop-api", "Stopping the API servers"), ("stop-etcd", "Stopping etcd")):
-        connection.say(doing)
-        in_parallel(
-            lambda machine, action=action: connection.agents.ask(machine, action, STOP_SECONDS), reachable
-        )  # type: ignore[misc]
+    connection.say("Stopping the API servers")
+    in_parallel(lambda machine: connection.agents.ask(machine, requests.StopApi(), STOP_SECONDS), reachable)
+    connection.say("Stopping etcd")
+    in_parallel(lambda machine: connection.agents.ask(machine, requests.StopEtcd(), STOP_SECONDS), reachable)
     for cluster, founder in founders.items():
         if founder:
             record = {"generation": secrets.token_hex(8), "founder": founder, "founded": False}
@@ -76,7 +74,7 @@ def restore(connection: ClusterConnection, backup: Backup, seconds: float) -> No
         connection.say(f"{machine}: replacing it, since it may still run the old cluster")
         connection.fleet.terminate(machine)
     connection.say(f"Restoring {backup.name} on {founders['main']}")
-    in_parallel(lambda machine: connection.agents.ask(machine, "restart"), reachable)
+    in_parallel(lambda machine: connection.agents.ask(machine, requests.Restart()), reachable)
     groups = {machine.group for machine in machines}
     wait_until(
         "the control plane to come back",

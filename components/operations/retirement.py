@@ -1,6 +1,6 @@
 """Takes one control-plane machine out of service without risking a quorum or the API."""
 
-from ..protocol import layout
+from ..protocol import layout, requests
 from ..protocol.instances import Instance
 from ..spec.topology import API_ROLES
 from . import drain
@@ -17,7 +17,7 @@ def objections(plan: Plan, survey: Survey, machine: Instance) -> list[str]:
     found = [view.objection(machine.group, plan.etcd_members(view.cluster)) for view in survey.clusters]
     others = [name for name, group in plan.groups.items() if group.serves_api and name != machine.group]
     wanted, answer = plan.groups.get(machine.group), survey.answers.get(machine)
-    if wanted and answer and set(wanted.etcd) - answer["etcd"].keys():
+    if wanted and answer and set(wanted.etcd) - answer.etcd.keys():
         # API-server nodes can't boot before this master holds the member that they dial.
         others = [name for name in others if plan.groups[name].role is wanted.role]
     if others and survey.serving == {machine.group}:
@@ -53,7 +53,7 @@ def take_out_of_service(monitor: ClusterMonitor, plan: Plan, machine: Instance) 
     if answers := machine in survey.answers:
         if machine.role in API_ROLES:
             connection.say(f"{machine}: stopping its API server")
-        connection.agents.ask(machine, "stop-api", STOP_SECONDS)
+        connection.agents.ask(machine, requests.StopApi(), STOP_SECONDS)
         survey = _confirm_safe_to_stop(monitor, plan, machine)
     leaving = [
         view
@@ -65,7 +65,7 @@ def take_out_of_service(monitor: ClusterMonitor, plan: Plan, machine: Instance) 
     for view in early:
         remove_members(monitor, survey, view, {machine.group})
     if answers:
-        connection.agents.ask(machine, "stop-etcd", STOP_SECONDS)
+        connection.agents.ask(machine, requests.StopEtcd(), STOP_SECONDS)
     for view in leaving:
         if view.cluster == "events" and view.voters == {machine.group}:
             connection.bucket.delete(layout.etcd_record(view.cluster))  # the next member founds it anew
@@ -79,7 +79,7 @@ def remove_members(monitor: ClusterMonitor, survey: Survey, view: EtcdView, name
         if name in names and remaining:
             monitor.connection.say(f"etcd {view.cluster}: removing {name or 'a learner that never started'}")
             helper = survey.machine(remaining[0])
-            monitor.connection.agents.ask(helper, "remove-member", cluster=view.cluster, member_id=member_id)
+            monitor.connection.agents.ask(helper, requests.RemoveMember(view.cluster, member_id))
 
 
 def _confirm_safe_to_stop(monitor: ClusterMonitor, plan: Plan, machine: Instance) -> Survey:
@@ -87,5 +87,5 @@ def _confirm_safe_to_stop(monitor: ClusterMonitor, plan: Plan, machine: Instance
     try:
         return wait_until_safe_to_stop(monitor, plan, machine)
     except OperationFailed:
-        monitor.connection.agents.ask(machine, "restart")
+        monitor.connection.agents.ask(machine, requests.Restart())
         raise

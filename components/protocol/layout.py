@@ -1,5 +1,9 @@
 """The names that the agent, the Pulumi program and the operator agree on: bucket keys, tags and ports."""
 
+from typing import Literal
+
+ReportKind = Literal["status", "answer", "key"]
+
 AGENT = "agent/"
 CONFIG = "config/"
 CLUSTER_CONFIG = f"{CONFIG}cluster.json"
@@ -60,7 +64,7 @@ def etcd_record(cluster: str) -> str:
     return f"etcd/{cluster}.json"
 
 
-def report(role_id: str, instance_id: str, kind: str) -> str:
+def report(role_id: str, instance_id: str, kind: ReportKind) -> str:
     """A key under the machine's `${aws:userid}`, which no other machine may write."""
     return f"{REPORTS}{role_id}:{instance_id}/{kind}.json"
 

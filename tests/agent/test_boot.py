@@ -120,13 +120,13 @@ def test_lanes_run_side_by_side_and_a_failing_one_is_not_hidden_by_the_others(mo
     machine, failed, passed, seen = FakeMachine(), threading.Event(), threading.Event(), []
 
     def failing(machine):
-        if "failure" in machine.status and not machine.status["failure"]:
+        if not machine.status.failure:
             raise Failure("not yet")
         failed.set()
         assert passed.wait(30)
 
     def look(machine):
-        seen.append((machine.status["step"], passed.is_set()))
+        seen.append((machine.status.step, passed.is_set()))
         passed.set()
 
     lanes = [[("slow", lambda machine: failed.wait(30)), ("next", look)], [("failing", failing)]]
@@ -143,4 +143,4 @@ def test_a_notice_calls_the_boot_off(monkeypatch):
     monkeypatch.setattr(sequence, "lanes", lambda settings: [lane])
     monkeypatch.setattr(sequence, "steps", lambda settings: [("third", ran.append)])
     sequence.boot(machine)
-    assert (ran, machine.status["phase"]) == ([], "leaving")
+    assert (ran, machine.status.phase) == ([], "leaving")

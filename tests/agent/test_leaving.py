@@ -81,7 +81,8 @@ def test_a_budget_holds_the_machine_and_is_named_in_its_status(world):
     assert "pod default/web stays: 429 The disruption budget" in world.tick()["cannot leave on notice"]
     assert world.released == []
     world.guarded.clear()
-    assert (world.tick()["cannot leave on notice"], len(world.released)) == (None, 1)
+    assert "cannot leave on notice" not in world.tick()
+    assert len(world.released) == 1
 
 
 @pytest.mark.parametrize("found", ["no kubelet", "no Node", "another's Node"])

@@ -10,9 +10,11 @@ from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Fleet, Size
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.bucket import Bucket
+from pulumi_keelson.protocol.inspection import Inspection, ListedMember, MemberHealth
 from pulumi_keelson.protocol.instances import Instance
 from pulumi_keelson.protocol.kube_api import ApiFailure
 from pulumi_keelson.protocol.settings import Settings
+from pulumi_keelson.protocol.status import Status
 from tests.agent.fakes import S3, instance, merge_patched, node
 from tests.operations.simulated_aws import Aws
 
@@ -160,26 +162,26 @@ class Agents:
 
     def status(self, machine):
         found = self.world.machines.get(machine.id)
-        return {"phase": found.phase} if found else {}
+        return Status(found.phase) if found else None
 
     def inspect(self, machines):
         return {machine: self._inspect(self.world.machines[machine.id]) for machine in machines}
 
     def _inspect(self, machine):
         world, settings, name = self.world, machine.version.settings, machine.instance.group
-        found = {"etcd": {}}
+        etcd = {}
         for cluster in settings.etcd_members:
             healthy, voters = world.healthy(cluster), world.voters.get(cluster, {})
-            members = [{"id": number, "name": voter, "learner": False} for voter, number in voters.items()]
+            members = [ListedMember(number, voter, False) for voter, number in voters.items()]
             leads = name == (max if cluster == "main" else min)(healthy, default=None)
-            found["etcd"][cluster] = {"healthy": name in healthy, "leader": leads, "members": members}
-        if settings.runs_api_server:
-            found |= {"apiNames": []} if world.serves(machine) else {"apiProblem": "it is down"}
-        return found
+            etcd[cluster] = MemberHealth(name in healthy, leads, members)
+        if not settings.runs_api_server:
+            return Inspection(etcd)
+        return Inspection(etcd, []) if world.serves(machine) else Inspection(etcd, api_problem="it is down")
 
-    def ask(self, asked, action, seconds=60, /, cluster=None, member_id=None, **others):
+    def ask(self, asked, request, seconds=60):
         self.world.act()
-        world, machine = self.world, self.world.machines[asked.id]
+        world, machine, action = self.world, self.world.machines[asked.id], request.action
         if action == "stop-api":
             machine.phase, machine.runs = "halted", machine.runs - {"api"}
         elif action == "stop-etcd":
@@ -187,6 +189,7 @@ class Agents:
         elif action == "restart":
             machine.phase = "booting"
         elif action == "remove-member":
+            cluster, member_id = request.cluster, request.member_id
             if asked.group not in world.healthy(cluster):
                 raise OperationFailed(f"{asked} has no quorum to remove a member with")
             world.voters[cluster] = {n: i for n, i in world.voters[cluster].items() if i != member_id}

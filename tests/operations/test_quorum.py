@@ -5,6 +5,7 @@ from itertools import combinations, product
 import pytest
 
 from pulumi_keelson.operations.quorum import EtcdView, Survey
+from pulumi_keelson.protocol.inspection import Inspection, ListedMember, MemberHealth
 from tests.agent.fakes import instance
 
 
@@ -33,9 +34,9 @@ def test_a_member_is_spared_exactly_when_most_of_those_who_stay_are_up(cluster):
 
 
 def test_a_survey_counts_neither_learners_nor_silent_machines_and_names_who_is_down():
-    members = [{"id": name, "name": name, "learner": name == "d"} for name in "abcd"]
-    reports = {name: {"healthy": True, "leader": name == "b", "members": members} for name in "abd"}
-    answers = {instance(1, "master", name): {"etcd": {"main": report}} for name, report in reports.items()}
+    members = [ListedMember(name, name, name == "d") for name in "abcd"]
+    reports = {name: MemberHealth(True, name == "b", members) for name in "abd"}
+    answers = {instance(1, "master", name): Inspection({"main": report}) for name, report in reports.items()}
     view = Survey(answers).etcd("main")
     assert (view.voters, view.healthy, view.leader) == (set("abc"), set("ab"), "b")
     assert view.objection("a", set("abcd")).endswith("it has 3 voters, and c is down")

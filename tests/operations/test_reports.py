@@ -19,16 +19,18 @@ def status_from(content):
     "content",
     [
         *(b"{", b"[1]", b"\xff", b'{"step": "a"}', b'{"phase": "booting", "failure": {"message": 1}}'),
+        *(b'{"phase": "ready", "protocol": "2"}', b'{"phase": "ready", "cannot work": [1]}'),
+        b'{"phase": "booting", "step": "a", "failure": {"message": "", "log": [], "hopeless": false}}',
         pytest.param(b"[" * 100_000, id="deep"),
         pytest.param(b'{"phase": "ready"}' + b" " * MAX_BYTES, id="huge"),
     ],
 )
 def test_nonsense_counts_as_no_report(content):
-    assert status_from(content) == {}
+    assert status_from(content) is None
 
 
 def test_a_failure_is_read():
     failing = (
         b'{"phase": "booting", "step": "a", "failure": {"message": "b", "log": ["c"], "hopeless": false}}'
     )
-    assert status_from(failing)["failure"]["log"] == ["c"]
+    assert status_from(failing).failure.log == ["c"]

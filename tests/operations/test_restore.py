@@ -9,6 +9,7 @@ from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.records import SECRETS
 from pulumi_keelson.operations.restore import Backup, restore
 from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.inspection import Inspection, ListedMember, MemberHealth
 from pulumi_keelson.protocol.instances import Instance
 from pulumi_keelson.render.roll_order import lone_machines_to_replace
 
@@ -25,11 +26,11 @@ class Site:
 
     def __init__(self, silent=(), has_quorum=False):
         self.machines, self.events, self.records = list(map(machine, MASTERS)), [], {SECRETS: {}}
-        members = [{"id": name, "name": name, "learner": False} for name in MASTERS]
-        answer = {"etcd": {"main": {"healthy": has_quorum, "leader": False, "members": members}}}
+        members = [ListedMember(name, name, False) for name in MASTERS]
+        answer = Inspection({"main": MemberHealth(has_quorum, False, members)})
         self.agents = SimpleNamespace(
             inspect=lambda machines: {m: answer for m in machines if m.group not in silent},
-            ask=lambda m, action, *seconds, **options: self.events.append((action, m.group, options)),
+            ask=lambda m, request, *seconds: self.events.append((request.action, m.group, vars(request))),
         )
         self.bucket = SimpleNamespace(
             names=lambda prefix: [f"{name}.json" for name in MASTERS],

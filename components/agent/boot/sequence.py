@@ -4,10 +4,11 @@ import logging
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ...protocol.errors import Failure, PermanentFailure
 from ...protocol.settings import Settings
+from ...protocol.status import Phase, StepFailure
 from ..control_plane import nodes, static_pods
 from ..etcd import etcdctl
 from ..etcd.member import LocalMember, local_members
@@ -33,20 +34,20 @@ def lanes(settings: Settings) -> list[list[Step]]:
         settings.node and settings.node.pulls_from_ecr and ecr.region_of(settings.node.pause_image)
     )
     found = [
-        _those_that_apply(
+        _applicable(
             (settings.etcd_version is not None, "download etcd", software.install_etcd),
             (member, "issue etcd's certificates", issuing.ensure_for_etcd),
             (member, "mount etcd's volumes", _mount_volumes),
             (member, "start etcd", _start_members),
         ),
-        _those_that_apply(
+        _applicable(
             (node, "install packages", software.install_packages),
             (node, "configure the pod network", runtime.configure_pod_network),
             (node, "start containerd", runtime.start_containerd),
             (private_pause, "pull the pause image", ecr.pull_pause_image),
             (node, "start the API proxy", api_proxy.configure),
         ),
-        _those_that_apply(
+        _applicable(
             (node, "download Kubernetes", software.install_kubernetes),
             (settings.runs_api_server, "render the static pods", static_pods.render),
         ),
@@ -57,7 +58,7 @@ def lanes(settings: Settings) -> list[list[Step]]:
 def steps(settings: Settings) -> list[Step]:
     """What follows once every lane has ended."""
     node, api, master = settings.node is not None, settings.runs_api_server, settings.is_master
-    return _those_that_apply(
+    return _applicable(
         (node and not master, "reach the API", joining.wait_for_api_servers),
         (node, "get the kubelet's certificate", joining.obtain_certificate),
         (api, "get the API server's certificates", issuing.ensure_for_api),
@@ -76,7 +77,7 @@ def boot(machine: Machine) -> None:
     """Repeats each step until it succeeds. Its failures go to the bucket, where `pulumi up` finds them."""
     progress = _Progress(machine)
     last = [*steps(machine.settings), ("report", _report_ready)]
-    if all(_side_by_side(progress.follow, lanes(machine.settings))) and progress.follow(last):
+    if all(_in_parallel(progress.follow, lanes(machine.settings))) and progress.follow(last):
         log.info("ready")
 
 
@@ -93,7 +94,7 @@ class _Progress:
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self._failures: dict[str, dict[str, Any] | None] = {}
+        self._failures: dict[str, StepFailure | None] = {}
         self._changing = threading.Lock()
 
     def follow(self, lane: list[Step]) -> bool:
@@ -126,7 +127,7 @@ class _Progress:
         except Exception as error:
             log.error("step %r failed: %s", name, error, exc_info=not isinstance(error, Failure))
             with self._changing:
-                self._failures[name] = _described(error)
+                self._failures[name] = _step_failure(error)
                 self._publish()
             return False
         with self._changing:
@@ -134,45 +135,45 @@ class _Progress:
         return True
 
     def _publish(self) -> None:
-        def gravity(name: str) -> int:
+        def severity(name: str) -> int:
             failure = self._failures[name]
-            return 1 + failure["hopeless"] if failure else 0
+            return 1 + failure.is_permanent if failure else 0
 
         if self._failures and not self.machine.is_leaving:
-            name = max(self._failures, key=gravity)
-            shown = {"step": name, "failure": self._failures[name]}
-            if self.machine.has_unsent_status or not shown.items() <= self.machine.status.items():
-                self.machine.try_to_report(**shown)
+            name = max(self._failures, key=severity)
+            status, failure = self.machine.status, self._failures[name]
+            if self.machine.has_unsent_status or (status.step, status.failure) != (name, failure):
+                self.machine.try_to_report(step=name, failure=failure)
 
 
-def _those_that_apply(*table: tuple[bool, str, Callable[[Machine], None]]) -> list[Step]:
+def _applicable(*table: tuple[bool, str, Callable[[Machine], None]]) -> list[Step]:
     return [(name, step) for applies, name, step in table if applies]
 
 
-def _side_by_side(work: Callable[[T], object], items: Iterable[T]) -> list[object]:
+def _in_parallel(work: Callable[[T], object], items: Iterable[T]) -> list[object]:
     with ThreadPoolExecutor() as pool:
         return list(pool.map(work, items))
 
 
-def _described(error: Exception) -> dict[str, Any]:
+def _step_failure(error: Exception) -> StepFailure:
     unit = error.unit if isinstance(error, Failure) else None
-    return {
-        "message": str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}",
-        "log": journal(unit or "keelson-agent"),
-        "hopeless": isinstance(error, PermanentFailure),
-    }
+    return StepFailure(
+        message=str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}",
+        log=journal(unit or "keelson-agent"),
+        is_permanent=isinstance(error, PermanentFailure),
+    )
 
 
 def _report_ready(machine: Machine) -> None:
-    machine.report_status(phase="ready", step=None, failure=None, expires=issuing.earliest_expiry())
+    machine.report_status(phase=Phase.READY, step=None, failure=None, expires=issuing.earliest_expiry())
 
 
 def _mount_volumes(machine: Machine) -> None:
-    _side_by_side(LocalMember.mount, local_members(machine))
+    _in_parallel(LocalMember.mount, local_members(machine))
 
 
 def _start_members(machine: Machine) -> None:
-    _side_by_side(LocalMember.start, local_members(machine))
+    _in_parallel(LocalMember.start, local_members(machine))
 
 
 def _take_over_name(machine: Machine) -> None:

@@ -7,11 +7,13 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
 from typing import Any
 
-from ...protocol import layout
+from ...protocol import layout, requests
+from ...protocol.documents import required
 from ...protocol.errors import Failure
+from ...protocol.inspection import Inspection, ListedMember, MemberHealth
+from ...protocol.status import Phase
 from ..boot import sequence
 from ..control_plane import nodes, static_pods
 from ..etcd import backups, etcdctl
@@ -22,23 +24,22 @@ from ..trust import issuing
 from . import duties
 
 POLL_SECONDS = 2
-BRISK_POLL_SECONDS, BRISK_SECONDS = 0.5, 30  # requests follow a boot, and each other
+FAST_POLL_SECONDS, FAST_SECONDS = 0.5, 30  # requests follow a boot, and each other
 RESUME_SECONDS = 900  # a halted machine that nobody terminated goes back to work
 LAST_REQUEST = STATE / "last-request"
 
 log = logging.getLogger(__name__)
 
 
-def inspect(machine: Machine) -> dict[str, Any]:
-    """How this machine's etcd members and API server are, right now."""
-    found: dict[str, Any] = {"etcd": {m.cluster: _inspect_member(m) for m in local_members(machine)}}
-    if machine.settings.runs_api_server:
-        try:
-            static_pods.check_api_server()
-            found["apiNames"] = static_pods.served_names()
-        except (Failure, OSError) as error:
-            found["apiProblem"] = str(error)
-    return found
+def inspect(machine: Machine) -> Inspection:
+    etcd = {member.cluster: _inspect_member(member) for member in local_members(machine)}
+    if not machine.settings.runs_api_server:
+        return Inspection(etcd)
+    try:
+        static_pods.check_api_server()
+        return Inspection(etcd, api_names=static_pods.served_names())
+    except (Failure, OSError) as error:
+        return Inspection(etcd, api_problem=str(error))
 
 
 def synchronise(machine: Machine) -> None:
@@ -51,11 +52,11 @@ def label_nodes(machine: Machine) -> None:
     wait_for("the Nodes to take their labels and taints", lambda: nodes.reconcile(machine))
 
 
-def resolve(machine: Machine, name: str, server: str) -> str:
+def resolve(name: str, server: str) -> str:
     return run("host", "-W", "2", "-R", "1", "-t", "A", name, server).strip().splitlines()[-1]
 
 
-def remove_member(machine: Machine, cluster: str, member_id: str) -> None:
+def remove_member(cluster: str, member_id: str) -> None:
     client = etcdctl.Client(cluster)
 
     def removed() -> None:
@@ -68,7 +69,7 @@ def remove_member(machine: Machine, cluster: str, member_id: str) -> None:
 def stop_api(machine: Machine) -> None:
     sequence.halt()
     threading.Timer(RESUME_SECONDS, _exit).start()
-    machine.report_status(phase="halted")
+    machine.report_status(phase=Phase.HALTED)
     if machine.settings.runs_api_server:
         static_pods.stop()
 
@@ -82,20 +83,33 @@ def stop_etcd(machine: Machine) -> None:
 def restart(machine: Machine) -> None:
     """Boots again once the answer is sent. The kubelet stops too, since a restore may take its Node."""
     attempt("systemctl", "stop", "kubelet")
-    machine.report_status(phase="booting")
+    machine.report_status(phase=Phase.BOOTING)
 
 
-ACTIONS: dict[str, Callable[..., object]] = {
-    "inspect": inspect,
-    "synchronise": synchronise,
-    "label-nodes": label_nodes,
-    "resolve": resolve,
-    "back-up": backups.take,
-    "remove-member": remove_member,
-    "stop-api": stop_api,
-    "stop-etcd": stop_etcd,
-    "restart": restart,
-}
+def carry_out(machine: Machine, request: requests.Request[Any]) -> object:
+    """Do what the request asks, and return its result as JSON data."""
+    match request:
+        case requests.Inspect():
+            return inspect(machine).to_document()
+        case requests.Resolve(name, server):
+            return resolve(name, server)
+        case requests.BackUp(prune):
+            return backups.take(machine, prune)
+        case requests.Synchronise():
+            synchronise(machine)
+        case requests.LabelNodes():
+            label_nodes(machine)
+        case requests.RemoveMember(cluster, member_id):
+            remove_member(cluster, member_id)
+        case requests.StopApi():
+            stop_api(machine)
+        case requests.StopEtcd():
+            stop_etcd(machine)
+        case requests.Restart():
+            restart(machine)
+        case _:
+            raise NotImplementedError(request.action)
+    return None
 
 
 def serve(machine: Machine) -> None:
@@ -103,35 +117,43 @@ def serve(machine: Machine) -> None:
     while True:
         if not machine.is_ready:
             last_active = time.monotonic()
-        is_brisk = machine.is_ready and time.monotonic() - last_active < BRISK_SECONDS
-        time.sleep(BRISK_POLL_SECONDS if is_brisk else POLL_SECONDS)
+        is_busy = machine.is_ready and time.monotonic() - last_active < FAST_SECONDS
+        time.sleep(FAST_POLL_SECONDS if is_busy else POLL_SECONDS)
         try:
-            request = machine.bucket.read(layout.request(machine.identity.instance_id))
-            # Noted on disk first: a restart or a reboot must not carry it out again.
-            if request and machine.group and write(LAST_REQUEST, request["id"]):
-                machine.report("answer", {"id": request["id"], **_carry_out(machine, request)})
+            if answer_pending(machine):
                 last_active = time.monotonic()
-                if request["action"] == "restart":
-                    _exit()
         except Exception as error:
             log.warning("could not serve a request: %s", error)
 
 
-def _carry_out(machine: Machine, request: dict[str, Any]) -> dict[str, object]:
+def answer_pending(machine: Machine) -> bool:
+    """Carry out and answer the request in the bucket. Return False if there is no new one."""
+    document = machine.bucket.read(layout.request(machine.identity.instance_id))
+    if not (document and machine.group):
+        return False
+    request_id, request = required(document, "id", str), None
+    # The id is noted on disk first, so that no restart or reboot carries the request out again.
+    if not write(LAST_REQUEST, request_id):
+        return False
     try:
-        return {"result": ACTIONS[request["action"]](machine, **request["arguments"])}
+        request = requests.read_request(document)
+        answer = requests.Answer(request_id, carry_out(machine, request))
     except Exception as error:
-        log.warning("request %s failed: %s", request["action"], error)
-        return {"error": str(error)}
+        log.warning("request %s failed: %s", document.get("action"), error)
+        answer = requests.Answer(request_id, error=str(error))
+    machine.report("answer", answer.to_document())
+    if isinstance(request, requests.Restart):
+        _exit()
+    return True
 
 
-def _inspect_member(member: LocalMember) -> dict[str, Any]:
+def _inspect_member(member: LocalMember) -> MemberHealth:
     try:
         member.client.check_quorum()
-        members = [{"id": m.id, "name": m.name, "learner": m.is_learner} for m in member.client.members()]
-        return {"healthy": True, "leader": member.client.is_leader(), "members": members}
+        members = [ListedMember(m.id, m.name, m.is_learner) for m in member.client.members()]
+        return MemberHealth(is_healthy=True, is_leader=member.client.is_leader(), members=members)
     except (Failure, OSError):
-        return {"healthy": False, "leader": False, "members": []}
+        return MemberHealth(is_healthy=False)
 
 
 def _exit() -> None:

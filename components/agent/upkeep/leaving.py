@@ -4,6 +4,7 @@ import logging
 
 from ...protocol import eviction, layout, nodes
 from ...protocol.errors import Failure
+from ...protocol.status import Phase
 from .. import kube, metadata
 from ..boot import kubelet
 from ..machine import Machine
@@ -19,8 +20,8 @@ def leave_on_notice(machine: Machine) -> None:
         return
     if not machine.is_leaving:
         log.info("leaving: %s", "its group is terminating it" if held else "EC2 is taking it back")
-        machine.try_to_report(phase="leaving", step=None, failure=None)
-    if machine.status.get("released"):
+        machine.try_to_report(phase=Phase.LEAVING, step=None, failure=None)
+    if machine.status.released:
         return
     wait_for("the Node to drain", lambda: _drain(machine))
     if held:

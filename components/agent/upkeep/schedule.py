@@ -33,15 +33,15 @@ def repeat(machine: Machine, duty: Duty) -> None:
 
 def perform(machine: Machine, duty: Duty) -> bool:
     """A failing duty is named in the machine's status until it works again."""
-    key, problem = f"cannot {duty.name}", None
+    was_failing, problem = duty.name in machine.status.problems, None
     try:
-        if machine.status.get(key) or _may_run(machine, duty):
+        if was_failing or _may_run(machine, duty):
             duty.work(machine)
     except Exception as error:
         log.warning("could not %s: %s", duty.name, error)
         problem = str(error)[:400] or type(error).__name__
-    if bool(problem) != bool(machine.status.get(key)):
-        machine.try_to_report(**{key: problem})
+    if bool(problem) != was_failing:
+        machine.report_problem(duty.name, problem)
     return problem is None
 
 

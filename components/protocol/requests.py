@@ -1,0 +1,137 @@
+"""What the operator can ask of a control-plane machine's agent, and the answers. Both go through the bucket.
+
+A request's class names its action and the type of its result, and its fields are the action's arguments.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+from .documents import MalformedDocument, checked, optional, required
+from .inspection import Inspection
+from .version import VERSION
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Request(Generic[Result]):
+    action: ClassVar[str]
+
+    def to_document(self, request_id: str) -> dict[str, Any]:
+        # An agent refuses an argument that it doesn't know, so one that has its default value is not sent.
+        arguments = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        return {"id": request_id, "action": self.action, "arguments": arguments}
+
+    def read_result(self, document: object) -> Result:
+        """Turn the `result` in the agent's answer into this request's type of result. Most have none."""
+        return cast(Result, None)
+
+
+@dataclass(frozen=True)
+class Inspect(Request[Inspection]):
+    """Check the machine's etcd members and its API server."""
+
+    action = "inspect"
+
+    def read_result(self, document: object) -> Inspection:
+        return Inspection.from_document(document)
+
+
+@dataclass(frozen=True)
+class Synchronise(Request[None]):
+    """Reread the settings in the bucket and renew certificates now, and not within the next minute."""
+
+    action = "synchronise"
+
+
+@dataclass(frozen=True)
+class LabelNodes(Request[None]):
+    """Give every Node its group's labels and taints. Only a master can."""
+
+    action = "label-nodes"
+
+
+@dataclass(frozen=True)
+class Resolve(Request[str]):
+    """Look up `name` at the DNS server `server`. The result is a line that gives the address."""
+
+    action = "resolve"
+    name: str
+    server: str
+
+    def read_result(self, document: object) -> str:
+        return checked(document, str)
+
+
+@dataclass(frozen=True)
+class BackUp(Request[str]):
+    """Back up the main etcd cluster. The result is the backup's name."""
+
+    action = "back-up"
+    prune: bool = True  # whether to delete the oldest backups beyond the number to keep
+
+    def read_result(self, document: object) -> str:
+        return checked(document, str)
+
+
+@dataclass(frozen=True)
+class RemoveMember(Request[None]):
+    """Remove a member from an etcd cluster of which this machine holds another."""
+
+    action = "remove-member"
+    cluster: str
+    member_id: str
+
+
+@dataclass(frozen=True)
+class StopApi(Request[None]):
+    """Halt the agent's boot and upkeep, and stop the machine's API server if it has one."""
+
+    action = "stop-api"
+
+
+@dataclass(frozen=True)
+class StopEtcd(Request[None]):
+    """Stop the machine's etcd members."""
+
+    action = "stop-etcd"
+
+
+@dataclass(frozen=True)
+class Restart(Request[None]):
+    """Run the boot's steps again, which starts whatever was stopped."""
+
+    action = "restart"
+
+
+REQUEST_TYPES: dict[str, type[Request[Any]]] = {kind.action: kind for kind in Request.__subclasses__()}
+
+
+def read_request(document: object) -> Request[Any]:
+    action, arguments = required(document, "action", str), required(document, "arguments", dict)
+    if action not in REQUEST_TYPES:
+        raise MalformedDocument(f"its agent speaks protocol version {VERSION}, which has no such request")
+    try:
+        return REQUEST_TYPES[action](**arguments)
+    except TypeError as error:
+        raise MalformedDocument(f"its agent speaks protocol version {VERSION}, in which {error}") from None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An agent's answer to the request with this id: an error, or else the result as JSON data."""
+
+    id: str
+    result: object = None
+    error: str | None = None
+
+    def to_document(self) -> dict[str, Any]:
+        outcome = {"result": self.result} if self.error is None else {"error": self.error}
+        return {"id": self.id, **outcome}
+
+    @classmethod
+    def from_document(cls, document: object) -> Self:
+        values, error = checked(document, dict), optional(document, "error", str)
+        if error is None and "result" not in values:
+            raise MalformedDocument("an answer needs a result or an error")
+        return cls(required(document, "id", str), values.get("result"), error)
