@@ -1,13 +1,20 @@
-"""The agent as one file that Python can run."""
+"""Packs the agent into one file that Python can run.
+
+The file's hash is in every machine's user data, so a different byte replaces every machine. It therefore
+holds code alone, and is the same on every computer, day and version of Python. A traceback from a machine
+has the file, the function and the text of each line; only its line numbers are the archive's own.
+"""
 
 import hashlib
 import io
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from ..protocol import layout
+from .stripping import strip_source
 
 PACKAGE = Path(__file__).parents[1]
 SHIPPED = ("agent", "protocol")
@@ -23,24 +30,27 @@ class Archive:
         return f"{layout.AGENT}{self.sha256}.pyz"
 
 
-def _sources() -> dict[str, str]:
-    """Return the text of each file in the archive, by its name there."""
+@cache
+def agent_archive() -> Archive:
+    return pack(read_sources(PACKAGE))
+
+
+def read_sources(package: Path) -> dict[str, str]:
+    """Return the text of each file that ships, by its name in the archive."""
     sources = {
-        f"keelson_agent/{file.relative_to(PACKAGE).as_posix()}": file.read_text(encoding="utf-8")
+        f"keelson_agent/{file.relative_to(package).as_posix()}": file.read_text(encoding="utf-8")
         for folder in SHIPPED
-        for file in (PACKAGE / folder).rglob("*.py")
+        for file in (package / folder).rglob("*.py")
     }
     sources["__main__.py"] = sources.pop("keelson_agent/agent/__main__.py")
     return sources | {"keelson_agent/__init__.py": ""}
 
 
-@cache
-def agent_archive() -> Archive:
-    """The same bytes on every machine and day: a different hash would roll the cluster."""
+def pack(sources: Mapping[str, str]) -> Archive:
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, source in sorted(_sources().items()):
+    with zipfile.ZipFile(buffer, "w") as archive:  # not compressed, since versions of zlib differ
+        for name, source in sorted(sources.items()):
             entry = zipfile.ZipInfo(name)
-            entry.create_system = 3
-            archive.writestr(entry, source)
+            entry.create_system = 3  # Unix, whatever this computer runs
+            archive.writestr(entry, strip_source(source))
     return Archive(buffer.getvalue(), hashlib.sha256(buffer.getvalue()).hexdigest())

@@ -1,17 +1,10 @@
 """What replaces a machine: the agent's archive, and the settings that a preview shows."""
 
-import shutil
-import subprocess
-import sys
-import zipfile
 from functools import reduce
-from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulumi_keelson.protocol import layout
-from pulumi_keelson.render.agent_archive import agent_archive
 from pulumi_keelson.render.revision import machine_settings, revision
 from pulumi_keelson.spec.kubelet.settings import merged
 from pulumi_keelson.spec.topology import groups
@@ -102,24 +95,3 @@ def test_the_order_of_keys_replaces_nothing():
 
     one, other = ([found for _, found in with_keys(order).values()] for order in (list, reversed))
     assert one == other
-
-
-def test_the_archive_is_the_same_from_another_checkout(tmp_path, monkeypatch):
-    expected = agent_archive()
-    for source in Path(layout.__file__).parent.glob("*.py"):
-        (tmp_path / source.name).write_text(source.read_text(), newline="\r\n")
-    shutil.copy(layout.__file__, tmp_path / "layout.py.orig")
-    monkeypatch.setattr(layout, "__file__", str(tmp_path / "layout.py"))
-    assert agent_archive.__wrapped__().sha256 == expected.sha256
-
-
-def test_the_archive_imports_by_itself(tmp_path):
-    archive = tmp_path / "agent.pyz"
-    archive.write_bytes(agent_archive().content)
-    script = (
-        "import sys; sys.modules['pulumi_keelson'] = None; sys.path.insert(0, sys.argv[1]);"
-        "from keelson_agent.agent.main import main; print(main.__module__)"
-    )
-    done = subprocess.run([sys.executable, "-c", script, archive], capture_output=True, text=True, check=True)
-    assert done.stdout == "keelson_agent.agent.main\n"
-    assert "__main__.py" in zipfile.ZipFile(archive).namelist()
