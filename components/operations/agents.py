@@ -33,10 +33,10 @@ class Agents:
         self.bucket.write(key, request.to_document(request_id))
         deadline = time.monotonic() + seconds
         try:
-            while (
-                not (answer := self._report(machine, "answer", Answer.from_document))
-                or answer.id != request_id
-            ):
+            while True:
+                answer = self._report(machine, "answer", Answer.from_document)
+                if answer and answer.id == request_id:
+                    break
                 if time.monotonic() > deadline:
                     raise OperationFailed(
                         f"Waited {seconds:.0f} s for {machine} to answer the request {action!r}."

@@ -108,13 +108,17 @@ REQUEST_TYPES: dict[str, type[Request[Any]]] = {kind.action: kind for kind in Re
 
 
 def read_request(document: object) -> Request[Any]:
+    """Return the request in a document. An unknown action or argument, or a wrong type, is refused."""
     action, arguments = required(document, "action", str), required(document, "arguments", dict)
     if action not in REQUEST_TYPES:
         raise MalformedDocument(f"its agent speaks protocol version {VERSION}, which has no such request")
     try:
-        return REQUEST_TYPES[action](**arguments)
+        request = REQUEST_TYPES[action](**arguments)
     except TypeError as error:
         raise MalformedDocument(f"its agent speaks protocol version {VERSION}, in which {error}") from None
+    for field in fields(request):
+        required(vars(request), field.name, cast(type, field.type))
+    return request
 
 
 @dataclass(frozen=True)

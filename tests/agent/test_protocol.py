@@ -146,6 +146,11 @@ def test_what_a_newer_operator_asks_is_refused_whole(action, arguments, reason):
     assert (reason in found["answer"]["error"], found["done"]) == (True, [])
 
 
+def test_an_argument_of_the_wrong_type_is_refused():
+    found = ScriptedAgent(MODULES).answer({"id": "id", "action": "back-up", "arguments": {"prune": "false"}})
+    assert found["answer"] == {"id": "id", "error": "prune is missing, or is not of type bool"}
+
+
 def test_a_newer_agents_status_is_read():
     status = Status.from_document({"protocol": 9, "phase": "updating", "more": [1]})
     assert status == Status("updating", protocol=9)
