@@ -12,11 +12,16 @@ from .moved import MovedModules
 if TYPE_CHECKING:
     from .api_endpoint import ApiEndpoint as ApiEndpoint
     from .cluster import Cluster as Cluster
+    from .cluster_base import ClusterBase as ClusterBase
     from .etcd import EtcdCluster as EtcdCluster
+    from .etcd import EtcdClusterArgs as EtcdClusterArgs
     from .masters import ApiServers as ApiServers
+    from .masters import ApiServersArgs as ApiServersArgs
     from .masters import Masters as Masters
+    from .masters import MastersArgs as MastersArgs
     from .network import Network as Network
     from .node_group import NodeGroup as NodeGroup
+    from .node_group import NodeGroupArgs as NodeGroupArgs
     from .operations.access import AssumedRole as AssumedRole
     from .operations.access import AwsAccess as AwsAccess
     from .parts.stack import ClusterArgs as ClusterArgs
@@ -46,19 +51,24 @@ _MODULES = {
     "ApiSpec": "spec.models.network",
     "AssumedRole": "operations.access",
     "AwsAccess": "operations.access",
+    "ApiServersArgs": "masters",
     "Cluster": "cluster",
+    "ClusterBase": "cluster_base",
     "ClusterArgs": "parts.stack",
     "ClusterSpec": "spec.models.cluster",
     "EtcdCluster": "etcd",
+    "EtcdClusterArgs": "etcd",
     "EtcdClusterSpec": "spec.models.machines",
     "EtcdSpec": "spec.models.machines",
     "EventsEtcdSpec": "spec.models.machines",
     "IamSpec": "spec.models.trust",
     "Masters": "masters",
+    "MastersArgs": "masters",
     "MastersSpec": "spec.models.machines",
     "Network": "network",
     "NetworkSpec": "spec.models.network",
     "NodeGroup": "node_group",
+    "NodeGroupArgs": "node_group",
     "NodeGroupSpec": "spec.models.machines",
     "ServiceAccountRole": "service_accounts",
     "ServiceAccountRoleArgs": "service_accounts",

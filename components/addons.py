@@ -11,7 +11,8 @@ from .manifests import catalog, plugins
 from .manifests.addon import Addon, Site
 from .manifests.cloud_controller import cloud_config
 from .manifests.objects import NAMESPACE, Object
-from .parts.part import Part
+from .parts.component import Component
+from .parts.outputs import as_input
 from .protocol.downloads import mirrored
 from .render.names import Names
 from .service_accounts import Issuer, ServiceAccountRole, ServiceAccountRoleArgs
@@ -30,7 +31,7 @@ class AddonsArgs:
     vpc_id: pulumi.Input[str]
 
 
-class Addons(Part):
+class Addons(Component):
     def __init__(self, name: str, args: AddonsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Addons", name, opts)
         self._args, spec = args, args.spec
@@ -42,7 +43,9 @@ class Addons(Part):
         )
         self._apply_all(catalog.cluster_objects(spec), [])
         self._install_plugin()
-        config = pulumi.Output.from_input(args.vpc_id).apply(lambda vpc_id: cloud_config(spec, vpc_id))
+        config = pulumi.Output.from_input(args.vpc_id).apply(
+            lambda vpc_id: as_input(cloud_config(spec, vpc_id))
+        )
         for addon in catalog.addons(spec):
             self._apply_all(addon.objects(Site(spec, args.names, config)), self._role(addon))
         self.register_outputs({})
@@ -88,7 +91,11 @@ class Addons(Part):
         group, _, version = manifest["apiVersion"].rpartition("/")
         # These modules are slow to import, so a stack loads only those of its own kinds.
         module = import_module(f"pulumi_kubernetes.{group.split('.')[0] or 'core'}.{version}")
-        body = {to_snake(key): value for key, value in manifest.items() if key not in ("apiVersion", "kind")}
+        body = {
+            to_snake(key): value
+            for key, value in as_input(manifest).items()
+            if key not in ("apiVersion", "kind")
+        }
         notes = manifest["metadata"].get("annotations", {}) | {"pulumi.com/skipAwait": "true"}
         body["metadata"] = manifest["metadata"] | {"annotations": notes}
         name = f"{self.part_name}-{manifest['metadata']['name'].replace(':', '-')}"
@@ -96,6 +103,6 @@ class Addons(Part):
         return made
 
     def _in_cluster(self, needs: list[pulumi.Resource]) -> pulumi.ResourceOptions:
-        """They go with the cluster, so a destroy needs no API server."""
+        """Return the options of an object that goes with the cluster, so a destroy needs no API server."""
         cluster = self._args.control_plane
         return self.child(provider=self.provider, depends_on=[cluster, *needs], deleted_with=cluster)

@@ -7,8 +7,9 @@ from functools import cached_property
 import pulumi
 import pulumi_aws as aws
 
-from .parts.foundation import FixedAddress, Foundation
-from .parts.part import Part
+from .parts.component import Component
+from .parts.outputs import as_input, when_known
+from .parts.shared import FixedAddress, SharedResources
 from .protocol import layout
 from .render import firewall
 
@@ -18,14 +19,14 @@ TLS_POLICY = "ELBSecurityPolicy-TLS13-1-2-2021-06"
 
 @dataclass(frozen=True)
 class ApiEndpointArgs:
-    base: Foundation
+    base: SharedResources
     servers: Mapping[str, FixedAddress]
 
 
-class ApiEndpoint(Part):
+class ApiEndpoint(Component):
     def __init__(self, name: str, args: ApiEndpointArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("ApiEndpoint", name, opts)
-        self._base, self._servers = args.base, args.servers
+        self._shared, self._servers = args.base, args.servers
         spec = args.base.spec
         self._api, self._port = spec.api, firewall.passthrough_port(spec)
         # What a client needs. To depend on the whole component is to wait for the record too.
@@ -40,7 +41,7 @@ class ApiEndpoint(Part):
         self.url = _url(host, firewall.HTTPS_PORT if self._balancer else self._port)
 
     def publish(self, after: pulumi.Resource) -> Mapping[str, object] | None:
-        """Points the public name here. If Keelson doesn't manage it, returns the record to create."""
+        """Point the public name at the API. If Keelson doesn't manage it, return the record to create."""
         name, balancer, unmanaged = self._api.public_name, self._balancer, None
         if name and self._api.dns == "none":
             values = [balancer.dns_name] if balancer else self._addresses
@@ -51,9 +52,12 @@ class ApiEndpoint(Part):
         return unmanaged
 
     @cached_property
-    def _zone_id(self) -> str:
+    def _zone_id(self) -> pulumi.Input[str]:
+        vpc_id = self._shared.spec.network.vpc_id if self._api.dns == "private" else None
+        return when_known(vpc_id, self._find_zone)
+
+    def _find_zone(self, vpc_id: str | None) -> str:
         is_private = self._api.dns == "private"
-        vpc_id = self._base.spec.network.vpc_id if is_private else None
         try:
             options = pulumi.InvokeOptions(parent=self)
             return aws.route53.get_zone(
@@ -68,11 +72,11 @@ class ApiEndpoint(Part):
 
     def _record(self, name: str, after: pulumi.Resource) -> None:
         balancer, is_private = self._balancer, self._api.dns == "private"
-        if is_private and not self._base.spec.network.vpc_id:  # an existing VPC has its zone already
+        if is_private and not self._shared.spec.network.vpc_id:  # an existing VPC has its zone already
             aws.route53.ZoneAssociation(
                 f"{self.part_name}-{self._api.zone}",
                 zone_id=self._zone_id,
-                vpc_id=self._base.network.vpc_id,
+                vpc_id=self._shared.network.vpc_id,
                 opts=self.child(),
             )
         addresses = (
@@ -95,35 +99,35 @@ class ApiEndpoint(Part):
         )
 
     def _load_balancer(self) -> aws.lb.LoadBalancer:
-        base, scheme = self._base, self._api.load_balancer
-        subnets = base.network.public_subnets if scheme == "public" else base.network.node_subnets
+        shared, scheme = self._shared, self._api.load_balancer
+        subnets = shared.network.public_subnets if scheme == "public" else shared.network.node_subnets
         # A change of scheme makes a second load balancer with its own targets, and then removes the first.
         balancer = aws.lb.LoadBalancer(
             f"{self.part_name}-{scheme}",
-            name=base.names.of_balancer(scheme[:3]),
+            name=shared.names.of_balancer(scheme[:3]),
             load_balancer_type="network",
             internal=scheme == "internal",
             subnets=[subnet.id for subnet in subnets],
-            security_groups=[base.firewall.groups[firewall.BALANCER].id],
+            security_groups=[shared.firewall.groups[firewall.BALANCER].id],
             enable_cross_zone_load_balancing=True,
-            tags=base.names.tags,
-            opts=self.child(depends_on=[*base.network.routes, base.outlives_machines]),
+            tags=shared.names.tags,
+            opts=self.child(depends_on=[*shared.network.routes, shared.outlives_machines]),
         )
         passthrough = self._targets("TCP")
-        if firewall.ends_tls(base.spec):
-            certificate = self._api.certificate_arn or self._requested_certificate()
+        if firewall.ends_tls(shared.spec):
+            certificate = as_input(self._api.certificate_arn) or self._requested_certificate()
             self._listen(balancer, firewall.HTTPS_PORT, self._targets("TLS"), certificate)
         self._listen(balancer, self._port, passthrough, None)
         return balancer
 
     def _targets(self, protocol: str) -> aws.lb.TargetGroup:
-        """The fixed addresses, registered once: registering a new machine would take minutes."""
-        scheme, names = self._api.load_balancer, self._base.names
+        """Make a target group of the fixed addresses, since registering a new machine takes minutes."""
+        scheme, names = self._api.load_balancer, self._shared.names
         name = f"{self.part_name}-{scheme}-{protocol.lower()}"
         targets = aws.lb.TargetGroup(
             name,
             name=names.of_balancer(f"{scheme[:3]}-{protocol.lower()}"),
-            vpc_id=self._base.network.vpc_id,
+            vpc_id=self._shared.network.vpc_id,
             target_type="ip",
             protocol=protocol,
             port=layout.API_PORT,
@@ -179,7 +183,7 @@ class ApiEndpoint(Part):
             name,
             domain_name=self._api.public_name,
             validation_method="DNS",
-            tags=self._base.names.tags,
+            tags=self._shared.names.tags,
             opts=self.child(),
         )
         challenge = certificate.domain_validation_options[0]

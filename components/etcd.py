@@ -1,46 +1,72 @@
 """One etcd cluster: a volume for each member and, if it is dedicated, the machines that hold them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pulumi
 import pulumi_aws as aws
 
-from .masters import FixedMachines
-from .parts.foundation import FixedAddress, Foundation
+from .cluster_base import ClusterBase
+from .parts.control_plane_pool import ControlPlanePool
+from .parts.outputs import as_input
+from .parts.shared import FixedAddress, SharedResources
 from .protocol import layout
+from .spec.findings import listed
 from .spec.topology import Group, Role, etcd_clusters, etcd_hosts
 
 
 @dataclass(frozen=True)
 class EtcdClusterArgs:
-    base: Foundation
-    cluster: str  # main or events
-    masters: Mapping[str, FixedAddress]
+    base: ClusterBase | SharedResources
+    cluster: str = "main"  # or events
+    masters: Mapping[str, FixedAddress] = field(default_factory=dict)  # needed with version 1's `base` alone
 
 
-class EtcdCluster(FixedMachines):
+class EtcdCluster(ControlPlanePool):
+    """Builds `etcd.main` or `etcd.events`. Pass it to `Masters`, which may be where its members run."""
+
     def __init__(self, name: str, args: EtcdClusterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__("EtcdCluster", name, args.base, Role(f"etcd-{args.cluster}"), opts)
-        hosts = {**args.masters, **self.addresses}
-        self.members = [
-            self._member(args, host, hosts[host.name]) for host in etcd_hosts(args.base.spec, args.cluster)
+        if args.cluster not in (enabled := etcd_clusters(args.base.spec)):
+            raise pulumi.RunError(
+                f"EtcdCluster {name}: cluster must be {listed(enabled)} with this spec, not {args.cluster}"
+            )
+        if isinstance(args.base, ClusterBase):
+            shared, opts = args.base.shared, args.base.lend_options(opts)
+        else:  # version 1's way, which needs a `launch` later
+            shared = args.base
+        super().__init__("EtcdCluster", name, shared, Role(f"etcd-{args.cluster}"), opts)
+        self.cluster = args.cluster
+        self.volumes = {host.name: self._volume(host) for host in etcd_hosts(self.shared.spec, self.cluster)}
+        self.members: list[pulumi.Resource] = []  # each member's entry in the cluster's bucket
+        self.assign_volumes({**args.masters, **self.addresses})
+        if isinstance(args.base, ClusterBase):
+            self._pin_and_launch(args.base.aws_inputs, self.members)
+
+    def assign_volumes(self, addresses: Mapping[str, FixedAddress]) -> None:
+        """Publish the address and the volume of each of these machines that holds a member."""
+        self.members += [
+            self.shared.store.put_json(
+                self,
+                f"{layout.etcd_members(self.cluster)}{host}.json",
+                {"address": addresses[host].private_ip, "volumeId": volume.id},
+            )
+            for host, volume in self.volumes.items()
+            if host in addresses
         ]
 
-    def _member(self, args: EtcdClusterArgs, group: Group, address: FixedAddress) -> pulumi.Resource:
-        base, cluster, host = args.base, args.cluster, group.name
-        volume = aws.ebs.Volume(
-            f"{self.part_name}-{host}",
-            availability_zone=address.subnet.zone,
-            size=etcd_clusters(base.spec)[cluster].volume_size,
+    def _volume(self, host: Group) -> aws.ebs.Volume:
+        spec, cluster = self.shared.spec, self.cluster
+        assert host.zone is not None
+        return aws.ebs.Volume(
+            f"{self.part_name}-{host.name}",
+            availability_zone=self.shared.network.node_subnets[host.zone].zone,
+            size=etcd_clusters(spec)[cluster].volume_size,
             type="gp3",
             encrypted=True,
-            kms_key_id=base.spec.security.kms_key_arn,
-            final_snapshot=cluster == "main" and base.spec.backups.keep_after_destroy,
-            tags=group.machine.tags
-            | base.names.tagged(f"{host}-etcd-{cluster}")
+            kms_key_id=as_input(spec.security.kms_key_arn),
+            final_snapshot=cluster == "main" and spec.backups.keep_after_destroy,
+            tags=host.machine.tags
+            | self.shared.names.tagged(f"{host.name}-etcd-{cluster}")
             | {layout.ETCD_TAG: cluster},
             opts=self.child(),
         )
-        key = f"{layout.etcd_members(cluster)}{host}.json"
-        return base.store.put_json(self, key, {"address": address.private_ip, "volumeId": volume.id})

@@ -1,41 +1,102 @@
 """The machines that serve the API: masters, and API-server nodes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import pulumi
 
-from .parts.foundation import Foundation, fixed_address
-from .parts.machines import Machines
-from .parts.part import Part
-from .spec.topology import Role, control_plane
+from .cluster_base import ClusterBase
+from .etcd import EtcdCluster
+from .parts.control_plane_pool import ControlPlanePool
+from .parts.shared import SharedResources
+from .protocol import layout
+from .render.bucket_config import api_names
+from .spec.findings import listed
+from .spec.topology import Role, etcd_clusters
+
+FixedMachines = ControlPlanePool  # its name in version 1
 
 
-class FixedMachines(Part):
-    """Addresses come first, since etcd and the other machines are told of them before any boots."""
+@dataclass(frozen=True)
+class ApiServersArgs:
+    cluster: ClusterBase
+    etcd: Sequence[EtcdCluster]
+
+
+class ApiServers(ControlPlanePool):
+    """Builds the machines that run an API server, with no controller manager, scheduler or CA key."""
 
     def __init__(
-        self, kind: str, name: str, base: Foundation, role: Role, opts: pulumi.ResourceOptions | None
+        self, name: str, base: ApiServersArgs | SharedResources, opts: pulumi.ResourceOptions | None = None
     ) -> None:
-        super().__init__(kind, name, opts)
-        groups = [group for group in control_plane(base.spec) if group.role is role]
-        self.addresses = {group.name: fixed_address(self, base, group) for group in groups}
-        self.machines = [Machines(self, base, group, self.addresses[group.name]) for group in groups]
+        if isinstance(base, SharedResources):  # version 1's way, which needs a `launch` later
+            super().__init__("ApiServers", name, base, Role.API_SERVER, opts)
+            return
+        cluster = base.cluster
+        super().__init__("ApiServers", name, cluster.shared, Role.API_SERVER, cluster.lend_options(opts))
+        self._pin_and_launch(cluster.aws_inputs, _members(base.etcd))
 
-    def launch(self, after: Sequence[pulumi.Resource]) -> None:
-        for machines in self.machines:
-            machines.launch(after)
-        self.register_outputs(
-            {"addresses": {name: fixed.private_ip for name, fixed in self.addresses.items()}}
+
+@dataclass(frozen=True)
+class MastersArgs:
+    cluster: ClusterBase
+    etcd: Sequence[EtcdCluster]  # each one that the spec has
+    api_servers: ApiServers | None = None  # if the spec has any
+
+
+class Masters(ControlPlanePool):
+    """Builds the masters, and publishes what every machine reads as it boots."""
+
+    def __init__(
+        self, name: str, base: MastersArgs | SharedResources, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        if isinstance(base, SharedResources):  # version 1's way, which needs a `launch` later
+            super().__init__("Masters", name, base, Role.MASTER, opts)
+            return
+        _refuse_missing_parts(name, base)
+        cluster = base.cluster
+        super().__init__("Masters", name, cluster.shared, Role.MASTER, cluster.lend_options(opts))
+        # Every machine that serves the API.
+        self.api_addresses = self.addresses | (base.api_servers.addresses if base.api_servers else {})
+        for etcd in base.etcd:
+            etcd.assign_volumes(self.addresses)
+        cluster.boot_config.append(self._publish_config(cluster))
+        # Each name is an object of its own, so that one which a change drops is served until the roll ends.
+        names = [
+            self.shared.store.put(cluster, layout.API_NAMES + host, host)
+            for host in api_names(cluster.spec, cluster.names)
+        ]
+        formerly = [pulumi.Alias(name=cluster.part_name, parent=cluster)]
+        self._pin_and_launch(
+            cluster.aws_inputs, [*cluster.boot_config, *names, *_members(base.etcd)], formerly
         )
 
+    def _publish_config(self, cluster: ClusterBase) -> pulumi.Resource:
+        backups, store = cluster.spec.backups, self.shared.store
+        document = {
+            "apiServers": {name: {"address": fixed.private_ip} for name, fixed in self.api_addresses.items()},
+            "authorities": {name: pair.certificate for name, pair in cluster.pki.authorities.items()},
+            "backups": {
+                "bucket": store.backups.id,
+                "intervalMinutes": backups.interval_minutes,
+                "keep": backups.keep,
+            },
+        }
+        return store.put_json(cluster, layout.CLUSTER_CONFIG, document)
 
-class Masters(FixedMachines):
-    def __init__(self, name: str, base: Foundation, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__("Masters", name, base, Role.MASTER, opts)
+
+def _members(etcd: Sequence[EtcdCluster]) -> list[pulumi.Resource]:
+    return [member for cluster in etcd for member in cluster.members]
 
 
-class ApiServers(FixedMachines):
-    """API servers with no controller manager, scheduler or CA key."""
-
-    def __init__(self, name: str, base: Foundation, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__("ApiServers", name, base, Role.API_SERVER, opts)
+def _refuse_missing_parts(name: str, args: MastersArgs) -> None:
+    spec, given = args.cluster.spec, {etcd.cluster for etcd in args.etcd}
+    missing = [
+        f"an EtcdCluster for etcd.{cluster}" for cluster in etcd_clusters(spec) if cluster not in given
+    ]
+    if spec.api_servers.count and not args.api_servers:
+        missing.append("the ApiServers for apiServers.count")
+    if missing:
+        raise pulumi.RunError(
+            f"Masters {name}: the spec needs {listed(missing, 'and')}; pass that in MastersArgs"
+        )

@@ -1,18 +1,21 @@
 """The VPC: a subnet for machines in each zone, and their way to the internet."""
 
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import IPv4Network
 
 import pulumi
 import pulumi_aws as aws
 
-from .parts.existing_network import ExistingNetwork
-from .parts.part import Part
+from .parts.component import Component
+from .parts.existing_network import checked_vpc_id, internet_gateway_id
+from .parts.outputs import as_input, when_known
+from .parts.subnets import ANYWHERE, Subnet
 from .render.names import Names
 from .spec.addresses import edge_subnet, has_existing_subnets, node_subnet
 from .spec.models.network import NetworkSpec
+from .spec.readers.deferred import is_placeholder
 
-ANYWHERE = "0.0.0.0/0"
 ZONES_WITHOUT_NITRO = ["use1-az3"]
 
 
@@ -22,26 +25,21 @@ class NetworkArgs:
     names: Names
 
 
-@dataclass(frozen=True)
-class Subnet:
-    id: pulumi.Input[str]
-    zone: pulumi.Input[str]
+class Network(Component):
+    """Makes the VPC and its subnets, or checks the ones that the spec names."""
 
-
-class Network(Part):
     def __init__(self, name: str, args: NetworkArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Network", name, opts)
         self._names, self._spec = args.names, args.spec
         self.is_public = args.spec.topology == "public"
         self.zones = self._find_zones(args.spec.zones)
-        # What must exist before a machine boots, and until the last public address is gone.
         self.routes: list[pulumi.Resource] = []
         self.node_subnets: list[Subnet] = []
         self.public_subnets = self.node_subnets if self.is_public else []
+        self._tables: list[tuple[pulumi.Input[str], pulumi.Input[str]]] = []
         self.vpc_id: pulumi.Input[str]
         if args.spec.vpc_id:
-            self.vpc_id = args.spec.vpc_id
-            self._move_in(ExistingNetwork(args.spec, self))
+            self._use_existing_vpc()
         else:
             tags, cidr = self._names.tagged("vpc"), str(args.spec.cidr)
             vpc = aws.ec2.Vpc(name, cidr_block=cidr, enable_dns_hostnames=True, tags=tags, opts=self.child())
@@ -49,26 +47,33 @@ class Network(Part):
             gateway = aws.ec2.InternetGateway(name, vpc_id=vpc.id, tags=tags, opts=self.child())
             self.routes.append(gateway)
             self._make_subnets(gateway.id)
+        edges = [] if self.is_public else self.public_subnets
+        self.subnet_ids = _as_map([(subnet.zone, subnet.id) for subnet in self.node_subnets])
+        self.edge_subnet_ids = _as_map([(subnet.zone, subnet.id) for subnet in edges])
+        self.route_table_ids = _as_map(self._tables)  # "public", and each zone's private table
         self.register_outputs({"vpcId": self.vpc_id})
 
-    def _move_in(self, existing: ExistingNetwork) -> None:
+    def _use_existing_vpc(self) -> None:
+        self.vpc_id = when_known(self._spec, partial(checked_vpc_id, self))
         if not has_existing_subnets(self._spec):
-            gateway_id = existing.gateway_id()
-            existing.refuse_faults()
-            self._make_subnets(gateway_id)
+            # A gateway that the program makes is waited for through `depends_on`, which holds back the URN.
+            vpc_id = str(self._spec.vpc_id)
+            if is_placeholder(vpc_id):
+                known = pulumi.Output.all(self.vpc_id, self.urn)
+                self._make_subnets(known.apply(lambda got: internet_gateway_id(self, got[0])))
+            else:
+                self._make_subnets(internet_gateway_id(self, vpc_id))
             return
         for zone in self.zones:
             given = self._spec.subnets[zone]
-            existing.check_subnet(zone, "id", str(given.id), given.cidr)
-            self.node_subnets.append(Subnet(str(given.id), zone))
+            self.node_subnets.append(Subnet(as_input(given.id), zone))
             if given.edge_id and not self.is_public:
-                existing.check_subnet(zone, "edgeId", given.edge_id, given.edge_cidr)
-                self.public_subnets.append(Subnet(given.edge_id, zone))
-        existing.refuse_faults()
+                self.public_subnets.append(Subnet(as_input(given.edge_id), zone))
 
     def _make_subnets(self, gateway_id: pulumi.Input[str]) -> None:
         spec, gateway = self._spec, list(self.routes)
         public = self._route_table("public", gateway_id=gateway_id)
+        self._tables.append(("public", public.id))
         private_tables: list[pulumi.Output[str]] = []
         nats: list[aws.ec2.NatGateway] = []
         for index, zone in enumerate(self.zones):
@@ -80,6 +85,7 @@ class Network(Part):
                     nats.append(self._nat(index, edge, gateway))
                 table = self._route_table(f"private-{index}", nat_gateway_id=nats[-1].id)
                 private_tables.append(table.id)
+                self._tables.append((edge.zone, table.id))
             self.node_subnets.append(
                 self._subnet(
                     f"nodes-{index}", zone, node_subnet(spec, index), table, is_public=self.is_public
@@ -163,3 +169,7 @@ class Network(Part):
             opts=self.child(),
         )
         self.routes.append(endpoint)
+
+
+def _as_map(pairs: list[tuple[pulumi.Input[str], pulumi.Input[str]]]) -> pulumi.Output[dict[str, str]]:
+    return pulumi.Output.all(*map(list, pairs)).apply(dict)

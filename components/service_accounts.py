@@ -8,7 +8,9 @@ import pulumi
 import pulumi_aws as aws
 
 from .manifests import identity
-from .parts.part import Part
+from .parts.component import Component
+from .parts.outputs import as_input
+from .parts.roles import attach_policy
 from .render.names import Names
 from .render.policies import pod_limits
 from .spec.models.cluster import ClusterSpec
@@ -20,7 +22,7 @@ class IssuerArgs:
     service_account_public_key_pem: pulumi.Input[str]
 
 
-class Issuer(Part):
+class Issuer(Component):
     """Publishes the cluster's public key at the address that its tokens name, and has IAM trust it."""
 
     def __init__(self, name: str, args: IssuerArgs, opts: pulumi.ResourceOptions | None = None) -> None:
@@ -56,7 +58,7 @@ class Issuer(Part):
         )
 
     def _open(self, bucket: aws.s3.Bucket) -> pulumi.Resource:
-        """IAM reads the documents anonymously, which a new bucket forbids."""
+        """Let anyone read the documents: IAM fetches them anonymously, which a new bucket forbids."""
         block = aws.s3.BucketPublicAccessBlock(
             self.part_name,
             bucket=bucket.id,
@@ -84,8 +86,8 @@ class ServiceAccountRoleArgs:
     permissions_boundary: pulumi.Input[str] | None = None
 
 
-class ServiceAccountRole(Part):
-    """The role of one service account, which no other may assume. `arn` resolves once it has its rights."""
+class ServiceAccountRole(Component):
+    """Makes a role that one service account alone may assume. `arn` resolves once it has its rights."""
 
     def __init__(
         self, name: str, args: ServiceAccountRoleArgs, opts: pulumi.ResourceOptions | None = None
@@ -97,7 +99,7 @@ class ServiceAccountRole(Part):
             name=identity.role_name(*account),
             description=f"For the service account {args.namespace}/{args.service_account}",
             assume_role_policy=json.dumps(identity.trust_policy(*account)),
-            permissions_boundary=args.permissions_boundary,
+            permissions_boundary=as_input(args.permissions_boundary),
             tags=args.issuer.names.tags,
             opts=self.child(depends_on=[args.issuer.provider]),
         )
@@ -109,15 +111,20 @@ class ServiceAccountRole(Part):
             opts=self.child(),
         )
         limited = self.child(depends_on=[limits])
-        policies = args.policies if isinstance(args.policies, Mapping) else {a: a for a in args.policies}
-        grants: list[pulumi.CustomResource] = [
-            aws.iam.RolePolicyAttachment(
-                f"{name}-{key.replace(':', '-')}", role=self.role.name, policy_arn=arn, opts=limited
-            )
-            for key, arn in policies.items()
-        ]
+
+        def named(key: str) -> str:
+            return f"{name}-{key.replace(':', '-')}"
+
+        grants: list[pulumi.CustomResource | pulumi.Output[pulumi.CustomResource]]
+        if isinstance(args.policies, Mapping):
+            grants = [
+                aws.iam.RolePolicyAttachment(named(key), role=self.role.name, policy_arn=arn, opts=limited)
+                for key, arn in args.policies.items()
+            ]
+        else:
+            grants = [attach_policy(self.role, arn, named, limited) for arn in args.policies]
         if args.statements:
-            document = pulumi.Output.json_dumps(identity.policy(*args.statements))
+            document = pulumi.Output.json_dumps(as_input(identity.policy(*args.statements)))
             grants.append(
                 aws.iam.RolePolicy(name, name="pods", role=self.role.name, policy=document, opts=limited)
             )
@@ -133,8 +140,8 @@ class ServiceAccountRolesArgs:
     issuer: Issuer
 
 
-class ServiceAccountRoles(Part):
-    """The roles of iam.serviceAccounts. `arns` has the same keys."""
+class ServiceAccountRoles(Component):
+    """Makes the roles of iam.serviceAccounts. `arns` has the same keys."""
 
     def __init__(
         self, name: str, args: ServiceAccountRolesArgs, opts: pulumi.ResourceOptions | None = None

@@ -34,6 +34,7 @@ class GroupState:
     size: Size
     machines: list[Instance]
     lifecycles: dict[str, str]  # by instance id, also of those on their way out
+    is_added: bool = False  # a program added the group to the cluster, so it has a roll of its own
 
 
 class Fleet:
@@ -74,9 +75,10 @@ class Fleet:
 
     def states(self, groups: Iterable[str]) -> dict[str, GroupState]:
         """Of those that exist. EC2 is asked only about machines that weren't seen before."""
-        sizes, lifecycles, members = {}, {}, {}
+        sizes, lifecycles, members, added = {}, {}, {}, {}
         for name, found in self._groups(groups).items():
             sizes[name] = Size(found["MinSize"], found["DesiredCapacity"], found["MaxSize"])
+            added[name] = any(tag["Key"] == layout.ADDED_GROUP_TAG for tag in found.get("Tags", []))
             states = lifecycles[name] = {m["InstanceId"]: m["LifecycleState"] for m in found["Instances"]}
             members[name] = sorted(key for key, state in states.items() if state.startswith(MEMBER_STATES))
         unseen = [key for keys in members.values() for key in keys if key not in self._known]
@@ -84,7 +86,7 @@ class Fleet:
             self._listed({"instance-id": batch})
         return {
             name: GroupState(
-                sizes[name], [self._known[k] for k in keys if k in self._known], lifecycles[name]
+                sizes[name], [self._known[k] for k in keys if k in self._known], lifecycles[name], added[name]
             )
             for name, keys in members.items()
         }

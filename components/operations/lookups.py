@@ -9,7 +9,6 @@ from botocore.exceptions import ClientError
 
 from ..protocol.bucket import error_code
 from ..spec.changes import Facts
-from ..spec.topology import Role
 from . import records
 from .access import Aws, AwsAccess
 from .connection import ClusterConnection
@@ -57,12 +56,13 @@ def control_plane_is_behind(properties: dict[str, Any]) -> bool:
     return {m.group for m in machines} != plan.groups.keys() or not all(map(plan.is_current, machines))
 
 
-def nodes_are_behind(properties: dict[str, Any]) -> bool:
+def nodes_are_behind(properties: dict[str, Any], *, is_added: bool = False) -> bool:
     plan, connection = Plan.model_validate(properties), connection_for(properties)
-    if connection.bucket.read(records.NODE_ROLL) is not None:
+    notes = records.added_group_roll(*plan.workers) if is_added else records.NODE_ROLL
+    if connection.bucket.read(notes) is not None:
         return True
     states = connection.fleet.states(plan.groups)
-    workers = {name: group for name, group in plan.groups.items() if group.role is Role.WORKER}
+    workers = plan.workers
     bounds = {name: (s.size.minimum, s.size.maximum) for name, s in states.items() if name in workers}
     if bounds != {name: (group.min_size, group.max_size) for name, group in workers.items()}:
         return True

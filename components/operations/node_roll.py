@@ -1,6 +1,6 @@
 """Brings node groups in line with the plan, then judges the whole cluster's health."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from ..protocol import requests
@@ -8,6 +8,7 @@ from ..protocol.instances import Instance
 from ..spec.changes import Facts
 from ..spec.topology import Role
 from . import drain, encryption, marks, records
+from .cluster_api import Node
 from .errors import OPERATIONAL_ERRORS, OperationFailed
 from .fleet import GroupState, Size
 from .group_roll import GroupRoll
@@ -16,22 +17,25 @@ from .monitor import ClusterMonitor
 PASSES = 3
 
 
-class NodeRoll:
-    def __init__(self, monitor: ClusterMonitor) -> None:
+class _WorkersRoll:
+    """The steps that the roll of a cluster's own groups shares with the roll of an added group."""
+
+    def __init__(self, monitor: ClusterMonitor, notes_key: str) -> None:
         self.monitor = monitor
         self.connection, self.plan, self.fleet = monitor.connection, monitor.plan, monitor.connection.fleet
-        self.groups = {name: group for name, group in self.plan.groups.items() if group.role is Role.WORKER}
-        self._notes = records.RollNotes(self.connection.bucket, records.NODE_ROLL)
+        self.groups = self.plan.workers
+        self._notes = records.RollNotes(self.connection.bucket, notes_key)
 
-    def run(self, facts: Facts) -> None:
-        self.monitor.wait_for_api(self.plan.boot_seconds)
-        present = {machine.group for machine in self.fleet.machines() if machine.role == Role.WORKER}
-        states = self.fleet.states(present | self.groups.keys())
+    def _states(self, others: set[str]) -> dict[str, GroupState]:
+        states = self.fleet.states(others | self.groups.keys())
         if missing := sorted(self.groups.keys() - states.keys()):
             raise OperationFailed(
                 f"AWS has no auto-scaling group for {missing[0]}. Run `pulumi up --refresh`."
             )
-        self._lift_marks(states)
+        return states
+
+    def _update(self, states: dict[str, GroupState]) -> None:
+        """Give each group its size, and replace its outdated machines."""
         outdated = {name: self.monitor.outdated(states[name]) for name in self.groups}
         rolling = [name for name in self.groups if name in self._notes.groups or outdated[name]]
         resting = {name: states[name].size for name in self.groups if name not in rolling}
@@ -42,14 +46,10 @@ class NodeRoll:
         for name, size in resting.items():
             if size.desired > self.groups[name].max_size:
                 GroupRoll(self.monitor, self._notes, name).run()
-        self._empty(sorted(states.keys() - self.groups.keys()))
-        self.connection.agents.ask(
-            self.monitor.any_ready_master(), requests.LabelNodes(), self.plan.boot_seconds
-        )
-        self.monitor.wait_for_pod_network()
-        encryption.rewrite_secrets(self.monitor)
-        self.connection.bucket.write(records.COMPLETED, facts)
-        self._notes.close()
+
+    def _label_nodes(self) -> None:
+        master = self.monitor.any_ready_master()
+        self.connection.agents.ask(master, requests.LabelNodes(), self.plan.boot_seconds)
 
     @contextmanager
     def _steering_pods_from(self, machines: list[Instance]) -> Iterator[None]:
@@ -62,15 +62,15 @@ class NodeRoll:
                 marks.OUTDATED.lift(api, api.nodes_of(machines).values())
             raise
 
-    def _lift_marks(self, states: dict[str, GroupState]) -> None:
-        """An interrupted roll's. A machine that it had terminated stays cordoned."""
+    def _lift_marks(self, states: dict[str, GroupState], nodes: Iterable[tuple[str | None, Node]]) -> None:
+        """Lift the marks that an interrupted roll left. A machine that it had terminated stays cordoned."""
         leaving = {
             key
             for state in states.values()
             for key, lifecycle in state.lifecycles.items()
             if lifecycle.startswith("Terminat")
         }
-        staying = [node for key, node in self.monitor.api.nodes().items() if key not in leaving]
+        staying = [node for key, node in nodes if key not in leaving]
         for mark in (marks.OUTDATED, marks.CORDON, marks.SHIELD):
             mark.lift(self.monitor.api, staying)
 
@@ -83,7 +83,7 @@ class NodeRoll:
                 self.fleet.bound(name, *bounds)
 
     def _roll(self, names: list[str]) -> None:
-        """A group may have launched its former version just before it was pinned, so it looks again."""
+        """Roll these groups, and again any that launched its former version just before it was pinned."""
         for _ in range(PASSES):
             for name in names:
                 GroupRoll(self.monitor, self._notes, name).run()
@@ -98,3 +98,44 @@ class NodeRoll:
         for name in departing:
             self.fleet.resize(name, Size(0, 0, 0))
         self.monitor.release(machines)
+
+
+class NodeRoll(_WorkersRoll):
+    """Rolls the groups of the cluster's spec, and empties those that the spec has dropped."""
+
+    def __init__(self, monitor: ClusterMonitor) -> None:
+        super().__init__(monitor, records.NODE_ROLL)
+
+    def run(self, facts: Facts) -> None:
+        self.monitor.wait_for_api(self.plan.boot_seconds)
+        states = self._states({m.group for m in self.fleet.machines() if m.role == Role.WORKER})
+        self._lift_marks(states, self.monitor.api.nodes().items())
+        self._update(states)
+        self._empty(sorted(name for name in states.keys() - self.groups.keys() if not states[name].is_added))
+        self._label_nodes()
+        self.monitor.wait_for_pod_network()
+        encryption.rewrite_secrets(self.monitor)
+        self.connection.bucket.write(records.COMPLETED, facts)
+        self._notes.close()
+
+
+class AddedGroupRoll(_WorkersRoll):
+    """Rolls the one group that its plan names, and touches no other."""
+
+    def __init__(self, monitor: ClusterMonitor) -> None:
+        super().__init__(monitor, records.added_group_roll(*monitor.plan.workers))
+
+    def run(self) -> None:
+        self.monitor.wait_for_api(self.plan.boot_seconds)
+        states = self._states(set())
+        machines = [machine for state in states.values() for machine in state.machines]
+        self._lift_marks(states, self.monitor.api.nodes_of(machines).items())
+        self._update(states)
+        self._label_nodes()
+        self._notes.close()
+
+    def empty(self) -> None:
+        """Drain and terminate the group's machines, before Pulumi deletes it."""
+        self.monitor.wait_for_api(self.plan.boot_seconds)
+        self._empty(sorted(self.fleet.states(self.groups)))
+        self._notes.close()

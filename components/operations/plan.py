@@ -1,4 +1,4 @@
-"""What a roll is asked to bring about. These are the inputs of its resource, so they lie in users' state."""
+"""The cluster that a roll should end with. These are its resource's inputs, so users' state holds them."""
 
 from ..protocol.instances import Instance
 from ..spec.topology import API_ROLES, NODE_ROLES, Role
@@ -55,6 +55,10 @@ class Plan(Stored):
     drain_seconds: int
     replace: list[str] = []
     encrypts_secrets: bool | None = None
+
+    @property
+    def workers(self) -> dict[str, GroupPlan]:
+        return {name: group for name, group in self.groups.items() if group.role is Role.WORKER}
 
     def is_current(self, machine: Instance) -> bool:
         group = self.groups.get(machine.group)

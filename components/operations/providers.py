@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pulumi.dynamic import CheckFailure, CheckResult, CreateResult, DiffResult, ResourceProvider, UpdateResult
+from pulumi.runtime.rpc import contains_unknowns
 
 from .errors import OPERATIONAL_ERRORS, OperationFailed
 
@@ -19,7 +20,7 @@ Properties = dict[str, Any]
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
-    """The SDK reports whatever a provider raises with its traceback."""
+    """Report an expected failure without the traceback that the SDK would print."""
     try:
         yield
     except OPERATIONAL_ERRORS as error:
@@ -28,14 +29,14 @@ def _plain_errors() -> Iterator[None]:
 
 
 def _whole_numbers(value: Any) -> Any:
-    """Pulumi carries every number as a float."""
+    """Turn whole floats back into integers, since Pulumi carries every number as a float."""
     if isinstance(value, dict):
         return {key: _whole_numbers(item) for key, item in value.items()}
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 class _Provider(ResourceProvider):
-    """Holds its inputs as its outputs, and is updated, never replaced."""
+    """A provider whose resource keeps its inputs as its outputs, and is updated but never replaced."""
 
     serialize_as_secret_always = False
 
@@ -60,7 +61,7 @@ class _Provider(ResourceProvider):
 
 class GuardProvider(_Provider):
     def check(self, _olds: Properties, _news: Properties) -> CheckResult:
-        """Judges by the last change that completed, so that one which failed can be reverted."""
+        """Compare the config with the last change that completed, so that a failed one can be reverted."""
         if not _olds:
             return CheckResult(_news, [])
         if all(_olds[key] == _news[key] for key in ("facts", "location")):  # they have passed before
@@ -71,6 +72,7 @@ class GuardProvider(_Provider):
         from .lookups import completed_facts
 
         before, after = _whole_numbers(_olds["facts"]), _whole_numbers(_news["facts"])
+        after = _without_unknowns(before, after)
         refused = changes.identity_refusals(before, after)
         if not refused:
             with _plain_errors():
@@ -78,6 +80,19 @@ class GuardProvider(_Provider):
             refused = changes.refusals(completed, after) if completed else []
             refused += [found for found in changes.irreversible(before, after) if found not in refused]
         return CheckResult(_news, [CheckFailure("", str(finding)) for finding in refused])
+
+
+def _without_unknowns(before: Properties, after: Properties) -> Properties:
+    """Take each id that a preview doesn't know yet to be unchanged, and say that `up` will judge it."""
+    from .engine import warn
+
+    unknown = [path for path, value in after.items() if contains_unknowns(value)]
+    for path in unknown:
+        warn(
+            f"{path} is not known until the update runs. It can't change, so the update stops if it differs."
+        )
+    kept = {path: before[path] for path in unknown if path in before}
+    return {path: value for path, value in after.items() if path not in unknown} | kept
 
 
 def _warm_up(properties: Properties) -> None:
@@ -118,6 +133,24 @@ class NodeRollProvider(_Provider):
         from .lookups import nodes_are_behind
 
         return nodes_are_behind(properties)
+
+
+class AddedGroupRollProvider(_Provider):
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .updates import roll_added_group
+
+        roll_added_group(olds, news)
+
+    def is_behind(self, properties: Properties) -> bool:
+        from .lookups import nodes_are_behind
+
+        return nodes_are_behind(properties, is_added=True)
+
+    def delete(self, _id: str, _props: Properties) -> None:
+        from .updates import empty_added_group
+
+        with _plain_errors():
+            empty_added_group(_props)
 
 
 class FirstVersionsProvider(_Provider):

@@ -8,6 +8,10 @@ NODE_ROLL = "state/node-roll.json"
 SECRETS = "state/secrets.json"  # how Secrets should be stored, and how far their rewriting has got
 
 
+def added_group_roll(group: str) -> str:
+    return f"state/node-roll-{group}.json"
+
+
 class RollNotes:
     """Exists from a roll's start until one succeeds. Holds, by group, what it may have to put back."""
 

@@ -31,6 +31,13 @@ class NodeRoll(Resource, module="keelson", name="NodeRoll"):
         super().__init__(providers.NodeRollProvider(), name, dict(inputs), opts)
 
 
+class AddedGroupRoll(Resource, module="keelson", name="AddedGroupRoll"):
+    """Rolls one node group that a program added to a cluster, and drains it when it is removed."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(providers.AddedGroupRollProvider(), name, dict(inputs), opts)
+
+
 class FirstVersions(Resource, module="keelson", name="FirstVersions"):
     """Pins a group that doesn't exist yet to its newest template, since AWS may have refused the first."""
 

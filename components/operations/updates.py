@@ -13,7 +13,7 @@ from .control_plane_roll import ControlPlaneRoll
 from .engine import ending_with_pulumi
 from .lookups import connection_for
 from .monitor import ClusterMonitor
-from .node_roll import NodeRoll
+from .node_roll import AddedGroupRoll, NodeRoll
 from .plan import Plan
 from .retagging import retag
 
@@ -31,6 +31,18 @@ def roll_nodes(olds: dict[str, Any], news: dict[str, Any], facts: Facts) -> None
         roll = NodeRoll(monitor)
         roll.run(facts)
         _retag(monitor, olds, roll.groups)
+
+
+def roll_added_group(olds: dict[str, Any], news: dict[str, Any]) -> None:
+    with _rolling(news) as monitor:
+        roll = AddedGroupRoll(monitor)
+        roll.run()
+        _retag(monitor, olds, roll.groups)
+
+
+def empty_added_group(properties: dict[str, Any]) -> None:
+    with _rolling(properties) as monitor:
+        AddedGroupRoll(monitor).empty()
 
 
 @contextmanager

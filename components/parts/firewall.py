@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_aws as aws
 
-from ..network import ANYWHERE
 from ..render import firewall
 from ..render.names import Names
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import Role
-from .part import Part
+from .component import Component
+from .subnets import ANYWHERE
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,29 @@ class FirewallArgs:
     vpc_id: pulumi.Input[str]
 
 
-class Firewall(Part):
+class Firewall(Component):
     def __init__(self, name: str, args: FirewallArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Firewall", name, opts)
-        self.groups = {group: self._group(group, args) for group in firewall.security_groups(args.spec)}
-        for rule in firewall.rules(args.spec):
+        self._args = args
+        self.groups: dict[str, aws.ec2.SecurityGroup] = {}
+        self.ids: dict[str, pulumi.Output[str]] = {}
+        self._rules: set[str] = set()
+        self.extend(args.spec)
+        self.register_outputs({})
+
+    def extend(self, spec: ClusterSpec) -> None:
+        """Make the groups and rules that `spec` needs and that are not made yet."""
+        for group in firewall.security_groups(spec):
+            if group not in self.groups:
+                self.groups[group] = self._group(group, self._args)
+                self.ids[group] = self.groups[group].id
+        for rule in firewall.rules(spec):
+            if rule.name in self._rules:
+                continue
+            self._rules.add(rule.name)
             first, last = rule.ports or ((-1, -1) if rule.protocol == "icmp" else (None, None))
             aws.vpc.SecurityGroupIngressRule(
-                f"{name}-{rule.name}",
+                f"{self.part_name}-{rule.name}",
                 security_group_id=self.groups[rule.target].id,
                 ip_protocol=rule.protocol,
                 from_port=first,
@@ -37,10 +52,9 @@ class Firewall(Part):
                 description=rule.purpose,
                 opts=self.child(),
             )
-        self.register_outputs({})
 
     def ids_for(self, role: Role) -> list[pulumi.Output[str]]:
-        return [self.groups[group].id for group in firewall.groups_of(role)]
+        return [self.ids[group] for group in firewall.groups_of(role)]
 
     def _group(self, group: str, args: FirewallArgs) -> aws.ec2.SecurityGroup:
         # Kubernetes' controllers want exactly one of a machine's groups tagged as the cluster's.

@@ -7,7 +7,7 @@ import pulumi_aws as aws
 
 from ..spec.machines import machine_type
 from ..spec.topology import Group
-from .part import Part
+from .component import Component
 from .store import Store
 
 DEBIAN_ACCOUNT = "136693071363"
@@ -20,7 +20,7 @@ class Image:
     root_device: str
 
 
-class Images(Part):
+class Images(Component):
     def __init__(self, name: str, store: Store, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Images", name, opts)
         self._store = store
@@ -39,7 +39,7 @@ class Images(Part):
         return Image(pulumi.Output.from_input(found.id), found.root_device_name)
 
     def _pinned(self, group: Group, architecture: str) -> Image:
-        """The object keeps the content that it was created with."""
+        """Return the image that was newest at the first `up`. An object in the bucket remembers it."""
         newest = self._look_up(group, f"debian-13-{architecture}-*", architecture)
         pin = self._store.put(self, f"state/image-{architecture}", newest.id, ignore_changes=["content"])
         return Image(pin.content.apply(str), DEBIAN_ROOT_DEVICE)

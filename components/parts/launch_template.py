@@ -8,14 +8,18 @@ import pulumi_aws as aws
 from ..protocol import layout
 from ..render.user_data import user_data
 from ..spec.topology import Group
-from .foundation import FixedAddress, Foundation
-from .part import Part
+from .outputs import as_input
+from .shared import FixedAddress, SharedResources
 
 
 def launch_template(
-    owner: Part, base: Foundation, group: Group, address: FixedAddress | None, revision: pulumi.Output[str]
+    shared: SharedResources,
+    group: Group,
+    address: FixedAddress | None,
+    revision: pulumi.Output[str],
+    opts: pulumi.ResourceOptions,
 ) -> aws.ec2.LaunchTemplate:
-    names, image, tags = base.names, base.images.of(group), base.tags(group)
+    names, image, tags = shared.names, shared.images.of(group), shared.tags(group)
     instance_tags: dict[str, pulumi.Input[str]] = {
         **tags,
         names.kubernetes_tag: "owned",
@@ -29,18 +33,18 @@ def launch_template(
     ]
     if not address:
         tagged.append({"resource_type": "network-interface", "tags": tags})
-    encoded = base64.b64encode(user_data(base.spec, group, names).encode()).decode()
+    encoded = base64.b64encode(user_data(shared.spec, group, names).encode()).decode()
     return aws.ec2.LaunchTemplate(
-        f"{base.name}-{group.name}",
+        f"{shared.name}-{group.name}",
         name=names.of(group.name),
         image_id=image.id,
         instance_type=group.machine.machine_type,
-        key_name=base.spec.access.ssh_key_name,
-        iam_instance_profile={"arn": base.roles.of(group).profile.arn},
-        network_interfaces=[_interface(base, group, address)],
+        key_name=shared.spec.access.ssh_key_name,
+        iam_instance_profile={"arn": shared.roles.of(group).profile.arn},
+        network_interfaces=[_interface(shared, group, address)],
         block_device_mappings=[
             aws.ec2.LaunchTemplateBlockDeviceMappingArgs(
-                device_name=image.root_device, ebs=_root_volume(base, group)
+                device_name=image.root_device, ebs=_root_volume(shared, group)
             )
         ],
         # With one hop, the token never reaches a pod that is off the host's network.
@@ -53,27 +57,27 @@ def launch_template(
         user_data=pulumi.Output.secret(encoded),
         tag_specifications=tagged,
         tags=group.machine.tags | names.tags,
-        opts=owner.child(),
+        opts=opts,
     )
 
 
 def _interface(
-    base: Foundation, group: Group, address: FixedAddress | None
+    shared: SharedResources, group: Group, address: FixedAddress | None
 ) -> aws.ec2.LaunchTemplateNetworkInterfaceArgsDict:
     if address:
         return {"device_index": 0, "network_interface_id": address.interface.id}
     interface: aws.ec2.LaunchTemplateNetworkInterfaceArgsDict = {
         "device_index": 0,
-        "security_groups": base.security_groups(group),
-        "associate_public_ip_address": str(base.network.is_public).lower(),
+        "security_groups": shared.security_groups(group),
+        "associate_public_ip_address": str(shared.network.is_public).lower(),
         "delete_on_termination": "true",
     }
-    if count := base.prefix_count(group):
+    if count := shared.prefix_count(group):
         interface["ipv4_prefix_count"] = count
     return interface
 
 
-def _root_volume(base: Foundation, group: Group) -> aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs:
+def _root_volume(shared: SharedResources, group: Group) -> aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs:
     machine = group.machine
     return aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs(
         volume_size=machine.root_volume_size,
@@ -81,6 +85,6 @@ def _root_volume(base: Foundation, group: Group) -> aws.ec2.LaunchTemplateBlockD
         iops=machine.root_volume_iops or 0,  # left out, the provider would keep the former value
         throughput=machine.root_volume_throughput,
         encrypted="true",
-        kms_key_id=base.spec.security.kms_key_arn,
+        kms_key_id=as_input(shared.spec.security.kms_key_arn),
         delete_on_termination="true",
     )

@@ -1,19 +1,22 @@
 """A group of machines: its config in the bucket, its launch template and its auto-scaling group."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pulumi
 import pulumi_aws as aws
 
 from ..manifests.autoscaler import group_tags
+from ..operations.resources import FirstVersions, Inputs
 from ..protocol import layout
 from ..render.bucket_config import node_config
 from ..render.revision import revision
 from ..spec.models.machines import NodeGroupSpec
 from ..spec.topology import Group, zones_of
-from .foundation import FixedAddress, Foundation
+from .component import Component
 from .launch_template import launch_template
-from .part import Part
+from .outputs import as_input
+from .shared import FixedAddress, SharedResources
 
 HOOK_SECONDS = (30, 7200)  # the least and the most that a lifecycle hook waits
 # Pulumi only adds versions. The default one is the proven one, and the roll moves it.
@@ -21,38 +24,60 @@ PROVEN_VERSION = "$Default"
 
 
 class Machines:
-    """One group. Its template comes first; `launch` starts it once all that it boots from exists."""
+    """Makes one group's launch template; `launch` then makes its auto-scaling group.
+
+    Only a group that a program adds to a cluster has a `guard` of its own.
+    """
 
     def __init__(
-        self, owner: Part, base: Foundation, group: Group, address: FixedAddress | None = None
+        self,
+        owner: Component,
+        shared: SharedResources,
+        group: Group,
+        address: FixedAddress | None = None,
+        guard: pulumi.Resource | None = None,
     ) -> None:
-        self._owner, self._base, self.group, self._address = owner, base, group, address
-        config: dict[str, object] = {"roleId": base.roles.of(group).role.unique_id, **node_config(group)}
+        self._owner, self._shared, self.group, self._address = owner, shared, group, address
+        self.role = shared.roles.of(group)
+        self.launched: list[pulumi.Resource] = []  # the auto-scaling group and its hook
+        self._is_added = guard is not None
+        config: dict[str, object] = {"roleId": self.role.role.unique_id, **node_config(group)}
         if address:
             config |= {
                 "address": address.private_ip,
                 "publicAddress": address.public and address.public.public_ip,
             }
         else:
-            config["autoScalingGroup"] = base.names.of(group.name)
-        self._config = base.store.put_json(owner, layout.group_config(group.name), config)
-        self._revision = base.images.of(group).id.apply(
-            lambda image: revision(base.spec, group, base.names, image)
-        )
-        self.template = launch_template(owner, base, group, address, self._revision)
+            config["autoScalingGroup"] = shared.names.of(group.name)
+        self._config = shared.store.put_json(owner, layout.group_config(group.name), config)
+        self._revision = pulumi.Output.all(
+            shared.images.of(group).id, as_input(group.machine.security_groups)
+        ).apply(lambda known: self._revision_of(*known))
+        opts = owner.child(depends_on=[guard] if guard else None)
+        self.template = launch_template(shared, group, address, self._revision, opts)
 
-    def launch(self, after: Sequence[pulumi.Resource]) -> None:
-        """What it comes `after` also outlives its machines on destroy."""
-        base, group, address = self._base, self.group, self._address
-        needs = [*base.network.routes, base.firewall, base.outlives_machines]
-        needs += [self._config, base.store.agent, *base.store.keys, *base.roles.of(group).policies]
-        subnets = [base.network.node_subnets[zone] for zone in zones_of(base.spec, group)]
-        tags = base.stack_tags(group) | base.names.tags
-        if not address and base.spec.addons.cluster_autoscaler.enabled:
-            tags |= group_tags(base.spec, group)
+    def _revision_of(self, image: str, security_groups: list[str]) -> str:
+        machine = self.group.machine.model_copy(update={"security_groups": security_groups})
+        return revision(self._shared.spec, replace(self.group, machine=machine), self._shared.names, image)
+
+    def launch(self, after: Sequence[pulumi.Resource]) -> aws.autoscaling.Group:
+        """Start the machines once `after` is made. A destroy also keeps that until they are gone."""
+        shared, group, address = self._shared, self.group, self._address
+        needs: list[pulumi.Input[pulumi.Resource]] = [
+            *shared.network.routes,
+            shared.firewall,
+            shared.outlives_machines,
+        ]
+        needs += [self._config, shared.store.agent, *shared.store.keys, *self.role.policies]
+        subnets = [shared.network.node_subnets[zone] for zone in zones_of(shared.spec, group)]
+        tags = shared.stack_tags(group) | shared.names.tags
+        if not address and shared.spec.addons.cluster_autoscaler.enabled:
+            tags |= group_tags(shared.spec, group)
+        if self._is_added:
+            tags[layout.ADDED_GROUP_TAG] = group.pool
         made = aws.autoscaling.Group(
-            f"{base.name}-{group.name}",
-            name=base.names.of(group.name),
+            f"{shared.name}-{group.name}",
+            name=shared.names.of(group.name),
             min_size=group.min_size,
             max_size=group.max_size,
             launch_template=None if group.is_mixed else {"id": self.template.id, "version": PROVEN_VERSION},
@@ -67,8 +92,8 @@ class Machines:
             # The roll applies new sizes, so that it can drain the machines that a smaller group loses.
             opts=self._owner.child(ignore_changes=["minSize", "maxSize"], depends_on=[*needs, *after]),
         )
-        if not address:
-            self._hold_for_draining(made)
+        self.launched = [made] if address else [made, self._drain_hook(made)]
+        return made
 
     def _mixture(self) -> aws.autoscaling.GroupMixedInstancesPolicyArgsDict:
         assert isinstance(self.group.machine, NodeGroupSpec)
@@ -90,22 +115,22 @@ class Machines:
             shares["spot_max_price"] = spot.max_price
         return {"launch_template": template, "instances_distribution": shares}
 
-    def _hold_for_draining(self, scaling_group: aws.autoscaling.Group) -> None:
-        """A resource of its own goes before its group does, so a destroy waits for no drain."""
+    def _drain_hook(self, scaling_group: aws.autoscaling.Group) -> pulumi.Resource:
+        """Make the hook that holds a worker while it drains. A destroy deletes it first, so none waits."""
         least, most = HOOK_SECONDS
-        aws.autoscaling.LifecycleHook(
-            f"{self._base.name}-{self.group.name}",
+        return aws.autoscaling.LifecycleHook(
+            f"{self._shared.name}-{self.group.name}",
             name=layout.DRAIN_HOOK,
             autoscaling_group_name=scaling_group.name,
             lifecycle_transition="autoscaling:EC2_INSTANCE_TERMINATING",
-            heartbeat_timeout=min(max(self._base.spec.timeouts.drain_seconds, least), most),
+            heartbeat_timeout=min(max(self._shared.spec.timeouts.drain_seconds, least), most),
             default_result="CONTINUE",
             opts=self._owner.child(),
         )
 
     @property
     def plan(self) -> dict[str, pulumi.Input[object]]:
-        """An operations.plan.GroupPlan, with the labels and taints, so that a change to them is applied."""
+        """The fields of operations.plan.GroupPlan, plus labels and taints, so that they are applied."""
         group = self.group
         plan: dict[str, pulumi.Input[object]] = {
             "pool": group.pool,
@@ -116,8 +141,20 @@ class Machines:
         }
         if self._address:
             plan |= {"etcd": list(group.etcd), "interfaceId": self._address.interface.id}
-            plan["prefixCount"] = self._base.prefix_count(group)
+            plan["prefixCount"] = self._shared.prefix_count(group)
         if isinstance(group.machine, NodeGroupSpec):
             plan |= {"minSize": group.min_size, "maxSize": group.max_size}
             plan |= {"maxSurge": group.machine.max_surge, "maxUnavailable": group.machine.max_unavailable}
-        return plan | {"tags": self._base.stack_tags(group)} | node_config(group)
+        return plan | {"tags": self._shared.stack_tags(group)} | node_config(group)
+
+
+def pin_first_versions(
+    owner: Component, aws_inputs: Inputs, groups: Sequence[Machines], aliases: Sequence[pulumi.Alias]
+) -> FirstVersions:
+    """Make the resource that points groups which don't exist yet at their template's newest version."""
+    templates = {
+        item.group.name: {"id": item.template.id, "version": item.template.latest_version} for item in groups
+    }
+    return FirstVersions(
+        owner.part_name, {**aws_inputs, "templates": templates}, owner.child(aliases=aliases)
+    )

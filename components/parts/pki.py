@@ -9,7 +9,7 @@ import pulumi_tls as tls
 
 from ..manifests.access import ADMIN_GROUP
 from ..protocol import layout
-from .part import Part
+from .component import Component
 
 YEAR_HOURS = 365 * 24
 AUTHORITY_YEARS = 30  # replacing one means a new cluster
@@ -21,7 +21,7 @@ class KeyPair:
     key: pulumi.Output[str]
 
 
-class Pki(Part):
+class Pki(Component):
     def __init__(self, name: str, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Pki", name, opts)
         self.authorities = {authority: self._authority(authority) for authority in layout.AUTHORITY_KEYS}
@@ -76,5 +76,5 @@ class Pki(Part):
 
 
 def _symmetric_key(private_key: str) -> str:
-    """A key made for this alone is 256 random bits that the state keeps secret, with no further provider."""
+    """Derive 256 secret bits from a private key that has no other use, which spares a further provider."""
     return base64.b64encode(hashlib.sha256("".join(private_key.split()).encode()).digest()).decode()

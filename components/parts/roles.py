@@ -1,6 +1,7 @@
 """An IAM role and instance profile for each node group, and each kind of control-plane machine."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pulumi
@@ -10,7 +11,8 @@ from ..render.names import Names
 from ..render.policies import etcd_policy, identity, role_policy, trust_policy, users_policy
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import Group, Role, etcd_clusters, etcd_role, groups
-from .part import Part
+from .component import Component
+from .outputs import as_input, when_known
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,10 @@ class RolesArgs:
 class MachineRole:
     role: aws.iam.Role
     profile: aws.iam.InstanceProfile
-    policies: list[pulumi.Resource]
+    policies: list[pulumi.Input[pulumi.Resource]]
 
 
-class Roles(Part):
+class Roles(Component):
     def __init__(self, name: str, args: RolesArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Roles", name, opts)
         self._args = args
@@ -36,6 +38,10 @@ class Roles(Part):
         for cluster in etcd_clusters(args.spec):
             self._grant_etcd(cluster, etcd_role(args.spec, cluster))
         self.register_outputs({})
+
+    def add(self, group: Group) -> None:
+        """Make the role of a node group that the spec lacks."""
+        self._roles[identity(group)] = self._role(identity(group), group)
 
     def of(self, group: Group) -> MachineRole:
         return self._roles[identity(group)]
@@ -47,18 +53,20 @@ class Roles(Part):
             name,
             name=names.of_role(key),
             assume_role_policy=json.dumps(trust_policy()),
-            permissions_boundary=spec.iam.permissions_boundary,
+            permissions_boundary=as_input(spec.iam.permissions_boundary),
             tags=tags,
             opts=self.child(),
         )
-        policies = [self._inline(name, "machine", role, json.dumps(role_policy(spec, group, names)))]
+        policies: list[pulumi.Input[pulumi.Resource]] = [
+            self._inline(name, "machine", role, when_known(role_policy(spec, group, names), json.dumps))
+        ]
         # A slash, which no group's name has, keeps these from taking another role's name.
         if statements := group.machine.iam_statements:
             policies.append(
-                self._inline(f"{name}/stack", "stack", role, json.dumps(users_policy(statements)))
+                self._inline(f"{name}/stack", "stack", role, when_known(users_policy(statements), json.dumps))
             )
         policies += [
-            aws.iam.RolePolicyAttachment(f"{name}/{arn}", role=role.name, policy_arn=arn, opts=self.child())
+            attach_policy(role, arn, lambda known: f"{name}/{known}", self.child())
             for arn in group.machine.iam_policies
         ]
         profile = aws.iam.InstanceProfile(
@@ -68,9 +76,8 @@ class Roles(Part):
 
     def _grant_etcd(self, cluster: str, role: Role) -> None:
         args, holder = self._args, self._roles[role]
-        key = args.spec.security.kms_key_arn
-        policy = args.backup_bucket.apply(
-            lambda bucket: json.dumps(etcd_policy(cluster, role, args.names, bucket, key))
+        policy = pulumi.Output.all(args.backup_bucket, as_input(args.spec.security.kms_key_arn)).apply(
+            lambda known: json.dumps(etcd_policy(cluster, role, args.names, *known))
         )
         name = f"{self.part_name}-{role}-hosts-{cluster}"
         holder.policies.append(self._inline(name, f"etcd-{cluster}", holder.role, policy))
@@ -79,3 +86,18 @@ class Roles(Part):
         self, name: str, aws_name: str, role: aws.iam.Role, policy: pulumi.Input[str]
     ) -> pulumi.Resource:
         return aws.iam.RolePolicy(name, name=aws_name, role=role.name, policy=policy, opts=self.child())
+
+
+def attach_policy(
+    role: aws.iam.Role, arn: str, name_for: Callable[[str], str], opts: pulumi.ResourceOptions
+) -> pulumi.CustomResource | pulumi.Output[pulumi.CustomResource]:
+    """Attach a policy by a resource that is named after its ARN, and so is made only once that is known.
+
+    Named by their place in a list, attachments would detach each other's policy when the list changed.
+    """
+    return when_known(
+        arn,
+        lambda known: aws.iam.RolePolicyAttachment(
+            name_for(known), role=role.name, policy_arn=as_input(arn), opts=opts
+        ),
+    )

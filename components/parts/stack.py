@@ -21,7 +21,7 @@ class ClusterArgs:
 
 
 def load_stack() -> ClusterArgs:
-    """Checks the stack's config, and ends the program with every error if it has any."""
+    """Return the arguments that the stack's config describes, or end the program with all its errors."""
     values = config.get_config_env() | config.CONFIG.get()
     try:
         loaded = load_config(values, pulumi.get_stack(), list(filter(config.is_config_secret, values)))

@@ -13,7 +13,8 @@ from ..render.agent_archive import agent_archive
 from ..render.names import Names
 from ..render.policies import KEPT_KEYS
 from ..spec.models.cluster import ClusterSpec
-from .part import Part
+from .component import Component
+from .outputs import as_input
 from .pki import Pki
 
 VERSION_1_AGENT = "bc5d4231fdde"  # the start of its archive's hash
@@ -27,8 +28,8 @@ class StoreArgs:
     api_certificate_key: pulumi.Input[str] | None = None
 
 
-class Store(Part):
-    """S3 blocks public access to a new bucket, and encrypts its objects, without being asked."""
+class Store(Component):
+    """Makes both buckets, and puts the agent and the keys in them. S3 makes them private and encrypted."""
 
     def __init__(self, name: str, args: StoreArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Store", name, opts)
@@ -79,13 +80,13 @@ class Store(Part):
 
     def put(
         self,
-        owner: Part,
+        owner: Component,
         key: str,
         content: pulumi.Input[str],
         after: Iterable[pulumi.Resource] = (),
         **options: Any,
     ) -> aws.s3.BucketObjectv2:
-        """An object that comes and goes with its owner."""
+        """Make an object in the cluster's bucket, as a child of `owner`."""
         name = f"{self.part_name}-{key}"
         return aws.s3.BucketObjectv2(
             name,
@@ -95,7 +96,7 @@ class Store(Part):
             opts=owner.child(depends_on=[*self._keyed, *after], **options),
         )
 
-    def put_json(self, owner: Part, key: str, document: object) -> aws.s3.BucketObjectv2:
+    def put_json(self, owner: Component, key: str, document: object) -> aws.s3.BucketObjectv2:
         return self.put(owner, key, pulumi.Output.json_dumps(document, indent=1, sort_keys=True))
 
     def _encrypt(self, name: str, bucket: aws.s3.Bucket, key: str, *, retain: bool) -> pulumi.Resource:
@@ -106,7 +107,7 @@ class Store(Part):
                 {
                     "apply_server_side_encryption_by_default": {
                         "sse_algorithm": "aws:kms",
-                        "kms_master_key_id": key,
+                        "kms_master_key_id": as_input(key),
                     },
                     "bucket_key_enabled": True,  # or each machine's every read would be a request to KMS
                 }
@@ -115,7 +116,7 @@ class Store(Part):
         )
 
     def _keep_keys(self, pki: Pki, after: list[pulumi.Resource], *, retain: bool) -> aws.s3.BucketObjectv2:
-        """What it takes to run a cluster on the data in a backup."""
+        """Put the keys that a backup's data needs beside the backups."""
         authorities = {
             name: {"certificate": pair.certificate, "key": pair.key} for name, pair in pki.authorities.items()
         }

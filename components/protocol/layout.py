@@ -29,6 +29,7 @@ GROUP_TAG = "keelson:group"
 ROLE_TAG = "keelson:role"
 REVISION_TAG = "keelson:revision"
 ETCD_TAG = "keelson:etcd"
+ADDED_GROUP_TAG = "keelson:added"  # on an auto-scaling group that a program added, which has its own roll
 
 DRAIN_HOOK = "keelson-drain"  # holds a worker that its group is about to terminate
 

@@ -92,8 +92,15 @@ def join(path: str, *steps: str | int) -> str:
     return path
 
 
+def is_output(value: object) -> bool:
+    """True for a Pulumi output. The type is asked, since an output answers for any attribute."""
+    return hasattr(type(value), "apply")
+
+
 def shown(value: object) -> str:
     """A user's value, short enough for a message."""
+    if is_output(value):
+        return "a Pulumi output, which can stand only for a single id or ARN"
     if isinstance(value, dict | list):
         return "a map" if isinstance(value, dict) else "a list"
     text = json.dumps(value, default=str)

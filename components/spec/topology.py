@@ -104,19 +104,15 @@ def control_plane(spec: ClusterSpec) -> list[Group]:
     return found + spread("masters", Role.MASTER, spec.masters, spec.masters.count, tuple(stacked))
 
 
+def node_group(key: str, group: NodeGroupSpec) -> Group:
+    most = group.min_size if group.max_size is None else group.max_size
+    return Group(
+        f"nodes-{key}", key, f"nodeGroups.{key}", Role.WORKER, group, min_size=group.min_size, max_size=most
+    )
+
+
 def node_groups(spec: ClusterSpec) -> list[Group]:
-    return [
-        Group(
-            f"nodes-{key}",
-            key,
-            f"nodeGroups.{key}",
-            Role.WORKER,
-            group,
-            min_size=group.min_size,
-            max_size=group.min_size if group.max_size is None else group.max_size,
-        )
-        for key, group in sorted(spec.node_groups.items())
-    ]
+    return [node_group(key, group) for key, group in sorted(spec.node_groups.items())]
 
 
 def groups(spec: ClusterSpec) -> list[Group]:

@@ -7,6 +7,7 @@ from ..findings import Report, join
 from ..models.cluster import ClusterSpec
 from ..models.machines import MachineSpec
 from ..models.trust import ServiceAccountSpec
+from ..readers.deferred import is_placeholder
 from ..readers.names import is_dns_name, partition
 from ..readers.statements import policy_size
 from ..topology import Group
@@ -23,6 +24,8 @@ def own_inline_characters(group: Group) -> int:
 
 def check_arn(spec: ClusterSpec, path: str, arn: str, report: Report) -> None:
     """For a resource that the cluster itself uses, which must be in its region if it has one."""
+    if is_placeholder(arn):
+        return
     _, written, _, region, _ = arn.split(":", 4)
     if region and region != spec.region:
         report.error(path, f"is in {region}, and the cluster in {spec.region}", ["aws:region"])

@@ -6,13 +6,15 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from ..readers import names, values
+from ..readers.deferred import or_output
 from ..readers.statements import statements
 from ..readers.tags import tag
 from .fields import optional, or_empty
 
 
 def _id(prefix: str, what: str) -> values.Reader[str]:
-    return values.matching(rf"{prefix}-([0-9a-f]{{8}}|[0-9a-f]{{17}})", f"{what} such as {prefix}-0123abcd")
+    pattern = rf"{prefix}-([0-9a-f]{{8}}|[0-9a-f]{{17}})"
+    return or_output(values.matching(pattern, f"{what} such as {prefix}-0123abcd"))
 
 
 _policy_arn = values.matching(
@@ -58,10 +60,10 @@ SubnetId = Annotated[str | None, optional(_id("subnet", "a subnet's id"))]
 SecurityGroupIds = Annotated[
     list[str], or_empty(values.list_of(_id("sg", "a security group's id"), unique=True))
 ]
-PolicyArn = Annotated[str | None, optional(_policy_arn)]
-PolicyArns = Annotated[list[str], or_empty(values.list_of(_policy_arn, unique=True))]
+PolicyArn = Annotated[str | None, optional(or_output(_policy_arn))]
+PolicyArns = Annotated[list[str], or_empty(values.list_of(or_output(_policy_arn), unique=True))]
 Statements = Annotated[list[dict[str, Any]], or_empty(statements)]
-KeyArn = Annotated[str | None, optional(_key_arn)]
+KeyArn = Annotated[str | None, optional(or_output(_key_arn))]
 KeyPairName = Annotated[str | None, optional(_key_pair_name)]
 SshKeys = Annotated[list[str], or_empty(values.list_of(_ssh_key, unique=True))]
 Tags = Annotated[dict[str, str], BeforeValidator(values.dotted_map_of(tag))]

@@ -10,6 +10,7 @@ from ..findings import listed
 from ..readers import names, values
 from ..readers.audit_rules import audit_rule
 from ..readers.cloud_config import cloud_config
+from ..readers.deferred import or_output
 from ..readers.kubelet_fields import kubelet_overrides
 
 MAX_ZONES = 6
@@ -103,7 +104,7 @@ HostedZone = Annotated[str | None, optional(names.zone_name)]
 PublicName = Annotated[str | None, optional(names.dns_name)]
 CertificateNames = Annotated[list[str], or_empty(values.list_of(names.certificate_name))]
 Cidrs = Annotated[list[IPv4Network], BeforeValidator(values.list_of(names.cidr, unique=True))]
-CertificateArn = Annotated[str | None, optional(_certificate_arn)]
+CertificateArn = Annotated[str | None, optional(or_output(_certificate_arn))]
 Pem = Annotated[str | None, optional(_pem)]
 InstanceType = Annotated[str, BeforeValidator(names.machine_type_name)]
 Image = Annotated[str | None, optional(_image)]

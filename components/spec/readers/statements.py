@@ -7,6 +7,7 @@ from typing import Any
 
 from ..findings import suggestion
 from . import values
+from .deferred import or_output
 from .values import Location, Reader
 
 _OPERATORS = (
@@ -34,11 +35,12 @@ def _condition(operator: str, tests: object) -> dict[str, Any]:
     bare = re.sub("^For(AllValues|AnyValue):|(?<!Null)IfExists$", "", operator)
     if bare not in _OPERATORS:
         raise ValueError(f"is not a condition operator{suggestion(bare, _OPERATORS)}")
-    return values.dotted_map_of(lambda _, wanted: _one_or_more(values.text_or_number)(wanted))(tests)
+    return values.dotted_map_of(lambda _, wanted: _condition_values(wanted))(tests)
 
 
+_condition_values = _one_or_more(or_output(values.text_or_number))
 _actions = _one_or_more(values.matching(r"\*|[\w-]+:[\w*?-]+", "an action such as s3:GetObject"))
-_resources = _one_or_more(values.matching(r"\*|arn:([^:]*:){4}.*|arn:.*\*", 'an ARN or "*"'))
+_resources = _one_or_more(or_output(values.matching(r"\*|arn:([^:]*:){4}.*|arn:.*\*", 'an ARN or "*"')))
 _elements = values.record(
     {
         "Sid": values.matching("[A-Za-z0-9]*", "letters and digits only"),

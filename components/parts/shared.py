@@ -1,28 +1,31 @@
-"""What a cluster's machines stand on, and the fixed addresses of its control plane."""
+"""The resources that all of a cluster's machines share."""
 
 from dataclasses import dataclass
 
 import pulumi
 import pulumi_aws as aws
 
-from ..network import Network, Subnet
 from ..render.names import Names
 from ..spec.kubelet.settings import prefix_count
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import Group
+from .component import Component
 from .firewall import Firewall
 from .images import Images
-from .part import Part
+from .outputs import as_input
 from .roles import Roles
 from .store import Store
+from .subnets import Subnet, VpcLayout
 
 
 @dataclass(frozen=True)
-class Foundation:
+class SharedResources:
+    """The network, firewall, roles, buckets and images that a group of machines is built from."""
+
     name: str  # of the Cluster, which its resources are named after
     spec: ClusterSpec
     names: Names
-    network: Network
+    network: VpcLayout
     firewall: Firewall
     roles: Roles
     store: Store
@@ -33,18 +36,22 @@ class Foundation:
         return prefix_count(self.spec, group)
 
     def security_groups(self, group: Group) -> list[pulumi.Input[str]]:
-        return [*self.firewall.ids_for(group.role), *sorted(group.machine.security_groups)]
+        return [*self.firewall.ids_for(group.role), *as_input(sorted(group.machine.security_groups))]
 
     def stack_tags(self, group: Group) -> dict[str, str]:
+        """Return the tags that the stack asks for on this group's machines."""
         return self.spec.tags | group.machine.tags
 
     def tags(self, group: Group) -> dict[str, str]:
         return self.stack_tags(group) | self.names.tagged(group.name)
 
 
+Foundation = SharedResources  # its name in version 1
+
+
 @dataclass(frozen=True)
 class FixedAddress:
-    """A control-plane machine's interface, which each of its successors takes over."""
+    """A control-plane machine's network interface, which each machine that replaces it takes over."""
 
     interface: aws.ec2.NetworkInterface
     subnet: Subnet
@@ -59,7 +66,8 @@ class FixedAddress:
         return self.public.public_ip if self.public else self.private_ip
 
 
-def fixed_address(owner: Part, base: Foundation, group: Group) -> FixedAddress:
+def fixed_address(owner: Component, base: SharedResources, group: Group) -> FixedAddress:
+    """Make a control-plane machine's interface and, in the public topology, its Elastic IP."""
     assert group.zone is not None
     name, subnet = f"{base.name}-{group.name}", base.network.node_subnets[group.zone]
     interface = aws.ec2.NetworkInterface(

@@ -1,0 +1,81 @@
+"""Makes the resources that replace a cluster's outdated machines and wait for it to be healthy."""
+
+from collections.abc import Sequence
+
+import pulumi
+
+from ..operations.resources import AddedGroupRoll, ControlPlaneRoll, Inputs, NodeRoll
+from ..render.bucket_config import api_names
+from ..render.revision import machine_settings
+from ..spec import changes
+from ..spec.addresses import cluster_dns
+from .component import Component
+from .machines import Machines
+from .outputs import as_input
+from .pki import Pki
+from .shared import SharedResources
+
+
+class Rolls:
+    """Rolls run one after another: the control plane, the spec's node groups, then each added group."""
+
+    def __init__(
+        self,
+        cluster: Component,
+        shared: SharedResources,
+        pki: Pki,
+        aws_inputs: Inputs,
+        control_plane: Sequence[Machines],
+        api_urls: Sequence[pulumi.Output[str]],
+    ) -> None:
+        self._cluster, self._shared, self._control_plane = cluster, shared, control_plane
+        spec = shared.spec
+        credentials = {
+            "authority": pki.cluster_authority,
+            "certificate": pki.operator.certificate,
+            "key": pki.operator.key,
+        }
+        self._common_inputs: Inputs = {
+            **aws_inputs,
+            "credentials": pulumi.Output.secret(credentials),
+            "apiUrls": api_urls,
+            "apiNames": api_names(spec, shared.names),
+            "clusterDns": str(cluster_dns(spec.network)),
+            "clusterDomain": spec.network.cluster_domain,
+            "hasPodNetwork": spec.network.plugin != "none",
+            "bootSeconds": spec.timeouts.boot_seconds,
+            "drainSeconds": spec.timeouts.drain_seconds,
+            "replace": spec.replace,
+            "encryptsSecrets": spec.security.encrypt_secrets,
+        }
+        self._node_rolls: list[pulumi.Resource] = []
+
+    def roll_control_plane(self, after: Sequence[pulumi.Resource]) -> ControlPlaneRoll:
+        inputs = self._inputs([], shown=self._control_plane)
+        return ControlPlaneRoll(self._cluster.part_name, inputs, self._cluster.child(depends_on=after))
+
+    def roll_nodes(self, groups: Sequence[Machines], after: Sequence[pulumi.Resource]) -> NodeRoll:
+        inputs = {**self._inputs(groups, shown=groups), "facts": as_input(changes.facts(self._shared.spec))}
+        roll = NodeRoll(self._cluster.part_name, inputs, self._cluster.child(depends_on=after))
+        self._node_rolls.append(roll)
+        return roll
+
+    def roll_added_group(self, owner: Component, machines: Machines) -> AddedGroupRoll:
+        """Make the roll of a group that the program added. Deleting the roll drains the group."""
+        first, last = self._node_rolls[0], self._node_rolls[-1]
+        # A destroy drains nothing: no pod has anywhere to go, and the API may be gone.
+        opts = owner.child(depends_on=[last, *machines.launched], deleted_with=first)
+        roll = AddedGroupRoll(owner.part_name, self._inputs([machines], shown=[machines]), opts)
+        self._node_rolls.append(roll)
+        return roll
+
+    def _inputs(self, workers: Sequence[Machines], shown: Sequence[Machines]) -> Inputs:
+        """Return the fields of operations.plan.Plan, and the settings that a preview should show."""
+        spec, names = self._shared.spec, self._shared.names
+        pools = {item.group.pool: item.group for item in reversed(shown)}
+        settings = {pool: machine_settings(spec, group, names) for pool, group in pools.items()}
+        return {
+            **self._common_inputs,
+            "settings": as_input(settings),
+            "groups": {item.group.name: item.plan for item in (*self._control_plane, *workers)},
+        }
