@@ -111,7 +111,10 @@ class ApiEndpoint(Component):
             security_groups=[shared.firewall.groups[firewall.BALANCER].id],
             enable_cross_zone_load_balancing=True,
             tags=shared.names.tags,
-            opts=self.child(depends_on=[*shared.network.routes, shared.outlives_machines]),
+            opts=self.child(
+                depends_on=[*shared.network.routes, shared.outlives_machines],
+                protect=shared.spec.deletion_protection,
+            ),
         )
         passthrough = self._targets("TCP")
         if firewall.ends_tls(shared.spec):

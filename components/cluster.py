@@ -93,7 +93,9 @@ class Cluster(ClusterBase):
         if not needs_issuer(spec):
             return None, None
         key = self.pki.service_account_public_key
-        issuer = Issuer(f"{name}-issuer", IssuerArgs(self.names, key), self.guarded())
+        issuer = Issuer(
+            f"{name}-issuer", IssuerArgs(self.names, key), self.guarded(protect=spec.deletion_protection)
+        )
         if not spec.iam.service_accounts:
             return issuer, None
         roles = ServiceAccountRolesArgs(spec, self.names, issuer)

@@ -35,8 +35,9 @@ class ClusterBase(Component):
         self.guard = self.new_guard(
             name, self.spec, self.child(depends_on=outputs_checked(self.spec, self.spec))
         )
-        self.pki = Pki(f"{name}-pki", self.guarded(protect=self.spec.deletion_protection))
-        self.network = Network(f"{name}-network", NetworkArgs(self.spec.network, self.names), self.guarded())
+        protected = self.guarded(protect=self.spec.deletion_protection)
+        self.pki = Pki(f"{name}-pki", protected)
+        self.network = Network(f"{name}-network", NetworkArgs(self.spec.network, self.names), protected)
         self.shared = self._shared_resources(args.api_certificate_key)
         # What a new node reads from the bucket as it boots. `Masters` publishes it.
         self.boot_config: list[pulumi.Resource] = []

@@ -68,5 +68,5 @@ class EtcdCluster(ControlPlanePool):
             tags=host.machine.tags
             | self.shared.names.tagged(f"{host.name}-etcd-{cluster}")
             | {layout.ETCD_TAG: cluster},
-            opts=self.child(),
+            opts=self.child(protect=spec.deletion_protection),
         )

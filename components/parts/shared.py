@@ -70,6 +70,7 @@ def fixed_address(owner: Component, base: SharedResources, group: Group) -> Fixe
     """Make a control-plane machine's interface and, in the public topology, its Elastic IP."""
     assert group.zone is not None
     name, subnet = f"{base.name}-{group.name}", base.network.node_subnets[group.zone]
+    protect = base.spec.deletion_protection
     interface = aws.ec2.NetworkInterface(
         name,
         subnet_id=subnet.id,
@@ -77,7 +78,9 @@ def fixed_address(owner: Component, base: SharedResources, group: Group) -> Fixe
         ipv4_prefix_count=base.prefix_count(group) or None,
         tags=base.tags(group),
         # The roll changes the prefixes, at the moment when no pod has an address in them.
-        opts=owner.child(ignore_changes=["ipv4PrefixCount"], depends_on=[base.outlives_machines]),
+        opts=owner.child(
+            ignore_changes=["ipv4PrefixCount"], depends_on=[base.outlives_machines], protect=protect
+        ),
     )
     public = None
     if base.network.is_public:
@@ -86,6 +89,6 @@ def fixed_address(owner: Component, base: SharedResources, group: Group) -> Fixe
             domain="vpc",
             network_interface=interface.id,
             tags=base.tags(group),
-            opts=owner.child(depends_on=base.network.routes),
+            opts=owner.child(depends_on=base.network.routes, protect=protect),
         )
     return FixedAddress(interface, subnet, public)

@@ -34,19 +34,20 @@ class Store(Component):
     def __init__(self, name: str, args: StoreArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Store", name, opts)
         pki, keep = args.pki, args.spec.backups.keep_after_destroy
+        self._protects_keys = protect = args.spec.deletion_protection
         self.bucket = aws.s3.Bucket(
             name,
             bucket=args.names.bucket,
             force_destroy=True,
             tags=args.names.tags,
-            opts=self.child(protect=args.spec.deletion_protection),
+            opts=self.child(protect=protect),
         )
         self.backups = aws.s3.Bucket(
             f"{name}-backups",
             bucket_prefix=args.names.backup_bucket_prefix,
             force_destroy=not keep,
             tags=args.names.tags,
-            opts=self.child(retain_on_delete=keep),
+            opts=self.child(retain_on_delete=keep, protect=protect),
         )
         key = args.spec.security.kms_key_arn
         # An object takes the key that its bucket has when it is written.
@@ -65,16 +66,20 @@ class Store(Component):
             opts=self.child(
                 depends_on=self._keyed,
                 protect=False,
+                delete_before_replace=False,  # machines may boot with the old one until they have rolled
                 aliases=[pulumi.Alias(name=f"{name}-agent-{VERSION_1_AGENT}")],
             ),
         )
         keys = {layout.AUTHORITY_KEYS[authority]: pair.key for authority, pair in pki.authorities.items()}
         keys[layout.SERVICE_ACCOUNT_KEY] = pki.service_account_key
         keys[layout.SECRETS_KEY] = pki.secrets_key
+        self.keys = [
+            self.put(self, key, pulumi.Output.secret(content), protect=protect)
+            for key, content in keys.items()
+        ]
         if args.spec.api.certificate and args.api_certificate_key:
             pem = pulumi.Output.concat(args.spec.api.certificate.strip(), "\n", args.api_certificate_key)
-            keys[layout.PUBLIC_CERTIFICATE] = pem
-        self.keys = [self.put(self, key, pulumi.Output.secret(content)) for key, content in keys.items()]
+            self.keys.append(self.put(self, layout.PUBLIC_CERTIFICATE, pulumi.Output.secret(pem)))
         self.keys.append(self._keep_keys(pki, backups_keyed, retain=keep))
         self.register_outputs({"bucket": self.bucket.id, "backupBucket": self.backups.id})
 
@@ -130,5 +135,5 @@ class Store(Component):
             bucket=self.backups.id,
             key=KEPT_KEYS,
             content=pulumi.Output.json_dumps(document, indent=1),  # secret, as its keys are
-            opts=self.child(retain_on_delete=retain, depends_on=after),
+            opts=self.child(retain_on_delete=retain, protect=self._protects_keys, depends_on=after),
         )

@@ -61,8 +61,10 @@ def test_deletion_protection_stops_a_destroy_before_anything_goes():
         program, program.one("NodeRoll")
     )
     assert [found for found in program.by_id.values() if found.urn not in outlasting] == []
-    assert program.by_id[program.outputs["bucket"]].request.protect
-    assert all(found.request.protect for found in program.all("SelfSignedCert"))
+    kept = ("Bucket", "Volume", "NetworkInterface", "LoadBalancer", "PrivateKey", "SelfSignedCert")
+    assert all(found.request.protect for kind in kept for found in program.all(kind))
+    removable = ("Group", "Role", "LaunchTemplate", "SecurityGroupIngressRule", "FirstVersions")
+    assert not any(found.request.protect for kind in removable for found in program.all(kind))
     assert not any(found.request.protect for found in program.all("LocallySignedCert"))  # renewals replace
     assert not any(found.request.protect for found in build_stack("dev").resources)
 

@@ -18,6 +18,7 @@ PROVIDERS_STACK = "shipped-prod"  # its dynamic resources' inputs are also recor
 # All that an upgrade may do to a stack, besides adding outputs and components. Add an input here only if
 # its provider changes it in place, and tell users in docs/compatibility.md.
 MAY_COME_AND_GO = ["*:BucketObjectv2::*-store-agent-*"]
+MAY_BE_CREATED = ["*:FirstVersions::*"]  # it acts only on a group that doesn't exist yet
 MAY_CHANGE = {
     TEMPLATE: ["userData"],
     f"{DYNAMIC}ControlPlaneRoll": ["*"],
@@ -28,7 +29,7 @@ MAY_CHANGE = {
 # With deletionProtection, version 1 protects nearly every resource: its Cluster sets `self._protect`, which
 # is also the attribute from which Pulumi's SDK has children inherit `protect`. These must stay protected.
 STAY_PROTECTED = [
-    *(f"*:{kind}::*" for kind in ("Volume", "NetworkInterface", "Eip", "Bucket", "Role", "Group")),
+    *(f"*:{kind}::*" for kind in ("Volume", "NetworkInterface", "Eip", "Bucket")),
     *(f"*:{kind}::*" for kind in ("LoadBalancer", "PrivateKey", "SelfSignedCert")),
     *(f"*:BucketObjectv2::*-store-{name}" for name in ("keys/*", "backups-keys", "state/built")),
 ]
@@ -127,7 +128,7 @@ def forbidden_changes(old, new):
             found += [f"{address} {change}" for change in _changes(address, before[address], after[address])]
         elif address in before:
             found.append(f"{address} is deleted: keep its name, type and parent, or give it an alias")
-        elif after[address]:
+        elif after[address] and not _matches(address, MAY_BE_CREATED):
             found.append(f"{address} is created")
     return found
 

@@ -130,7 +130,9 @@ class ClusterSpec(Settings):
     backups: BackupsSpec = section(BackupsSpec, "Backups of etcd.")
     timeouts: TimeoutsSpec = section(TimeoutsSpec, "How long an update waits.")
     deletion_protection: fields.Switch = setting(
-        "Make `pulumi destroy` refuse.", nothing("Decides whether a destroy is refused."), default=False
+        "Make `pulumi destroy` refuse, and protect the keys, buckets, etcd volumes, network and addresses.",
+        nothing("Decides whether a destroy is refused."),
+        default=False,
     )
     replace: fields.InstanceIds = setting(
         "Instance ids of machines to replace.", replaces(Scope.LISTED), default=[]
