@@ -60,8 +60,9 @@ class ClusterBase(Component):
         return self.child(depends_on=[self.guard], protect=protect)
 
     def lend_options(self, opts: pulumi.ResourceOptions | None) -> pulumi.ResourceOptions:
-        """Give a component that is not the cluster's child the cluster's AWS provider and tags."""
-        if opts and opts.parent is self:
+        """Have a component wait for the guard, and give it the cluster's AWS provider and tags."""
+        opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=[self.guard]))
+        if opts.parent is self:
             return opts
         provider = self.get_provider("aws:index:Provider")
         inherited = pulumi.ResourceOptions(providers=[provider] if provider else None)

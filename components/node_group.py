@@ -70,10 +70,7 @@ class NodeGroup(Component):
         )
         check_addition(before, whole)
         alone, group = whole.model_copy(update={"node_groups": {key: spec}}), node_group(key, spec)
-        checked = self.child(depends_on=outputs_checked(whole, spec)).merge(
-            self.child(depends_on=[cluster.guard])
-        )
-        guard = cluster.new_guard(self.part_name, alone, checked)
+        guard = cluster.new_guard(self.part_name, alone, self.child(depends_on=outputs_checked(whole, spec)))
         shared = replace(cluster.shared, spec=alone)
         shared.firewall.extend(alone)
         shared.roles.add(group)

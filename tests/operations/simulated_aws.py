@@ -40,6 +40,7 @@ class Aws:
                     "MinSize": group.size.minimum,
                     "DesiredCapacity": group.size.desired,
                     "MaxSize": group.size.maximum,
+                    "Tags": [{"Key": key, "Value": value} for key, value in group.tags.items()],
                     "Instances": [
                         {"InstanceId": key, "LifecycleState": machine.lifecycle}
                         for key, machine in self.world.machines.items()

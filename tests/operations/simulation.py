@@ -35,6 +35,7 @@ class Group:
     size: Size
     versions: list[Version]
     pinned: int = 1
+    tags: dict = field(default_factory=dict)
 
 
 @dataclass(eq=False)

@@ -7,8 +7,9 @@ from functools import cache
 from pulumi_keelson.operations.control_plane_roll import ControlPlaneRoll
 from pulumi_keelson.operations.fleet import Size
 from pulumi_keelson.operations.monitor import ClusterMonitor
-from pulumi_keelson.operations.node_roll import NodeRoll
+from pulumi_keelson.operations.node_roll import AddedGroupRoll, NodeRoll
 from pulumi_keelson.operations.plan import GroupPlan, Plan
+from pulumi_keelson.protocol import layout
 from pulumi_keelson.render.user_data import agent_settings
 from pulumi_keelson.spec.topology import Role, groups
 from tests.operations.simulation import Group, Killed, Version
@@ -64,6 +65,15 @@ def roll(world, config):
     encrypts = config.get("security", {}).get("encryptSecrets", True)
     NodeRoll(_health(world, planned, encrypts_secrets=encrypts)).run({"done": True})
     return planned
+
+
+def added_group_roll(world, config):
+    """Return the roll of the config's one node group, as if a program had added that to the cluster."""
+    planned = {g.name: _provision(world, g, settings) for g, settings in _wanted(json.dumps(config))}
+    roll = AddedGroupRoll(_health(world, planned))
+    [(name, group)] = roll.groups.items()
+    world.groups[name].tags = {layout.ADDED_GROUP_TAG: group.pool}
+    return roll
 
 
 def up(world, config):

@@ -24,18 +24,30 @@ def test_stack_files(text):
 
 
 def test_programs():
-    first, in_another_account, with_a_role = blocks("library", "python")
+    first, with_a_group, _, in_another_account, with_a_role = blocks("library", "python")
 
     def program():
         names = {name: getattr(pulumi_keelson, name) for name in pulumi_keelson._MODULES}
         names |= {"aws": aws, "bucket": aws.s3.Bucket("assets")}
         exec(first.replace("ClusterSpec(", "ClusterSpec(iam={'publish_issuer': True},"), names)
-        exec(in_another_account + with_a_role, names)
+        exec(in_another_account + with_a_role + with_a_group, names)
         return names["cluster"]
 
     built = rig.run({}, program)
     assert [
         "assumeRoles" in str(guard["access"]) and "210987654321" in str(guard["access"])
-        for guard in built.all("Guard")
+        for guard in (built.by_id["Guard/shop"], built.by_id["Guard/other"])
     ] == [False, True]
     assert "Bucket/assets/*" in built.by_id["RolePolicy/web"]["policy"]
+    assert built.by_id["AddedGroupRoll/gpu"]["groups"]["nodes-gpu"]["maxSize"] == 4
+
+
+def test_the_program_of_parts():
+    first, _, of_parts, *_ = blocks("library", "python")
+
+    def program():
+        names = {name: getattr(pulumi_keelson, name) for name in pulumi_keelson._MODULES}
+        exec(first.partition("cluster = ")[0] + of_parts, names)
+        return names["web"]
+
+    assert len(rig.run({}, program).all("Group")) == 4

@@ -218,13 +218,15 @@ class _Account(mocks.Mocks):
 
 
 class _Monitor(mocks.MockMonitor):
-    def __init__(self):
+    def __init__(self, preview, registered):
         super().__init__(_Account())
-        self.registered = []
+        self.registered, self.preview = registered, preview
 
     def RegisterResource(self, request):
         resource = Resource(self.make_urn(request.parent, request.type, request.name), request)
         self.registered.append(resource)
+        if self.preview:  # of a new stack, which knows no id
+            return resource_pb2.RegisterResourceResponse(urn=resource.urn, object=request.object)
         state = resource.marked_inputs | resource.computed
         for key in state.keys() & set(request.additionalSecretOutputs):  # as the engine does
             state[key] = _SECRET | {"value": revealed(state[key])}
@@ -238,9 +240,12 @@ def _main():
     return runpy.run_path(str(STACKS.parent / "__main__.py"))["cluster"]
 
 
-def run(values, program=_main, stack_name="shop"):
-    """`program` returns a Cluster. Each run has a context, and so Pulumi settings, of its own."""
-    monitor, outputs, secret = _Monitor(), {}, set()
+def run(values, program=_main, stack_name="shop", preview=False, into=None):
+    """Run `program`, which returns a Cluster, with Pulumi settings of its own.
+
+    The list `into` gets each resource as it is registered, so it has them even if the program fails.
+    """
+    monitor, outputs, secret = _Monitor(preview, [] if into is None else into), {}, set()
 
     async def collect():
         for name, value in program().outputs.items():
@@ -251,7 +256,7 @@ def run(values, program=_main, stack_name="shop"):
 
     async def main():
         settings.reset_options()
-        mocks.set_mocks(monitor.mocks, "keelson", stack_name, preview=False, monitor=monitor)
+        mocks.set_mocks(monitor.mocks, "keelson", stack_name, preview=preview, monitor=monitor)
         config.set_all_config(values, ["keelson:apiCertificateKey", "aws:secretKey"])
         await stack.run_pulumi_func(collect)
 

@@ -1,0 +1,2 @@
+config:
+  aws:region: eu-west-1
