@@ -66,17 +66,7 @@ class Ha:
             self.sandbox.command("exec", worker, "--", "python3", "-c", program, *arguments)
         )
         cpu = f"a worker's upkeep: CPU in {UPKEEP_SECONDS} s"
-        return [
-            Figure(cpu, agent["seconds"], "its kubelet", kubelet["seconds"], "s", 0.1),
-            Figure(
-                "a worker's upkeep: memory",
-                agent["megabytes"],
-                "its kubelet",
-                kubelet["megabytes"],
-                "MB",
-                0.5,
-            ),
-        ]
+        return [Figure(cpu, agent, "its kubelet", kubelet, "s", 0.1)]
 
     def roll(self) -> list[Figure]:
         """Time only the roll's own resource, since the rest of an update would flatter the ratio."""
