@@ -33,7 +33,7 @@ GROUP = "nodes-workers"
 # The other steps act on the machine alone. They are skipped, and still reported as they begin.
 STEPS_WITH_REQUESTS = (joining.wait_for_api_servers, joining.obtain_certificate, kubelet.ensure_registered)
 # The masters' other duties cost the same at any size.
-GROWING_DUTIES = ("look after Nodes", "forget dead machines")
+GROWING_DUTIES = ("reconcile Nodes", "delete old reports")
 
 
 class SimulatedMachine(Machine):

@@ -1,1 +1,1 @@
-"""The program that turns a stock Debian 13 machine into a node and looks after it."""
+"""The program on every machine: it turns stock Debian 13 into a node or etcd host, and maintains it."""

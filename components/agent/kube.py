@@ -1,4 +1,4 @@
-"""The little of the Kubernetes API that Keelson needs."""
+"""The agent's clients of the Kubernetes API, and the kubeconfigs that it writes."""
 
 import json
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 import requests
 
 from ..protocol import kube_api, kubeconfig, layout
-from ..protocol.kube_api import Answer
+from ..protocol.kube_api import Response
 
 LOCAL_URL = f"https://127.0.0.1:{layout.API_PORT}"
 PROXY_URL = f"https://127.0.0.1:{layout.API_PROXY_PORT}"  # haproxy, in front of every API server
@@ -23,12 +23,12 @@ class Api(kube_api.Api):
     authority: Path = AUTHORITY
 
     def next_event(self, query: str, version: str) -> Any:
-        """Waits for the first change to a list after `version`. None if there was none for a while."""
+        """Wait for the first change to a list after resource version `version`. Return None on timeout."""
         return (
             self.get(f"{query}&watch=true&resourceVersion={version}&timeoutSeconds={WATCH_SECONDS}") or None
         )
 
-    def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Answer:
+    def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Response:
         is_watch = "&watch=true" in path
         with requests.Session() as session:
             session.trust_env = False  # API servers are on the loopback or in the VPC, never behind a proxy
@@ -44,20 +44,22 @@ class Api(kube_api.Api):
             ) as answer:
                 # A watch sends one event on each line, and only the first is wanted.
                 content = next(answer.iter_lines(), b"") if is_watch and answer.ok else answer.content
-                return Answer(answer.status_code, answer.headers, content)
+                return Response(answer.status_code, answer.headers, content)
 
 
 def as_kubelet() -> Api:
+    """Return a client with the kubelet's identity, which reaches any API server through haproxy."""
     return Api(PROXY_URL, (str(KUBELET_CERTIFICATE), str(KUBELET_CERTIFICATE)))
 
 
 def as_master() -> Api:
+    """Return a client of this master's own API server, with full rights."""
     pair = f"{layout.PKI}/{layout.AGENT_CERTIFICATE}"
     return Api(LOCAL_URL, (f"{pair}.crt", f"{pair}.key"))
 
 
 def kubeconfig_text(url: str, authority: Path, certificate: Path, key: Path) -> str:
-    """It names files rather than holding their content, so that a renewal needs no restart."""
+    """Return a kubeconfig that refers to its certificate by path, so that a renewal needs no restart."""
     user = {"client-certificate": str(certificate), "client-key": str(key)}
     return json.dumps(
         kubeconfig.document("here", {"server": url, "certificate-authority": str(authority)}, user)

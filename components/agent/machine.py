@@ -1,4 +1,4 @@
-"""What every part of the agent works from: who this machine is, and its way to AWS."""
+"""The state that all parts of the agent share: this machine's settings, identity, status and AWS clients."""
 
 import logging
 import threading
@@ -59,7 +59,7 @@ class Machine:
         return self.status.phase == Phase.LEAVING
 
     def refresh(self) -> None:
-        """Reads the settings that change without replacing the machine."""
+        """Reread from the bucket the settings that can change without replacing the machine."""
         self.cluster = self.require(layout.CLUSTER_CONFIG)
         self.group = self.require(layout.group_config(self.settings.group))
 
@@ -79,9 +79,10 @@ class Machine:
         self.bucket.write(layout.report(self.group["roleId"], self.identity.instance_id, kind), document)
 
     def report_status(self, **changes: Any) -> None:
+        """Change these fields of the status, and write it to the bucket."""
         with self._reporting:
             if self.is_leaving:
-                changes.pop("phase", None)  # there is no way back
+                changes.pop("phase", None)  # a machine that is being terminated stays so
             self.status = replace(
                 self.status, **changes, updated=datetime.now(UTC).isoformat(timespec="seconds")
             )
@@ -92,10 +93,10 @@ class Machine:
             self.has_unsent_status = False
 
     def try_to_report(self, **changes: Any) -> None:
-        """For work that must go on without the bucket. The changes are sent with the next report."""
+        """Report like `report_status`, but only log a failure. The changes go out with the next report."""
         try:
             self.report_status(**changes)
-        except Exception as error:  # the console has it, and the operator looks there next
+        except Exception as error:  # the warning reaches the console, which the operator reads instead
             log.warning("could not report status: %s", error)
 
     def report_problem(self, duty: str, problem: str | None) -> None:

@@ -1,4 +1,4 @@
-"""EC2's instance metadata service, version 2."""
+"""Reads EC2's instance metadata service (IMDSv2)."""
 
 import os
 from dataclasses import dataclass
@@ -61,7 +61,10 @@ def require(path: str) -> str:
 
 
 def ec2_name(local_hostname: str, region: str) -> str:
-    """The name that EC2 tells the masters. Metadata has it in the domains of the VPC's DHCP options."""
+    """Return the machine's private DNS name as EC2's API gives it, which is what the masters check.
+
+    Instance metadata gives the name in the domains of the VPC's DHCP options instead.
+    """
     host = local_hostname.split()[0].partition(".")[0]
     return f"{host}.ec2.internal" if region == "us-east-1" else f"{host}.{region}.compute.internal"
 

@@ -1,4 +1,4 @@
-"""The local machine: commands, files, systemd units and waiting."""
+"""Runs commands, writes files, installs systemd units and waits, on this machine."""
 
 import os
 import stat
@@ -20,6 +20,7 @@ UNITS = Path("/etc/systemd/system")
 
 
 def run(*command: str | Path, timeout: float = 60, stdin: str = "", env: Mapping[str, str] = {}) -> str:
+    """Run a command and return its output. Raise Failure if it exits with an error."""
     done = attempt(*command, timeout=timeout, stdin=stdin, env=env)
     if done.returncode:
         output = "\n".join((done.stderr or done.stdout).strip().splitlines()[-8:])
@@ -30,7 +31,7 @@ def run(*command: str | Path, timeout: float = 60, stdin: str = "", env: Mapping
 def attempt(
     *command: str | Path, timeout: float = 60, stdin: str = "", env: Mapping[str, str] = {}
 ) -> subprocess.CompletedProcess[str]:
-    """Runs a command whose exit code is an answer rather than a failure."""
+    """Run a command, and leave its exit code to the caller."""
     try:
         return subprocess.run(
             command,
@@ -45,7 +46,7 @@ def attempt(
 
 
 def write(path: Path, content: str, mode: int = 0o600) -> bool:
-    """Replaces a file in one step, and says whether its content changed. It is root's alone by default."""
+    """Write a file atomically, by default for root alone. Return whether its content changed."""
     if path.exists() and path.read_text() == content:
         if stat.S_IMODE(path.stat().st_mode) != mode:
             path.chmod(mode)
@@ -62,7 +63,7 @@ def write(path: Path, content: str, mode: int = 0o600) -> bool:
 
 
 def install_service(name: str, command: str, **service: str) -> None:
-    """Services aren't enabled: after a reboot the agent starts them, in the order that is safe."""
+    """Write a systemd unit without enabling it: after a reboot, the agent starts services in a safe order."""
     sections = {
         "Unit": {"StartLimitIntervalSec": "0"},
         "Service": {"ExecStart": command, "Restart": "always", "RestartSec": "2", **service},
@@ -79,7 +80,7 @@ def journal(unit: str, lines: int = 12) -> list[str]:
 
 
 def wait_for(what: str, probe: Callable[[], T], seconds: float = 20, unit: str | None = None) -> T:
-    """Repeats `probe` until it raises no Failure. Waits are short so that failures are reported soon."""
+    """Repeat `probe` until it raises no Failure. Keep `seconds` short, so that a failure is reported soon."""
     start = time.monotonic()
     while True:
         try:

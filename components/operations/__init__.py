@@ -1,1 +1,1 @@
-"""What acts on a live cluster: health waits, drains and rolls."""
+"""The code that acts on a running cluster: health waits, drains, rolls and restores."""

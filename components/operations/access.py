@@ -1,4 +1,4 @@
-"""The AWS identity that operations act as: the same as the stack's AWS provider."""
+"""Signs in to AWS for operations, with the same identity as the stack's AWS provider."""
 
 import json
 import threading
@@ -13,7 +13,7 @@ from .errors import OperationFailed
 
 
 class Stored(BaseModel):
-    """A value that lies in Pulumi's state, where a later release must still be able to read it."""
+    """A model that is stored in Pulumi's state, where later releases must still be able to read it."""
 
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, extra="ignore")
 
@@ -30,7 +30,7 @@ class AssumedRole(Stored):
 
 
 class AwsAccess(Stored):
-    """The settings of the AWS provider that decide who it is. Unset, the SDK's usual sources apply."""
+    """The AWS provider's settings that select its identity. Unset, the SDK's usual sources apply."""
 
     profile: str | None = None
     access_key: str | None = None
@@ -43,7 +43,7 @@ class AwsAccess(Stored):
 
     @classmethod
     def from_config(cls, values: Mapping[str, object]) -> "AwsAccess":
-        """From a stack's config, in which lists are either parsed or JSON text."""
+        """Read the `aws:` keys of a stack's config, in which a list may be parsed or JSON text."""
         own = {key.removeprefix("aws:"): value for key, value in values.items() if key.startswith("aws:")}
         lists = {to_camel(name) for name, field in cls.model_fields.items() if field.default == []}
         return cls.model_validate(
@@ -55,12 +55,12 @@ class AwsAccess(Stored):
 
 
 class Aws:
-    """botocore is imported late, since the Pulumi program needs only the settings above."""
+    """A signed-in AWS session and its clients. It imports botocore late, to keep previews quick."""
 
     def __init__(self, access: AwsAccess, region: str) -> None:
         self._region = region
         self._clients: dict[str, Any] = {}
-        self._making = threading.Lock()  # threads may share a client, but not a session
+        self._client_lock = threading.Lock()  # threads may share a client, but not a session
         self._endpoints = {service: url for table in access.endpoints for service, url in table.items()}
         try:
             self._session = _session(access, region)
@@ -71,7 +71,7 @@ class Aws:
     def client(self, service: str) -> Any:
         from botocore.config import Config
 
-        with self._making:
+        with self._client_lock:
             if service not in self._clients:
                 # Once throttled, an adaptive client slows all its requests down, not just the one.
                 config = Config(retries={"mode": "adaptive", "max_attempts": 10}, max_pool_connections=32)
@@ -106,7 +106,7 @@ def _session(access: AwsAccess, region: str) -> Any:
     return session
 
 
-class _Assumed:
+class _AssumedRoleCredentials:
     """A credential provider that renews its role's session, since a roll can outlast one."""
 
     METHOD = "assume-role"
@@ -138,5 +138,5 @@ def _assume(source: Any, role: AssumedRole, region: str) -> Any:
     )
     session = botocore.session.Session()
     session.set_config_variable("region", region)
-    session.register_component("credential_provider", CredentialResolver([_Assumed(fetcher)]))
+    session.register_component("credential_provider", CredentialResolver([_AssumedRoleCredentials(fetcher)]))
     return session

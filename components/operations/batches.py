@@ -1,4 +1,4 @@
-"""Many things at once: in one request, or in several side by side."""
+"""Splits work into batches, or runs it in parallel."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""The cluster's Kubernetes API, for an operation that outlives any one API server."""
+"""A client of the cluster's Kubernetes API that keeps working while API servers are replaced."""
 
 import time
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from .remote_api import RemoteApi
 
 NODES = "/api/v1/nodes"
 PAGE_SIZE = 500
-FEW_NODES = 20  # more than these are found sooner by listing all
-PATIENCE_SECONDS = 60
+FEW_NODES = 20  # for more, listing all Nodes is quicker than asking for each
+RETRY_SECONDS = 60
 TOO_MANY_REQUESTS = 429
 
 Node = dict[str, Any]
@@ -23,7 +23,7 @@ Node = dict[str, Any]
 class ClusterApi:
     def __init__(self, servers: list[Api]) -> None:
         self._servers = servers
-        self._naming: dict[str, int] = {}  # by group: which of a machine's names its last Node went by
+        self._naming: dict[str, int] = {}  # by group: which kind of name its Nodes had last time
 
     def send(
         self,
@@ -31,9 +31,9 @@ class ClusterApi:
         path: str,
         body: object = None,
         tolerate: tuple[int, ...] = (),
-        seconds: float = PATIENCE_SECONDS,
+        seconds: float = RETRY_SECONDS,
     ) -> Any:
-        """Tries every address, and again for a while: a load balancer is slow to drop a dead target."""
+        """Try each address, and retry for up to `seconds`: a load balancer is slow to drop a dead target."""
         deadline, pause = time.monotonic() + seconds, 1.0
         while True:
             for server in self._servers:
@@ -54,9 +54,9 @@ class ClusterApi:
             time.sleep(pause)
 
     def each(
-        self, path: str, query: str = "", seconds: float = PATIENCE_SECONDS, page_size: int = PAGE_SIZE
+        self, path: str, query: str = "", seconds: float = RETRY_SECONDS, page_size: int = PAGE_SIZE
     ) -> Iterator[dict[str, Any]]:
-        """Fetches a page only when the last is used up."""
+        """Yield the items of a list, fetching one page at a time."""
         cursor = ""
         while True:
             page = self.send("GET", f"{path}?limit={page_size}&continue={cursor}&{query}", seconds=seconds)
@@ -64,15 +64,15 @@ class ClusterApi:
             if not (cursor := page["metadata"].get("continue")):
                 return
 
-    def items(self, path: str, query: str = "", seconds: float = PATIENCE_SECONDS) -> list[dict[str, Any]]:
+    def items(self, path: str, query: str = "", seconds: float = RETRY_SECONDS) -> list[dict[str, Any]]:
         return list(self.each(path, query, seconds))
 
-    def nodes(self, seconds: float = PATIENCE_SECONDS) -> dict[str | None, Node]:
-        """By instance id."""
+    def nodes(self, seconds: float = RETRY_SECONDS) -> dict[str | None, Node]:
+        """Return every Node, by instance id."""
         return {nodes.instance_id(node): node for node in self.each(NODES, seconds=seconds)}
 
-    def nodes_of(self, machines: list[Instance], seconds: float = PATIENCE_SECONDS) -> dict[str, Node]:
-        """By instance id, for those that have one."""
+    def nodes_of(self, machines: list[Instance], seconds: float = RETRY_SECONDS) -> dict[str, Node]:
+        """Return the Nodes of these machines, by instance id. Machines without one are left out."""
         if len(machines) > FEW_NODES:
             every = self.nodes(seconds)
             return {machine.id: every[machine.id] for machine in machines if machine.id in every}
@@ -89,6 +89,7 @@ class ClusterApi:
         return None
 
     def problem(self) -> str | None:
+        """Return why the API is not ready, or None if it is."""
         try:
             self.send("GET", "/readyz", seconds=0)
         except ApiFailure as failure:
@@ -97,7 +98,7 @@ class ClusterApi:
 
 
 def connect(plan: Plan, folder: Path) -> ClusterApi:
-    """The credentials are written to `folder`, since Python's TLS takes only files."""
+    """Return a client for the plan's API. Its credentials go in `folder`, since Python's TLS needs files."""
     authority, client = folder / "ca.pem", folder / "client.pem"
     authority.write_text(plan.credentials.authority)
     client.write_text(plan.credentials.certificate + plan.credentials.key)

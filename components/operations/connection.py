@@ -1,4 +1,4 @@
-"""A way to a cluster's machines that needs only AWS."""
+"""Reaches a cluster's bucket, machines and agents through AWS alone, without the Kubernetes API."""
 
 from functools import cached_property
 
@@ -36,10 +36,11 @@ class ClusterConnection:
         return self.fleet.control_plane()
 
     def survey(self) -> Survey:
+        """Ask every control-plane machine for the health of its etcd members and API server."""
         return Survey(self.agents.inspect(self.control_plane()))
 
     def booting(self, machines: list[Instance]) -> dict[str, Pending]:
-        """What each machine that hasn't finished its boot is doing."""
+        """Return what each machine that hasn't finished its boot is doing."""
         statuses = zip(machines, in_parallel(self.agents.status, machines), strict=True)
         return {
             str(m): self._booting(m, status)

@@ -1,4 +1,4 @@
-"""Brings etcd hosts, API servers and masters in line with the plan, one machine at a time."""
+"""Replaces, adds and removes etcd hosts, API servers and masters to match the plan, one at a time."""
 
 from functools import partial
 
@@ -33,13 +33,14 @@ class ControlPlaneRoll:
         for name, state in self.fleet.states(self.groups).items():
             if state.size != ONE:  # emptied by a roll that was then reverted
                 self.fleet.resize(name, ONE)
-        if self._is_established():
-            self._change()
+        if self._has_come_up_before():
+            self._update_running_cluster()
         else:
-            self._build()
+            self._boot_new_cluster()
         self._notes.close()
 
-    def _is_established(self) -> bool:
+    def _has_come_up_before(self) -> bool:
+        """True if the cluster has come up before, so that its machines must be replaced one at a time."""
         if self.connection.bucket.read(records.COMPLETED) is not None:
             return True
         # The first `up` may have failed for the workers alone, or before it had installed a pod network.
@@ -50,8 +51,11 @@ class ControlPlaneRoll:
             [m for m in machines if m.group in self.groups], registered=False
         )
 
-    def _build(self) -> None:
-        """Nothing runs yet that a roll could protect. API-server nodes are judged with the workers."""
+    def _boot_new_cluster(self) -> None:
+        """Boot a new cluster's control plane all at once; there is no data to protect yet.
+
+        API-server nodes are waited for later, together with the workers.
+        """
         for group in self.groups.values():
             self.fleet.pin(group.template_id, group.template_version)
         for machine in self.connection.control_plane():
@@ -65,7 +69,7 @@ class ControlPlaneRoll:
         if any(machine.group not in self.groups for machine in self.connection.control_plane()):
             self._retire_departing()
 
-    def _change(self) -> None:
+    def _update_running_cluster(self) -> None:
         survey = self.connection.survey()
         if survey.serving:
             self.monitor.wait_for_api(min(PATH_SECONDS, self.plan.boot_seconds))
@@ -95,7 +99,10 @@ class ControlPlaneRoll:
                 self.connection.agents.ask(machine, requests.Restart())
 
     def _replace_idle(self, survey: Survey) -> None:
-        """Outdated machines on which nothing works go first, and together: one may need another to boot."""
+        """If the API is down, replace together the outdated machines that neither it nor etcd depends on.
+
+        One by one they might never come up, since one may need another to boot.
+        """
         idle = [m for m in self.connection.control_plane() if self._is_outdated(m) and survey.is_idle(m)]
         if len(idle) > 1 and not survey.serving and not retirement.missing_answers(self.monitor, survey):
             for machine in idle:
@@ -113,7 +120,7 @@ class ControlPlaneRoll:
             next_machine = min(outdated, key=partial(self._replacement_order, survey), default=None)
             if next_machine and not survey.is_healthy(next_machine):
                 self._replace(next_machine, survey)
-            elif self._settle([name for name in names if name not in {m.group for m in outdated}]):
+            elif self._wait_for_current([name for name in names if name not in {m.group for m in outdated}]):
                 continue
             elif next_machine:
                 self._replace(next_machine, survey)
@@ -121,7 +128,7 @@ class ControlPlaneRoll:
                 return
 
     def _replacement_order(self, survey: Survey, machine: Instance) -> tuple[bool, ...]:
-        """Of the machines that can be spared, a broken one goes first and main's leader last."""
+        """Sort key: machines that are safe to stop come first, of those the broken ones, and leaders last."""
         needed = bool(retirement.objections(self.plan, survey, machine))
         return (
             needed,
@@ -129,8 +136,11 @@ class ControlPlaneRoll:
             *(view.leader == machine.group for view in survey.clusters),
         )
 
-    def _settle(self, names: list[str]) -> bool:
-        """Waits for the machines that need no replacing. True if one had yet to launch: look again."""
+    def _wait_for_current(self, names: list[str]) -> bool:
+        """Wait for groups whose machines need no replacing. Return True if one had to launch a machine first.
+
+        That machine may be outdated, so the caller must then list the machines again.
+        """
         present = {machine.group: machine for machine in self.connection.control_plane()}
         if absent := [name for name in names if name not in present]:
             for name in absent:
@@ -169,7 +179,7 @@ class ControlPlaneRoll:
             self.fleet.pin(group.template_id, group.template_version)
             self._terminate(machine)
             self._wait_for_successor(name)
-            # Were this run to end now, the group must heal itself with the version that is known to work.
+            # If this run ends now, the group must replace a dead machine with the version known to work.
             self.fleet.pin(group.template_id, before["proven"])
             self.monitor.wait_for([name], f"the new {name} to be up")
         except OPERATIONAL_ERRORS as failure:
@@ -178,14 +188,14 @@ class ControlPlaneRoll:
             try:
                 outcome = self._roll_back(name, held, **before)
             except OPERATIONAL_ERRORS as second:
-                outcome = f"{name} could not be put back either: {second}"
+                outcome = f"{name} could not be rolled back either: {second}"
             advice = "The roll stopped here. Fix or revert the config, and run `pulumi up` again."
             raise OperationFailed(f"{failure}\n{outcome}\n{advice}") from None
         self.fleet.pin(group.template_id, group.template_version)
         self._notes.forget(name)
 
     def _roll_back(self, name: str, held: list[str], proven: int, prefixes: int) -> str:
-        """Gives a machine that failed back to its group, which launches the proven version instead."""
+        """Terminate a new machine that failed, so that its group launches the last version that worked."""
         group, survey = self.groups[name], self.connection.survey()
         # The proven version runs only the etcd members that it `held`: any other must leave first.
         as_it_was = self.plan.groups | {name: group.model_copy(update={"etcd": held})}
@@ -207,7 +217,7 @@ class ControlPlaneRoll:
         return f"{name} is going back to the version it had."
 
     def _terminate(self, machine: Instance) -> None:
-        """An interface's prefixes must suit the type that holds it: fewer before a launch, more after."""
+        """Terminate a machine, after removing the IP prefixes that its successor's type may not support."""
         group = self.groups[machine.group]
         self.fleet.limit_prefixes(str(group.interface_id), group.prefix_count)
         self.fleet.terminate(machine)
@@ -227,6 +237,7 @@ class ControlPlaneRoll:
             self._backed_up = True
 
     def _retire_departing(self) -> None:
+        """Shut down the machines, and remove the etcd members, that the plan no longer has."""
         while departing := [m for m in self.connection.control_plane() if m.group not in self.groups]:
             survey = self.connection.survey()
             leaders = [view.leader for view in survey.clusters]
@@ -243,12 +254,11 @@ class ControlPlaneRoll:
             if wanted := self.plan.etcd_members(view.cluster):
                 retirement.remove_members(self.monitor, survey, view, set(view.members.values()) - wanted)
             else:
-                self.connection.bucket.delete(
-                    layout.etcd_record(view.cluster)
-                )  # turned on again, it begins anew
+                # Without its record, the cluster starts empty if it is ever turned on again.
+                self.connection.bucket.delete(layout.etcd_record(view.cluster))
 
     def _wait_for_names(self) -> None:
-        """The record and the kubeconfig move to a new name only after this."""
+        """Wait until each API server's certificate has all the names. Only then may the DNS record move."""
 
         def probe() -> dict[str, Pending]:
             servers = [machine for machine in self.connection.control_plane() if machine.role in API_ROLES]

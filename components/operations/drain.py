@@ -13,7 +13,11 @@ from .waiting import Pending, Say, list_briefly, wait_until
 
 
 def drain(api: ClusterApi, machines: list[Instance], seconds: float, say: Say) -> None:
-    """A node that isn't Ready can't stop its pods, and the last Ready node has nowhere to send them."""
+    """Cordon the machines' Nodes and evict their pods. If that times out, uncordon them again.
+
+    A Node that isn't Ready is skipped, since it can't stop its pods. So are all if no other Node is Ready to
+    take the pods.
+    """
     leaving = list(filter(nodes.is_ready, api.nodes_of(machines).values()))
     if not leaving or not _another_is_ready(api, machines):
         return
@@ -32,8 +36,8 @@ def drain(api: ClusterApi, machines: list[Instance], seconds: float, say: Say) -
         raise
 
 
-def forget(api: ClusterApi, machines: list[Instance]) -> None:
-    """Removes terminated machines' Nodes now. The masters would, a little later."""
+def delete_nodes(api: ClusterApi, machines: list[Instance]) -> None:
+    """Delete the Nodes of terminated machines now, without waiting for the masters to do it."""
 
     def delete(node: dict[str, Any]) -> None:
         only_this_one = {"preconditions": {"uid": node["metadata"]["uid"]}}

@@ -1,4 +1,4 @@
-"""Has every Secret stored anew once security.encryptSecrets has changed."""
+"""Rewrites every Secret after security.encryptSecrets has changed, to encrypt or decrypt it."""
 
 from ..protocol.bucket import Bucket
 from ..protocol.kube_api import ApiFailure
@@ -11,13 +11,17 @@ BATCH = 100  # also a page, which at 1 MiB a Secret must fit in memory
 
 
 def note_setting(bucket: Bucket, encrypts: bool | None) -> None:
-    """Before the API servers take it: a change that fails and is reverted leaves Secrets mixed too."""
+    """Record that Secrets need rewriting, if the setting has changed.
+
+    This comes before any API server has the setting, since a change that fails and is reverted also leaves
+    Secrets in both forms.
+    """
     if encrypts is not None and (bucket.read(records.SECRETS) or {}).get("encrypts") != encrypts:
         bucket.write(records.SECRETS, {"encrypts": encrypts, "after": "", "done": False})
 
 
 def rewrite_secrets(monitor: ClusterMonitor) -> None:
-    """An empty patch changes nothing, but the API server stores again what it read in a former form."""
+    """Send each Secret an empty patch, which makes the API server store it in the current form."""
     bucket, encrypts = monitor.connection.bucket, monitor.plan.encrypts_secrets
     note_setting(bucket, encrypts)
     if encrypts is None or (record := bucket.read(records.SECRETS))["done"]:
@@ -35,7 +39,7 @@ def rewrite_secrets(monitor: ClusterMonitor) -> None:
             in_parallel(rewrite, batch)
         except ApiFailure as failure:
             raise OperationFailed(
-                f"A Secret could not be stored anew: {failure}\nRun `pulumi up` again to go on from there."
+                f"A Secret could not be rewritten: {failure}\nRun `pulumi up` again to go on from there."
             ) from None
         bucket.write(records.SECRETS, record | {"after": batch[-1]})
         done += len(batch)

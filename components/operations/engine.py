@@ -1,4 +1,4 @@
-"""Pulumi's engine as seen from a dynamic provider, which the SDK gives no way to reach it."""
+"""Lets a dynamic provider log to Pulumi's engine and notice its end, for which the SDK has no API."""
 
 import os
 import sys
@@ -18,7 +18,7 @@ def _engine() -> engine_pb2_grpc.EngineStub:
 
 
 def say(message: str) -> None:
-    """Shown while the update runs, and left out of its summary."""
+    """Show a progress message while the update runs. It is left out of the summary."""
     _log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=message, ephemeral=True))
 
 
@@ -28,7 +28,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def ending_with_pulumi(clean_up: Callable[[], None]) -> Iterator[None]:
-    """A plugin outlives a Pulumi that is killed, and would race the run that resumes this one."""
+    """Exit this process if Pulumi is killed. Otherwise it would go on, and race the next `pulumi up`."""
     finished = threading.Event()
 
     def watch() -> None:

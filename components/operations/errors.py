@@ -1,4 +1,4 @@
-"""How an operation fails."""
+"""The errors that an operation reports without a traceback."""
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -6,8 +6,8 @@ from ..protocol.errors import Failure
 
 
 class OperationFailed(Exception):
-    """Says what was waited for or refused, and what the machines concerned had to say."""
+    """An operation timed out or was refused. The message includes what the machines reported."""
 
 
-# Whatever the world can do to an operation, as against a fault in the code.
+# The errors that come from AWS or the cluster, and not from a bug in Keelson.
 OPERATIONAL_ERRORS = (OperationFailed, Failure, BotoCoreError, ClientError)

@@ -1,4 +1,4 @@
-"""The cluster's machines and auto-scaling groups."""
+"""Reads and changes the cluster's instances, auto-scaling groups and launch templates in AWS."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class Fleet:
         return self._aws.client("autoscaling")
 
     def machines(self) -> list[Instance]:
-        """All that EC2 runs, even those that their group has let go. Too dear to ask for in a loop."""
+        """Return all the cluster's instances, even those that left their group. Too costly for a loop."""
         return self._listed({})
 
     def control_plane(self) -> list[Instance]:
@@ -74,7 +74,7 @@ class Fleet:
         return sorted(found, key=lambda machine: (machine.group, machine.id))
 
     def states(self, groups: Iterable[str]) -> dict[str, GroupState]:
-        """Of those that exist. EC2 is asked only about machines that weren't seen before."""
+        """Return the state of each group that exists. EC2 is asked only about machines not seen before."""
         sizes, lifecycles, members, added = {}, {}, {}, {}
         for name, found in self._groups(groups).items():
             sizes[name] = Size(found["MinSize"], found["DesiredCapacity"], found["MaxSize"])
@@ -114,13 +114,13 @@ class Fleet:
         )
 
     def bound(self, group: str, minimum: int, maximum: int) -> None:
-        """Leaves the desired size to the autoscaler. AWS pulls it within the bounds."""
+        """Set a group's minimum and maximum. AWS moves the desired size only if it is outside them."""
         self.autoscaling.update_auto_scaling_group(
             AutoScalingGroupName=self.names.of(group), MinSize=minimum, MaxSize=maximum
         )
 
     def terminate(self, machine: Instance, *, shrink: bool = False) -> bool:
-        """Whether the group shrank with it, rather than launch another. It may have left already."""
+        """Terminate a machine, unless it is gone. Return True if its group shrank and won't replace it."""
 
         def attempt() -> dict[str, Pending]:
             nonlocal shrink
@@ -146,7 +146,7 @@ class Fleet:
         return shrink
 
     def complete_drain(self, machine: Instance) -> None:
-        """Ends the hook's hold on a machine in Terminating:Wait, unless its agent was quicker."""
+        """Let a machine in Terminating:Wait go on terminating, unless its agent has already done so."""
         try:
             self.autoscaling.complete_lifecycle_action(
                 AutoScalingGroupName=self.names.of(machine.group),
@@ -166,7 +166,7 @@ class Fleet:
         return activities[0].get("StatusMessage") if failed else None
 
     def pinned_versions(self, template_ids: Iterable[str]) -> dict[str, int]:
-        """Groups launch their template's default version, which only a roll moves."""
+        """Return each launch template's default version, which its group launches and only a roll changes."""
         paginator = self.ec2.get_paginator("describe_launch_templates")
         return {
             template["LaunchTemplateId"]: int(template["DefaultVersionNumber"])
@@ -184,6 +184,7 @@ class Fleet:
                 self.ec2.modify_launch_template(LaunchTemplateId=template_id, DefaultVersion=str(version))
 
     def pin(self, template_id: str, version: int) -> None:
+        """Make `version` the launch template's default, so that its group launches that version."""
         self.pin_all({template_id: version})
 
     def prefixes(self, interface_id: str) -> list[str]:

@@ -24,7 +24,10 @@ class Wave:
 
 
 def next_wave(group: GroupPlan, size: int, current: int, outdated: int) -> Wave:
-    """From what runs alone, so that a roll resumes wherever it was. The first new machine is a canary."""
+    """Plan the next wave from the running machines alone, so that an interrupted roll can resume.
+
+    The first wave launches one machine, the canary, to show that the new version works.
+    """
     running = current + outdated
     surge, unavailable = group.max_surge, group.max_unavailable
     if current == 0:
@@ -34,7 +37,7 @@ def next_wave(group: GroupPlan, size: int, current: int, outdated: int) -> Wave:
 
 
 class GroupRoll:
-    """Machines vanish and the autoscaler resizes the group at any time, so each step looks afresh."""
+    """Rolls one group. Each step reads the group again, since its machines and size can change any time."""
 
     def __init__(self, monitor: ClusterMonitor, notes: RollNotes, name: str) -> None:
         self.monitor, self.api, self.fleet, self.say = (
@@ -50,20 +53,19 @@ class GroupRoll:
         self._unready: set[str] = set()
         self._trusted: set[str] = set()  # new machines that were up in two waves
         self._last_up: set[str] = set()
-        self._all_checked_at = 1  # how many new machines there were when none was taken on trust
+        self._all_checked_at = 1  # how many new machines there were when all were last checked
 
     def run(self) -> None:
         try:
-            now = self._sizing.look()
+            now = self._sizing.observe()
             # The new bounds come first, or AWS may refuse to shrink the group with a machine.
             self._sizing.change(now.size, now.size.desired)
             self._discard_broken(self.monitor.outdated(now))
             self._replace_all()
-            self._refill({machine.zone for machine in now.machines})
+            self._refill_empty_zones({machine.zone for machine in now.machines})
         except OPERATIONAL_ERRORS as failure:
-            with suppress(
-                *OPERATIONAL_ERRORS
-            ):  # the first failure is the one to report, and the next run resumes
+            # The first failure is the one to report, and the next run resumes the rollback.
+            with suppress(*OPERATIONAL_ERRORS):
                 self._roll_back()
             with suppress(*OPERATIONAL_ERRORS):
                 self._lift_shields()
@@ -80,7 +82,7 @@ class GroupRoll:
         self.fleet.pin(self.group.template_id, version)
 
     def _discard_broken(self, outdated: list[Instance]) -> None:
-        """Outdated machines that never joined hold nothing, so they need no canary and no drain."""
+        """Terminate outdated machines that never joined. They have no pods, so need no canary or drain."""
         registered = self.api.nodes_of(outdated)
         self._unready = set(self.monitor.pending([m for m in outdated if m.id in registered]))
         if broken := [machine for machine in outdated if machine.id not in registered]:
@@ -89,7 +91,7 @@ class GroupRoll:
 
     def _replace_all(self) -> None:
         fewest, stalled = float("inf"), 0
-        while outdated := len(self.monitor.outdated(now := self._sizing.look())):
+        while outdated := len(self.monitor.outdated(now := self._sizing.observe())):
             fewest, stalled = min(fewest, outdated), 0 if outdated < fewest else stalled + 1
             if stalled > MAX_STALLED_WAVES:
                 raise OperationFailed(
@@ -98,17 +100,17 @@ class GroupRoll:
                 )
             self.say(f"{self.group.pool}: {outdated} of {self._sizing.size} still to replace")
             self._wave(now, outdated)
-            if not self.monitor.outdated(now := self._sizing.look()):
+            if not self.monitor.outdated(now := self._sizing.observe()):
                 self._wait_for_new(min(now.size.desired, self._sizing.size))
 
-    def _refill(self, zones: set[str]) -> None:
-        """The last wave may have emptied a zone, and so stranded the pods whose volumes are there.
+    def _refill_empty_zones(self, zones: set[str]) -> None:
+        """Move a machine back to each zone that the roll emptied, for the pods whose volumes are there.
 
-        AWS puts one more machine in an empty zone, and the fullest zone then gives one up.
+        The group grows by one, which AWS puts in an empty zone, and then the fullest zone gives one up.
         """
         empty = len(zones) + 1
         while self.group.max_surge:
-            now = self._sizing.look()
+            now = self._sizing.observe()
             held = Counter(machine.zone for machine in now.machines)
             empty, before = len(zones - held.keys()), empty
             if (
@@ -125,7 +127,7 @@ class GroupRoll:
             self._shrink()
 
     def _wave(self, now: GroupState, outdated: int) -> None:
-        """The successors of machines that the last wave took boot together with this wave's."""
+        """Launch a wave of new machines, wait for them, then drain and terminate outdated ones."""
         size, current = self._sizing.size, max(now.size.desired, len(now.machines)) - outdated
         if current and self._proven != self.group.template_version:
             self._wait_for_new(current)  # a canary is on its way
@@ -134,20 +136,23 @@ class GroupRoll:
         self._pin(self.group.template_version)
         self._sizing.change(now.size, wave.desired)
         up = self._wait_for_new(wave.desired - outdated)
-        left = sorted(self.monitor.outdated(self._sizing.look()), key=lambda m: str(m) not in self._unready)
+        left = sorted(
+            self.monitor.outdated(self._sizing.observe()), key=lambda m: str(m) not in self._unready
+        )
         staying = wave.desired - wave.leaving + self._sizing.size - size
         if leaving := left[: max(0, min(wave.leaving, up + len(left) - staying))]:
             self._retire(leaving)
 
     def _wait_for_new(self, count: int) -> int:
-        """For so many, or as many as the group still has room for. Returns how many are up.
+        """Wait until `count` new machines are Ready, or fewer if the group can't hold that many.
 
-        Until the canary is up, the group is pinned to the proven version whenever it isn't launching.
+        Return how many are Ready. Until the canary is, the group's default stays the last version that
+        worked, except while the canary is launched.
         """
         up: list[Instance] = []
 
         def look() -> tuple[int, list[Instance]]:
-            now = self._sizing.look()
+            now = self._sizing.observe()
             new = list(filter(self.monitor.is_current, now.machines))
             return min(count, now.size.desired - len(now.machines) + len(new)), new
 
@@ -174,16 +179,20 @@ class GroupRoll:
         if up:
             self._proven = self._notes.note(self.name, proven=self.group.template_version)["proven"]
         self._pin(self.group.template_version)
-        self._trust({machine.id for machine in up})
+        self._update_trusted({machine.id for machine in up})
         return len(up)
 
-    def _trust(self, up: set[str]) -> None:
-        """Checking every new machine in every wave would be quadratic, so that waits until they double."""
+    def _update_trusted(self, up: set[str]) -> None:
+        """Skip further checks of machines that were up in two waves, until the number of new ones doubles.
+
+        Checking every new machine in every wave would take quadratic time.
+        """
         self._trusted, self._last_up = up & self._last_up, up
         if len(up) >= 2 * self._all_checked_at:
             self._trusted, self._all_checked_at = set(), len(up)
 
     def _shield(self, machines: list[Instance]) -> None:
+        """Keep the cluster autoscaler from removing these new, still empty nodes."""
         if fresh := {machine.id: machine for machine in machines if machine.id not in self._shielded}:
             self._shielded |= fresh
             marks.SHIELD.put(self.api, self.api.nodes_of(list(fresh.values())).values())
@@ -202,7 +211,7 @@ class GroupRoll:
 
     def _roll_back(self) -> None:
         self._pin(self._proven)
-        now = self._sizing.look()
+        now = self._sizing.observe()
         self._sizing.change(now.size, max(self._sizing.size, len(now.machines)))  # ends launches that fail
         if self._proven != self.group.template_version:
             new = list(filter(self.monitor.is_current, now.machines))
@@ -211,17 +220,17 @@ class GroupRoll:
                 self._terminate(failing)
 
     def _shrink(self) -> None:
-        """Drains the surplus first, and stops if a budget forbids it. The hook would let it go in the end."""
-        now = self._sizing.look()
+        """Drain and terminate surplus machines. AWS would end them even against a disruption budget."""
+        now = self._sizing.observe()
         if surplus := choose_surplus(now.machines, len(now.machines) - self._sizing.size):
             self._sizing.change(now.size, len(now.machines))
             self._retire(surplus)
-            now = self._sizing.look()
+            now = self._sizing.observe()
         self._sizing.change(now.size, self._sizing.size)
 
 
 def choose_surplus(machines: list[Instance], count: int) -> list[Instance]:
-    """From the fullest zones, since the group doesn't rebalance."""
+    """Choose `count` machines to remove, from the fullest zones, since the group doesn't rebalance."""
     zones = defaultdict(list)
     for machine in machines:
         zones[machine.zone].append(machine)

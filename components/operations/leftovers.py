@@ -1,4 +1,4 @@
-"""Before the network is destroyed: removes what the cluster made in it, and names what else is in the way."""
+"""Before the network is destroyed, deletes what the cluster's controllers made in it, and lists the rest."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ STILL_IN_USE = (
     "InvalidParameterValue",
     "ResourceInUse",
 )
-NAT_GATEWAY = ("nat_gateway", "natGateway")  # as EC2 says, and as its model does
+NAT_GATEWAY = ("nat_gateway", "natGateway")  # as EC2 returns it, and as its API reference spells it
 
 Described = dict[str, Any]
 
@@ -25,8 +25,12 @@ Described = dict[str, Any]
 def clear_network(
     connection: ClusterConnection, vpc_id: str, seconds: float, *, shared: bool = False
 ) -> None:
-    """A `shared` VPC stays, so others' things in it matter only where they hold on to the cluster's."""
-    goal = f"the cluster's things to leave {vpc_id}" if shared else f"{vpc_id} to be empty"
+    """Delete the controllers' resources in the VPC, and wait until nothing else blocks its deletion.
+
+    A `shared` VPC is not deleted, so other people's resources in it matter only if they refer to the
+    cluster's.
+    """
+    goal = f"the cluster's resources to leave {vpc_id}" if shared else f"{vpc_id} to be empty"
     sweep = _Sweep(connection, vpc_id, shared)
     wait_until(f"{goal}. Remove what is left, then destroy again", sweep.once, seconds, connection.say, 3)
 
@@ -45,10 +49,10 @@ class _Sweep:
         except ClientError as error:
             if not error_code(error).endswith("NotFound"):
                 raise
-            return {self.vpc_id: Pending(f"something in it went meanwhile ({error_code(error)})")}
+            return {self.vpc_id: Pending(f"a resource in it was deleted meanwhile ({error_code(error)})")}
 
     def _made_by_controller(self, tags: list[dict[str, str]]) -> bool:
-        """Made by a controller in the cluster, rather than by Pulumi or by somebody else."""
+        """True if the tags show that a controller in the cluster made the resource, and not Pulumi."""
         found = {tag["Key"]: tag.get("Value") for tag in tags}
         owned = found.get(self.names.kubernetes_tag) == "owned"
         return layout.CLUSTER_TAG not in found and (
@@ -104,7 +108,7 @@ class _Sweep:
             if not self._is_ours(group):
                 if not self.shared and name != "default":
                     left[key] = Pending(f"the security group {name}, which the cluster didn't make")
-            elif holder := next((other for other in foreign if _names(other, key)), None):
+            elif holder := next((other for other in foreign if _refers_to(other, key)), None):
                 left[key] = Pending(
                     f"the security group {name} is named by a rule of {holder['GroupName']} "
                     f"({holder['GroupId']}), which the cluster didn't make"
@@ -114,7 +118,7 @@ class _Sweep:
         return left
 
     def _remove_group(self, group_id: str, others: list[Described]) -> bool:
-        """Controllers open the nodes' groups to theirs, and a group that a rule names can't be deleted."""
+        """Delete a security group, after the rules in `others` that refer to it and would prevent that."""
         for group in others:
             naming = [
                 {key: rule[key] for key in ("IpProtocol", "FromPort", "ToPort") if key in rule}
@@ -141,7 +145,7 @@ class _Sweep:
         return True
 
 
-def _names(group: Described, other_id: str) -> bool:
+def _refers_to(group: Described, other_id: str) -> bool:
     return bool(_rules_naming(group["IpPermissions"] + group.get("IpPermissionsEgress", []), other_id))
 
 

@@ -1,4 +1,4 @@
-"""What a preview asks of AWS. It imports none of the rolls' code, which would slow every preview."""
+"""The questions that a preview asks of AWS. It imports no roll, which would slow every preview."""
 
 import threading
 from contextlib import suppress
@@ -24,7 +24,7 @@ def _signed_in(access: str, region: str) -> Aws:
 
 
 def connection_for(properties: dict[str, Any]) -> ClusterConnection:
-    """One process serves all of a stack's dynamic resources, and signs in once."""
+    """Connect to the cluster in a resource's inputs. All of a stack's dynamic resources share one sign-in."""
     location = Location.model_validate(properties["location"])
     access = AwsAccess.model_validate(properties.get("access", {}))
     with _signing_in:

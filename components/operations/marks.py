@@ -1,4 +1,4 @@
-"""What a roll puts on Nodes for a while. Each mark is signed, so that only our own are ever lifted."""
+"""The cordons, annotations and taints that a roll puts on Nodes while it runs. It lifts only its own."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -16,6 +16,8 @@ TRIES = 5
 
 @dataclass(frozen=True)
 class Mark:
+    """A value in a Node's field, with an annotation (`signature`) that shows that Keelson set it."""
+
     signature: str  # an annotation
     path: tuple[str, ...]  # of the field that it sets
     value: object
@@ -44,7 +46,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Taint:
-    """Its key is its signature."""
+    """A taint whose key shows that Keelson set it."""
 
     key: str
     effect: str
@@ -56,7 +58,7 @@ class Taint:
         in_parallel(partial(self._patch, api, taints=[]), nodes)
 
     def _patch(self, api: ClusterApi, node: Node, *, taints: list[dict[str, str]]) -> None:
-        """A patch replaces the whole list of taints, so it fails if another's came first."""
+        """Set or remove the taint. A patch replaces all taints, so it is retried if the Node has changed."""
         name = node["metadata"]["name"]
         path, ours = f"{NODES}/{name}", managed({"labels": {}, "taints": [asdict(self)]})
         for _ in range(TRIES):
@@ -66,7 +68,7 @@ class Taint:
             if not (node := api.send("GET", path, tolerate=(404,))):
                 return
         raise OperationFailed(
-            f"Node {name} changed under each of {TRIES} tries to {'set' if taints else 'lift'} its taint "
+            f"Node {name} changed during each of {TRIES} tries to {'set' if taints else 'lift'} its taint "
             f"{self.key}. Stop what keeps writing to it, and run `pulumi up` again."
         )
 
@@ -78,5 +80,5 @@ SHIELD = Mark(
     ("metadata", "annotations", "cluster-autoscaler.kubernetes.io/scale-down-disabled"),
     "true",
 )
-# Or a drained pod would often land on a node that is drained next.
+# Without this taint, an evicted pod would often land on a node that is drained next.
 OUTDATED = Taint(f"{layout.DOMAIN}/outdated", "PreferNoSchedule")

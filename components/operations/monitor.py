@@ -1,4 +1,4 @@
-"""When a machine counts as up, and what it is doing until then."""
+"""Waits for machines, the API and cluster DNS to be up, and reports what each is doing meanwhile."""
 
 import math
 import time
@@ -18,7 +18,9 @@ from .fleet import GROUPS_PER_CALL, MEMBER_STATES, GroupState
 from .plan import Plan
 from .waiting import Pending, wait_until
 
-LAUNCH_PATIENCE_SECONDS = 10  # Auto Scaling's API has a low rate limit, so it is asked "why" seldom
+LAUNCH_QUERY_SECONDS = (
+    10  # Auto Scaling's API has a low rate limit, so it is seldom asked why a launch is late
+)
 
 
 class ClusterMonitor:
@@ -37,7 +39,7 @@ class ClusterMonitor:
         return [machine for machine in state.machines if not self.is_current(machine)]
 
     def wait_for(self, groups: list[str], what: str, *, registered: bool = True) -> None:
-        """Until each of these control-plane groups has an up-to-date machine that is up."""
+        """Wait until each of these control-plane groups has an up-to-date machine that is up."""
 
         def probe() -> dict[str, Pending]:
             machines, unlaunched = self._launched(groups)
@@ -54,7 +56,7 @@ class ClusterMonitor:
         return machines, self.unlaunched({group: (have[group], 1) for group in groups})
 
     def wait_for_all(self) -> dict[str, GroupState]:
-        """Until each group has had as many machines up as it wanted at the start, or has come to want.
+        """Wait until each group has as many machines up as its lowest desired size during the wait.
 
         A busy autoscaler always has some machine booting, so what it adds meanwhile isn't waited for.
         """
@@ -82,16 +84,16 @@ class ClusterMonitor:
         return states
 
     def wait_until_gone(self, machines: list[Instance]) -> None:
-        """For machines of the control plane."""
+        """Wait until these control-plane machines have terminated, and delete their Nodes."""
 
         def probe() -> dict[str, Pending]:
             return {str(m): Pending("terminating") for m in self.connection.control_plane() if m in machines}
 
         self.wait("machines to terminate", probe)
-        drain.forget(self.api, machines)
+        drain.delete_nodes(self.api, machines)
 
     def release(self, machines: list[Instance]) -> None:
-        """Sees terminated workers past their group's hook: they are drained, and their agents may be dead."""
+        """Complete the lifecycle hook for drained, terminating workers, whose agents may be dead."""
         left = list(machines)
 
         def probe() -> dict[str, Pending]:
@@ -104,7 +106,7 @@ class ClusterMonitor:
             return {str(machine): Pending("terminating") for machine in left}
 
         self.wait("machines to terminate", probe)
-        drain.forget(self.api, machines)
+        drain.delete_nodes(self.api, machines)
 
     def wait_for_api(self, seconds: float) -> None:
         def probe() -> dict[str, Pending]:
@@ -114,7 +116,7 @@ class ClusterMonitor:
         wait_until("the API to answer this computer", probe, seconds, self.connection.say)
 
     def wait_for_pod_network(self) -> None:
-        """Until kube-proxy and CoreDNS are rolled out, and a master can look up a Service through them."""
+        """Wait until kube-proxy and CoreDNS are rolled out, and a master can look up a Service."""
         if not self.plan.has_pod_network:
             return
         self.wait("kube-proxy and CoreDNS", partial(self._system_pods, {}))
@@ -141,7 +143,7 @@ class ClusterMonitor:
         wait_until(what, probe, self.plan.boot_seconds, self.connection.say)
 
     def pending(self, machines: list[Instance], *, registered: bool = True) -> dict[str, Pending]:
-        """Has an entry for each machine that isn't up."""
+        """Return why each machine isn't up. One is up once it has booted and, if `registered`, is Ready."""
         booting = [machine for machine in machines if machine.id not in self._booted]
         found = self.connection.booting(booting)
         self._booted |= {machine.id for machine in booting if str(machine) not in found}
@@ -166,11 +168,14 @@ class ClusterMonitor:
         return found
 
     def unlaunched(self, counts: Mapping[str, tuple[int, int]]) -> dict[str, Pending]:
-        """Of groups that have so many machines, and want so many. At most one is asked why."""
+        """Return an entry for each group that lacks machines. `counts` gives (present, wanted) by group.
+
+        Each call asks AWS for the reason for one group at most.
+        """
         short, now = [group for group, (have, want) in counts.items() if have < want], time.monotonic()
         self._launch_problems = {group: self._launch_problems.get(group, (now, None)) for group in short}
         asked = {group: when for group, (when, _) in self._launch_problems.items()}
-        if short and now - asked[oldest := min(short, key=asked.__getitem__)] > LAUNCH_PATIENCE_SECONDS:
+        if short and now - asked[oldest := min(short, key=asked.__getitem__)] > LAUNCH_QUERY_SECONDS:
             self._launch_problems[oldest] = (now, self.connection.fleet.launch_problem(oldest))
         found = {}
         for group in short:
@@ -181,7 +186,7 @@ class ClusterMonitor:
         return found
 
     def _system_pods(self, fewest: dict[str, int]) -> dict[str, Pending]:
-        """`fewest` remembers what each has wanted, so that nodes which join meanwhile aren't waited for."""
+        """Report on kube-proxy and CoreDNS. `fewest` keeps their lowest counts, to ignore nodes that join."""
         found = {}
         for path, label in (("daemonsets/kube-proxy", "kube-proxy"), ("deployments/coredns", "kube-dns")):
             workload = self.api.send("GET", f"/apis/apps/v1/namespaces/kube-system/{path}")

@@ -1,4 +1,4 @@
-"""What the control plane's machines say of themselves, and whether one of them can be spared."""
+"""Sums up the control plane's health, and decides whether stopping a machine would cost etcd its quorum."""
 
 from collections.abc import Set
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ def quorum(voters: int) -> int:
 
 @dataclass(frozen=True)
 class EtcdView:
-    """One etcd cluster. Members go by their machine's group."""
+    """The members and health of one etcd cluster. A member has the name of its machine's group."""
 
     cluster: str
     members: dict[str, str]  # by id; a learner that never started has no name
@@ -26,16 +26,16 @@ class EtcdView:
         return len(self.healthy - {member}) >= quorum(len(self.voters))
 
     def objection(self, member: str, wanted: Set[str]) -> str | None:
-        """Why this member's machine can't be taken away now. One that isn't `wanted` leaves the cluster."""
+        """Return why it is unsafe to stop this member now, or None. One not in `wanted` is also removed."""
         if member not in self.voters or self.survives_stop_of(member):
             return None
         others = self.healthy - {member}
         if member not in wanted and len(others) >= quorum(len(self.voters) - 1):
             return None
         if len(wanted) <= 1 and len(self.voters) <= 2 and self.healthy == self.voters and member in wanted:
-            return None  # a cluster of one can't be spared its outage
+            return None  # with a single member, an outage can't be avoided
         if self.cluster == "events" and self.voters == {member}:
-            return None  # its first member or its last, and events are not worth a deadlock
+            return None  # its only member: losing events is better than a roll that can never go on
         down = ", ".join(sorted(self.voters - self.healthy)) or "no member"
         return (
             f"etcd {self.cluster} would lose its quorum: it has {len(self.voters)} voters, and {down} is down"
@@ -44,6 +44,8 @@ class EtcdView:
 
 @dataclass(frozen=True)
 class Survey:
+    """The answers of the control-plane machines to an Inspect request. Silent machines are left out."""
+
     answers: dict[Instance, Inspection]
 
     def etcd(self, cluster: str) -> EtcdView:
@@ -64,6 +66,7 @@ class Survey:
 
     @property
     def serving(self) -> set[str]:
+        """The groups whose API server is ready."""
         return {machine.group for machine, answer in self.answers.items() if answer.serves_api}
 
     def machine(self, group: str) -> Instance:
@@ -76,7 +79,7 @@ class Survey:
         return answer.api_problem is None and all(member.is_healthy for member in answer.etcd.values())
 
     def is_idle(self, machine: Instance) -> bool:
-        """Nothing that works depends on it."""
+        """True if the machine serves no API and etcd's quorum doesn't need it."""
         needed = any(
             machine.group in view.healthy
             or (machine.group in view.voters and not view.survives_stop_of(machine.group))

@@ -2,7 +2,7 @@
 
 from ..protocol.bucket import Bucket
 
-COMPLETED = "state/completed.json"  # the facts of the last change that ended with a healthy cluster
+COMPLETED = "state/completed.json"  # the settings of the last change that ended with a healthy cluster
 CONTROL_PLANE_ROLL = "state/control-plane-roll.json"
 NODE_ROLL = "state/node-roll.json"
 SECRETS = "state/secrets.json"  # how Secrets should be stored, and how far their rewriting has got
@@ -13,7 +13,7 @@ def added_group_roll(group: str) -> str:
 
 
 class RollNotes:
-    """Exists from a roll's start until one succeeds. Holds, by group, what it may have to put back."""
+    """A record in the bucket of each group's values from before a roll, kept until a roll succeeds."""
 
     def __init__(self, bucket: Bucket, key: str) -> None:
         self._bucket, self._key = bucket, key
@@ -21,7 +21,7 @@ class RollNotes:
         self._save()
 
     def recall(self, group: str, **values: int) -> dict[str, int]:
-        """Notes these values, unless an interrupted roll has noted its own."""
+        """Record these values, unless an interrupted roll has recorded its own. Return the record."""
         return self.note(group, **values | self.groups.get(group, {}))
 
     def note(self, group: str, **values: int) -> dict[str, int]:

@@ -8,7 +8,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from ..protocol import layout
-from ..protocol.kube_api import Answer, Api
+from ..protocol.kube_api import Api, Response
 
 CONNECT_SECONDS, ANSWER_SECONDS = 3, 30
 
@@ -25,7 +25,7 @@ class _NamedServer(HTTPAdapter):
 class RemoteApi(Api):
     authority: Path = field(kw_only=True)
 
-    def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Answer:
+    def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Response:
         with requests.Session() as session:
             session.mount("https://", _NamedServer())
             answer = session.request(
@@ -37,4 +37,4 @@ class RemoteApi(Api):
                 verify=str(self.authority),
                 timeout=(CONNECT_SECONDS, ANSWER_SECONDS),
             )
-        return Answer(answer.status_code, answer.headers, answer.content)
+        return Response(answer.status_code, answer.headers, answer.content)

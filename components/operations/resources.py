@@ -1,4 +1,4 @@
-"""The dynamic resources. Their type names lie in users' state."""
+"""The dynamic resources. Their type names are in users' state, and must not change."""
 
 from collections.abc import Mapping
 
@@ -18,14 +18,14 @@ class Guard(Resource, module="keelson", name="Guard"):
 
 
 class ControlPlaneRoll(Resource, module="keelson", name="ControlPlaneRoll"):
-    """Ends when the API answers, from machines that all have the wanted settings."""
+    """Rolls the control plane. It ends when every machine has the wanted settings and the API answers."""
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(providers.ControlPlaneRollProvider(), name, dict(inputs), opts)
 
 
 class NodeRoll(Resource, module="keelson", name="NodeRoll"):
-    """Ends when every node has the wanted settings and is Ready, and cluster DNS answers."""
+    """Rolls the node groups. It ends when every node is up to date and Ready, and cluster DNS answers."""
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(providers.NodeRollProvider(), name, dict(inputs), opts)
@@ -39,14 +39,14 @@ class AddedGroupRoll(Resource, module="keelson", name="AddedGroupRoll"):
 
 
 class FirstVersions(Resource, module="keelson", name="FirstVersions"):
-    """Pins a group that doesn't exist yet to its newest template, since AWS may have refused the first."""
+    """Has a group that doesn't exist yet start from its newest template version: AWS may refuse the first."""
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(providers.FirstVersionsProvider(), name, dict(inputs), opts)
 
 
 class Leftovers(Resource, module="keelson", name="Leftovers"):
-    """Deleted after the machines and before the network, which it clears."""
+    """On destroy, removes what the cluster's controllers left in the network, once the machines are gone."""
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(providers.LeftoversProvider(), name, dict(inputs), opts)

@@ -27,7 +27,7 @@ class Backup:
 
 
 def backups(connection: ClusterConnection) -> list[Backup]:
-    """Oldest first."""
+    """Return the backups, oldest first."""
     bucket = Bucket(
         connection.bucket.client, connection.bucket.read(layout.CLUSTER_CONFIG)["backups"]["bucket"]
     )
@@ -46,7 +46,7 @@ def back_up(connection: ClusterConnection, survey: Survey, *, prune: bool = True
 
 
 def restore(connection: ClusterConnection, backup: Backup, seconds: float) -> None:
-    """Stops the control plane, has one member found the cluster anew from the backup, and the rest join.
+    """Stop the control plane, start a new etcd cluster from the backup on one member, and let the rest join.
 
     Events are not backed up, so their cluster begins again empty.
     """
@@ -57,7 +57,7 @@ def restore(connection: ClusterConnection, backup: Backup, seconds: float) -> No
     if founders["main"] is None:
         raise OperationFailed("No host of etcd main answers, and nothing was changed. See `keelson status`.")
     if survey.etcd("main").healthy:
-        connection.say(f"The present state is kept as {back_up(connection, survey, prune=False)}")
+        connection.say(f"The current data is backed up as {back_up(connection, survey, prune=False)}")
     # An API server that kept running would go on serving what it has cached.
     connection.say("Stopping the API servers")
     in_parallel(lambda machine: connection.agents.ask(machine, requests.StopApi(), STOP_SECONDS), reachable)

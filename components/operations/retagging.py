@@ -1,4 +1,4 @@
-"""Gives running machines and their root volumes the tags that their successors would get."""
+"""Applies changed tags to running machines and their root volumes, which launch templates don't reach."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ Change = tuple[frozenset[tuple[str, str]], frozenset[str]]  # the tags to set, a
 
 
 def retag(connection: ClusterConnection, before: Mapping[str, Tags], after: Mapping[str, Tags]) -> None:
-    """Both are by group. Tags that neither has are somebody else's, and stay."""
+    """Change each group's machines from the tags in `before` to those in `after`. Other tags stay."""
     changes = {
         group: (frozenset(tags.items()), frozenset(before.get(group, {}).keys() - tags.keys()))
         for group, tags in after.items()
@@ -49,7 +49,9 @@ def _attempt(connection: ClusterConnection, changes: Mapping[str, Change]) -> di
             except ClientError as error:
                 if not error_code(error).endswith(".NotFound"):
                     raise
-                pending["tags"] = Pending(f"a machine came or went meanwhile ({error_code(error)})")
+                pending["tags"] = Pending(
+                    f"a machine was launched or terminated meanwhile ({error_code(error)})"
+                )
     return pending
 
 
@@ -59,7 +61,7 @@ def _root_volumes(machine: dict[str, Any]) -> list[str]:
 
 
 def _apply(ec2: Any, change: Change, resources: list[str]) -> None:
-    """Removing comes first, since a resource holds only 50 tags."""
+    """Remove and then add tags, in that order because a resource holds only 50."""
     tags, dropped = change
     if dropped:
         ec2.delete_tags(Resources=resources, Tags=[{"Key": key} for key in sorted(dropped)])

@@ -14,6 +14,7 @@ STOP_SECONDS = 200
 
 
 def objections(plan: Plan, survey: Survey, machine: Instance) -> list[str]:
+    """Return the reasons why stopping this machine now would cost an etcd quorum or the API."""
     found = [view.objection(machine.group, plan.etcd_members(view.cluster)) for view in survey.clusters]
     others = [name for name, group in plan.groups.items() if group.serves_api and name != machine.group]
     wanted, answer = plan.groups.get(machine.group), survey.answers.get(machine)
@@ -26,7 +27,7 @@ def objections(plan: Plan, survey: Survey, machine: Instance) -> list[str]:
 
 
 def missing_answers(monitor: ClusterMonitor, survey: Survey) -> list[str]:
-    """Agents that say nothing must not be taken for machines that do nothing."""
+    """Return an objection if the API works but no agent says so: silent agents don't mean idle machines."""
     if survey.serving or monitor.api.problem():
         return []
     return ["the API works, but no API server's agent answers through the bucket. See `keelson status`"]
@@ -40,12 +41,12 @@ def wait_until_safe_to_stop(monitor: ClusterMonitor, plan: Plan, machine: Instan
         found = objections(plan, surveys[-1], machine) or missing_answers(monitor, surveys[-1])
         return {str(machine): Pending(f"is still needed: {found[0]}")} if found else {}
 
-    monitor.wait(f"the control plane to be able to spare {machine.group}", probe)
+    monitor.wait(f"{machine.group} to be safe to stop", probe)
     return surveys[-1]
 
 
 def take_out_of_service(monitor: ClusterMonitor, plan: Plan, machine: Instance) -> None:
-    """Drains it, stops its API server, then stops its etcd members and removes those that the plan lacks."""
+    """Drain the machine, stop its API server and etcd members, and remove the members that the plan lacks."""
     connection = monitor.connection
     survey = wait_until_safe_to_stop(monitor, plan, machine)
     if survey.serving and not machine.role.startswith("etcd"):
@@ -60,7 +61,8 @@ def take_out_of_service(monitor: ClusterMonitor, plan: Plan, machine: Instance) 
         for view in survey.clusters
         if machine.group in view.members.values() and machine.group not in plan.etcd_members(view.cluster)
     ]
-    # A member that stops first hands over its leadership. One of two can't: the other would be alone.
+    # A member is stopped before its removal, so that it hands over its leadership. If stopping it
+    # would cost the quorum, as with one of two, it is removed first.
     early = [view for view in leaving if not view.survives_stop_of(machine.group)]
     for view in early:
         remove_members(monitor, survey, view, {machine.group})
@@ -83,7 +85,7 @@ def remove_members(monitor: ClusterMonitor, survey: Survey, view: EtcdView, name
 
 
 def _confirm_safe_to_stop(monitor: ClusterMonitor, plan: Plan, machine: Instance) -> Survey:
-    """Draining and stopping take minutes, in which another machine may have died."""
+    """Check again, since another machine may have died during the drain. If unsafe, restart this one."""
     try:
         return wait_until_safe_to_stop(monitor, plan, machine)
     except OperationFailed:

@@ -1,4 +1,4 @@
-"""Tells a roll's own changes to a group's size from the cluster autoscaler's."""
+"""Resizes a group during a roll, while keeping the changes that the cluster autoscaler makes meanwhile."""
 
 from ..protocol.instances import Instance
 from .fleet import Fleet, GroupState, Size
@@ -7,9 +7,10 @@ from .records import RollNotes
 
 
 class Sizing:
-    """Notes the size that the group would have without the roll, and the range that the roll expects.
+    """Tracks the size that the group would have without the roll.
 
-    The range is noted before each change, so that a run which resumes this one can tell them apart too.
+    Before each change it records in the bucket the range of sizes that the change can cause. A size outside
+    that range is the autoscaler's doing, as a run that resumes this one can tell too.
     """
 
     def __init__(self, fleet: Fleet, notes: RollNotes, name: str, group: GroupPlan) -> None:
@@ -19,10 +20,11 @@ class Sizing:
 
     @property
     def size(self) -> int:
-        """What the roll must leave behind."""
+        """The size that the group must have when the roll ends."""
         return min(max(self._notes.groups[self._name]["size"], self._group.min_size), self._group.max_size)
 
-    def look(self) -> GroupState:
+    def observe(self) -> GroupState:
+        """Read the group's state, and take over any change of size that the roll didn't make."""
         state, noted = self._fleet.state(self._name), self._notes.groups[self._name]
         desired = state.size.desired
         drift = desired - min(max(desired, noted["low"]), noted["high"])
@@ -31,7 +33,7 @@ class Sizing:
         return state
 
     def change(self, now: Size, desired: int) -> None:
-        """The bounds are the plan's, widened as far as need be."""
+        """Set the desired size. The minimum and maximum are the plan's, widened to include it."""
         wanted = Size(min(self._group.min_size, desired), desired, max(self._group.max_size, desired))
         if desired != now.desired:
             self._expect(now.desired, desired)
@@ -41,8 +43,8 @@ class Sizing:
             self._fleet.bound(self._name, wanted.minimum, wanted.maximum)
 
     def terminate(self, machines: list[Instance]) -> None:
-        """While the group is above `size`, it shrinks with each."""
-        now = self.look()
+        """Terminate the machines. The group shrinks with each until it is down to `size`."""
+        now = self.observe()
         members = [machine for machine in machines if machine in now.machines]
         surplus = min(max(now.size.desired - self.size, 0), len(members))
         self._expect(now.size.desired - surplus, now.size.desired)

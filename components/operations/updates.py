@@ -53,6 +53,6 @@ def _rolling(properties: dict[str, Any]) -> Iterator[ClusterMonitor]:
 
 
 def _retag(monitor: ClusterMonitor, olds: dict[str, Any], groups: Collection[str]) -> None:
-    """After the roll, when no group launches machines with the former tags any more."""
+    """Update the machines' tags. This follows the roll, when no group launches with the old tags any more."""
     before = {name: group.get("tags", {}) for name, group in olds.get("groups", {}).items()}
     retag(monitor.connection, before, {name: monitor.plan.groups[name].tags for name in groups})

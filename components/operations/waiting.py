@@ -1,4 +1,4 @@
-"""Waiting with a deadline, while saying what for."""
+"""Waits with a deadline, and reports progress meanwhile."""
 
 import time
 from collections import Counter
@@ -15,7 +15,7 @@ LONGEST_PAUSE_SECONDS = 5
 
 @dataclass(frozen=True)
 class Pending:
-    """Why one thing isn't there yet."""
+    """The state of one thing that is still being waited for."""
 
     state: str
     details: Callable[[], list[str]] = list  # asked for only when the wait fails
@@ -25,7 +25,7 @@ class Pending:
 def wait_until(
     what: str, probe: Callable[[], Mapping[str, Pending]], seconds: float, say: Say, pause: float = 1
 ) -> None:
-    """Repeats `probe` until nothing is pending, and says what changes. A long wait asks less often."""
+    """Repeat `probe` until nothing is pending, and report each change. A long wait polls less often."""
     started = time.monotonic()
     said: dict[str, str] = {}
     while True:
@@ -48,7 +48,7 @@ def list_briefly(names: list[str], most: int = 3) -> str:
 
 
 def _progress_lines(what: str, before: dict[str, str], now: dict[str, str]) -> list[str]:
-    """A line for each change, or one for them all when there are too many to read."""
+    """Return a line for each change, or one summary if there are too many to read."""
     if now == before:
         return []
     if max(len(before), len(now)) <= MOST_SUBJECTS:

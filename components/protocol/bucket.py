@@ -1,4 +1,4 @@
-"""An S3 bucket of small documents."""
+"""Reads and writes small JSON documents in an S3 bucket."""
 
 import json
 from typing import Any
@@ -21,7 +21,7 @@ class Bucket:
         return self._get(key)[0]
 
     def read(self, key: str) -> Any:
-        """The document, or None if there is none."""
+        """Return the JSON document at `key`, or None if there is none."""
         return self.read_with_version(key)[0]
 
     def read_with_version(self, key: str) -> tuple[Any, str | None]:
@@ -32,7 +32,7 @@ class Bucket:
         self.client.put_object(Bucket=self.name, Key=key, Body=json.dumps(document).encode())
 
     def swap(self, key: str, document: object, version: str | None) -> bool:
-        """Writes only if the key is still at `version` (None: absent). Of several rivals, one wins."""
+        """Write only if the key is still at `version`, or absent if that is None. Return whether it was."""
         condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
         try:
             self.client.put_object(Bucket=self.name, Key=key, Body=json.dumps(document).encode(), **condition)
@@ -50,6 +50,7 @@ class Bucket:
         return [entry for page in pages for entry in page.get("Contents", [])]
 
     def names(self, prefix: str) -> list[str]:
+        """Return the keys that start with `prefix`, without the prefix."""
         return [entry["Key"].removeprefix(prefix) for entry in self.entries(prefix)]
 
     def _get(self, key: str) -> tuple[str | None, str | None]:

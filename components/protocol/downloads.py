@@ -1,4 +1,4 @@
-"""Everything that a machine fetches, but for images. `keelson downloads` lists it from here."""
+"""Lists the files and packages that a machine downloads, for the agent and for `keelson downloads`."""
 
 from dataclasses import dataclass
 
@@ -35,14 +35,14 @@ def etcd(settings: Settings) -> Download:
 
 
 def ssm(settings: Settings) -> Download:
-    """What AWS's own installer takes on Debian: the archive for Ubuntu, and the manifest that lists it."""
+    """Return the SSM agent's archive for Ubuntu, which AWS's own installer also uses on Debian."""
     bucket = f"https://{partitions.s3_host(settings.region)}/amazon-ssm-{settings.region}"
     archive = f"{SSM_PACKAGE}/{SSM_VERSION}/{SSM_PACKAGE}-ubuntu-{settings.architecture}.tar.gz"
     return Download(f"{bucket}/{archive}", f"{bucket}/ssm-agent-manifest.json")
 
 
 def files(settings: Settings) -> list[str]:
-    """The original URLs, checksum files included."""
+    """Return the upstream URL of every file that the machine downloads, checksum files included."""
     wanted = kubernetes(settings)
     if settings.etcd_version:
         wanted.append(etcd(settings))
@@ -52,11 +52,12 @@ def files(settings: Settings) -> list[str]:
 
 
 def mirrored(mirror: str | None, url: str) -> str:
+    """Return the address of `url` at the mirror, or `url` itself if there is no mirror."""
     return f"{mirror.rstrip('/')}/{url.partition('://')[2]}" if mirror else url
 
 
 def packages(settings: Settings) -> list[str]:
-    """Debian's. apt adds what they depend on."""
+    """Return the Debian packages that the machine installs, without their dependencies."""
     if settings.node is None:
         return []
     for_masters = ["bind9-host"] if settings.is_master else []

@@ -1,8 +1,8 @@
-"""How the agent's work fails."""
+"""The errors that the agent expects, and reports without a traceback."""
 
 
 class Failure(Exception):
-    """Something isn't so yet; trying again may help. `unit` is the service whose log tells more."""
+    """An error that a retry may overcome. `unit` names the systemd service whose log tells more."""
 
     def __init__(self, message: str, unit: str | None = None) -> None:
         super().__init__(message)
@@ -10,4 +10,4 @@ class Failure(Exception):
 
 
 class PermanentFailure(Failure):
-    """Trying again won't help, so the operator need not wait out its deadline."""
+    """An error that no retry will overcome, so the operator stops waiting at once."""

@@ -5,5 +5,5 @@ from .bucket import Bucket
 
 
 def member_names(bucket: Bucket, cluster: str) -> list[str]:
-    """Every member that has a volume: those on their way in or out too."""
+    """Return the name of every member that has a volume, including those being added or removed."""
     return sorted(name.removesuffix(".json") for name in bucket.names(layout.etcd_members(cluster)))

@@ -7,18 +7,22 @@ from .errors import Failure
 
 
 def must_leave(pod: dict[str, Any]) -> bool:
+    """True if a drain must evict the pod: it has not ended, and is no DaemonSet's pod or static pod."""
     metadata = pod["metadata"]
     stays = any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", []))
     return not stays and pod["status"].get("phase") not in ("Succeeded", "Failed")
 
 
 def pods_on(node_name: str) -> str:
-    """The query that selects a node's pods from /api/v1/pods."""
+    """Return the query that selects a node's pods from /api/v1/pods."""
     return f"fieldSelector=spec.nodeName%3D{node_name}"
 
 
 def evict(send: Callable[..., object], pod: dict[str, Any]) -> str | None:
-    """Why the pod can't be evicted, if it can't. `send` is an API client's, and must not retry a refusal."""
+    """Ask the API to evict the pod. Return the reason if it refuses, and None otherwise.
+
+    `send` is an API client's method, and must not retry a refusal.
+    """
     metadata = pod["metadata"]
     if "deletionTimestamp" in metadata:
         return None
@@ -31,5 +35,5 @@ def evict(send: Callable[..., object], pod: dict[str, Any]) -> str | None:
     try:
         send("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", eviction, (404,))
     except Failure as refusal:  # the API's answer names the budget
-        return f"pod {namespace}/{name} stays: {str(refusal).partition(': ')[2] or refusal}"
+        return f"pod {namespace}/{name} can't be evicted: {str(refusal).partition(': ')[2] or refusal}"
     return None

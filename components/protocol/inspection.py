@@ -47,7 +47,7 @@ class MemberHealth:
 
 @dataclass(frozen=True)
 class Inspection:
-    """A machine's findings. One that has no API server gives neither `api_names` nor `api_problem`."""
+    """The result of an Inspect request. Without an API server, `api_names` and `api_problem` are None."""
 
     etcd: Mapping[str, MemberHealth]  # by cluster
     api_names: list[str] | None = None  # the names in the API server's certificate, if it is ready

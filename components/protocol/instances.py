@@ -1,4 +1,4 @@
-"""The cluster's machines, as EC2 knows them."""
+"""Looks up the cluster's machines in EC2."""
 
 import re
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class Instance:
 
     @property
     def names(self) -> set[str]:
-        """What its Node may be called."""
+        """The names that the machine's Node may have, depending on the `nodeName` setting."""
         return {self.id, self.address, self.private_dns_name}
 
     def __str__(self) -> str:
@@ -39,20 +39,21 @@ def describe(ec2: Any, filters: dict[str, list[str]]) -> list[dict[str, Any]]:
 
 
 def states(ec2: Any, ids: Iterable[str]) -> dict[str, str]:
-    """Of any instances, by id. Those that EC2 doesn't know are left out."""
+    """Return each instance's state by id, whoever launched it. Ids that EC2 doesn't know are left out."""
     found = [one for batch in _batches(ids) for one in describe(ec2, {"instance-id": batch})]
     return {one["InstanceId"]: one["State"]["Name"] for one in found}
 
 
 def alive(ec2: Any, cluster: str, group: str | None = None) -> list[Instance]:
+    """Return the machines of the cluster, or of one group, that are not terminated or shutting down."""
     return _alive(ec2, cluster, {f"tag:{layout.GROUP_TAG}": [group]} if group else {})
 
 
 def named(ec2: Any, cluster: str, names: Iterable[str]) -> dict[str, Instance]:
-    """The living machines that go by these names, without listing the others."""
+    """Look up the machines with these Node names, without listing the whole cluster."""
     asked: dict[str, set[str]] = {}
     for name in names:
-        if re.fullmatch(r"[a-z0-9.-]{1,253}", name):  # filters know wildcards
+        if re.fullmatch(r"[a-z0-9.-]{1,253}", name):  # EC2's filters would expand a wildcard
             asked.setdefault(_filter_for(name), set()).add(name)
     found = [
         instance

@@ -1,4 +1,4 @@
-"""How Keelson words its requests to the Kubernetes API, and reads the answers."""
+"""A small client of the Kubernetes API. The agent and the operator each add their own HTTP transport."""
 
 import json
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ from .errors import Failure
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
     status: int
     headers: Mapping[str, str]  # by lower-case name
     body: bytes
@@ -24,7 +24,7 @@ class ApiFailure(Failure):
 
 @dataclass(frozen=True)
 class Api(ABC):
-    """One API server. A subclass carries the requests there."""
+    """A client of one API server. A subclass implements `_exchange`."""
 
     url: str
     certificate: tuple[str, str] | None = None
@@ -34,7 +34,7 @@ class Api(ABC):
         return self.send("GET", path)
 
     def send(self, method: str, path: str, body: object = None, tolerate: tuple[int, ...] = ()) -> Any:
-        """The answer's document, or None if its status is one to tolerate."""
+        """Send a request and return the response's body, or None if its status code is in `tolerate`."""
         headers = {
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"
         }
@@ -56,8 +56,8 @@ class Api(ABC):
         return content
 
     @abstractmethod
-    def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Answer:
-        """Send one request. Raises OSError if no whole answer comes."""
+    def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Response:
+        """Send one request. Raises OSError if no complete response comes."""
 
 
 def _reason(content: str | dict[str, Any]) -> str:

@@ -1,11 +1,11 @@
-"""A kubeconfig as data."""
+"""Builds a kubeconfig."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 def document(name: str, cluster: Mapping[str, Any], user: Mapping[str, Any]) -> dict[str, Any]:
-    """One cluster, one user and their context, all called `name`."""
+    """Return a kubeconfig with one cluster, one user and one context, all called `name`."""
     return {
         "apiVersion": "v1",
         "kind": "Config",

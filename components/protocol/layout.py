@@ -31,7 +31,7 @@ REVISION_TAG = "keelson:revision"
 ETCD_TAG = "keelson:etcd"
 ADDED_GROUP_TAG = "keelson:added"  # on an auto-scaling group that a program added, which has its own roll
 
-DRAIN_HOOK = "keelson-drain"  # holds a worker that its group is about to terminate
+DRAIN_HOOK = "keelson-drain"  # the lifecycle hook that delays a worker's termination until it is drained
 
 DOMAIN = "keelson.internal"  # of etcd's names, and of our labels, annotations and signers
 JOIN_GROUP = "system:bootstrappers:keelson"
@@ -61,12 +61,12 @@ def etcd_members(cluster: str) -> str:
 
 
 def etcd_record(cluster: str) -> str:
-    """Says whether the cluster was ever founded, by whom and from what."""
+    """Return the key of the record that says whether this etcd cluster was founded, by whom and from what."""
     return f"etcd/{cluster}.json"
 
 
 def report(role_id: str, instance_id: str, kind: ReportKind) -> str:
-    """A key under the machine's `${aws:userid}`, which no other machine may write."""
+    """Return the key of a machine's report. IAM lets only that machine write under its `${aws:userid}`."""
     return f"{REPORTS}{role_id}:{instance_id}/{kind}.json"
 
 

@@ -14,14 +14,18 @@ def is_ready(node: dict[str, Any]) -> bool:
 
 
 def managed(group: dict[str, Any]) -> dict[str, list[Any]]:
-    """Which of a Node's labels and taints are its group's."""
+    """Return what identifies the labels and taints that a group puts on its Nodes: all but their values."""
     return {"labels": sorted(group["labels"]), "taints": list(map(_identity, group["taints"]))}
 
 
 def patch_for(
     node: dict[str, Any], group: dict[str, Any], before: dict[str, list[Any]]
 ) -> dict[str, Any] | None:
-    """Brings a Node in line with its group, which `managed` these before. What others put on it stays."""
+    """Return the patch that gives a Node its group's labels and taints, or None if it has them.
+
+    `before` is what `managed` returned for the group earlier; the patch removes what the group has dropped
+    since. Labels and taints that others put on the Node stay.
+    """
 
     def plain(taints: list[dict[str, str]]) -> list[list[str]]:
         return sorted([*_identity(taint), taint.get("value", "")] for taint in taints)

@@ -1,4 +1,4 @@
-"""The domains of AWS's partitions."""
+"""Gives the DNS domain of the AWS partition that a region is in."""
 
 _BY_REGION_PREFIX = {
     "cn-": "amazonaws.com.cn",

@@ -1,4 +1,4 @@
-"""What user data tells the agent. A change to any of it replaces the machine."""
+"""The settings that the agent reads from user data. Changing any of them replaces the machine."""
 
 from dataclasses import dataclass
 

@@ -14,6 +14,6 @@ def unit_file(sections: Mapping[str, Mapping[str, str | list[str]]]) -> str:
 
 
 def command_line(*words: str | Path) -> str:
-    """An ExecStart value in which systemd expands nothing."""
+    """Quote a command for ExecStart, so that systemd expands nothing in it."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$", "\n": "\\n"})
     return " ".join(f'"{str(word).translate(escapes)}"' for word in words)

@@ -50,8 +50,8 @@ def judge(fields):
 @pytest.mark.parametrize(
     ("granted", "change", "reason"),
     [
-        (JOIN, {"subject": subject_of("10.0.0.99")}, "is no machine of this cluster"),
-        (JOIN, {"subject": f"CN={WORKER.address},O=system:nodes"}, "is no machine of this cluster"),
+        (JOIN, {"subject": subject_of("10.0.0.99")}, "is not a machine of this cluster"),
+        (JOIN, {"subject": f"CN={WORKER.address},O=system:nodes"}, "is not a machine of this cluster"),
         (JOIN, {"subject": subject_of(OTHER.address)}, "i-6 does not vouch"),
         (JOIN, {"key": certificates.new_key()}, "i-5 does not vouch"),
         (JOIN, {"subject": f"CN={user(WORKER.address)},O=system:masters"}, "and nothing else"),
@@ -64,7 +64,7 @@ def judge(fields):
         (SERVING, {"hosts": [OTHER.address]}, "does not own 10.0.0.6"),
         (SERVING, {"username": user(OTHER.address)}, "is not system:node:10.0.0.5"),
         (API, {"username": user(WORKER.address)}, "is not an API server"),
-        (API, {"username": SERVER.address}, "is no machine of this cluster"),
+        (API, {"username": SERVER.address}, "is not a machine of this cluster"),
         (API, {"key": certificates.new_key()}, "i-7 does not vouch"),
     ],
 )

@@ -78,10 +78,13 @@ def test_a_spot_notice_drains_and_the_hook_is_completed_once_it_holds_the_machin
 
 def test_a_budget_holds_the_machine_and_is_named_in_its_status(world):
     world.metadata[STATE], world.guarded = "Terminated", {"web"}
-    assert "pod default/web stays: 429 The disruption budget" in world.tick()["cannot leave on notice"]
+    assert (
+        "pod default/web can't be evicted: 429 The disruption budget"
+        in world.tick()["cannot drain before termination"]
+    )
     assert world.released == []
     world.guarded.clear()
-    assert "cannot leave on notice" not in world.tick()
+    assert "cannot drain before termination" not in world.tick()
     assert len(world.released) == 1
 
 

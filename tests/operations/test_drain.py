@@ -105,7 +105,9 @@ def test_only_pods_that_can_move_are_evicted_as_their_budgets_allow(server):
 @pytest.mark.parametrize("by_a_person", ["i-1", "i-3"])
 def test_a_blocked_drain_names_the_budget_and_lifts_only_its_own_cordon(server, by_a_person):
     server.refusals, server.nodes[by_a_person]["spec"]["unschedulable"] = 1000, True
-    with pytest.raises(OperationFailed, match=r"i-1 to drain\.\n.*pod shop/db stays: .*db-budget needs 2"):
+    with pytest.raises(
+        OperationFailed, match=r"i-1 to drain\.\n.*pod shop/db can't be evicted: .*db-budget needs 2"
+    ):
         drain_first()
     assert server.cordoned == [by_a_person]
 

@@ -226,7 +226,7 @@ def test_in_a_shared_vpc_what_holds_on_to_the_clusters_groups_is_named_and_left_
     database = network.group("database", team="data")
     network.open(database, to=service)
     interface = aws.interface(network.subnet, Description="a function", Groups=[nodes])["NetworkInterfaceId"]
-    with pytest.raises(OperationFailed, match="the cluster's things to leave") as failure:
+    with pytest.raises(OperationFailed, match="the cluster's resources to leave") as failure:
         network.clear(shared=True)
     assert f"{interface}: a network interface of a function" in str(failure.value)
     assert f"service is named by a rule of database ({database})" in str(failure.value)

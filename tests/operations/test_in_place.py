@@ -76,5 +76,5 @@ def test_a_change_that_is_reverted_after_the_control_plane_took_it_rewrites_too(
 
 def test_a_secret_that_is_refused_is_named(world):
     world.server.secrets = {"forbidden": 0}
-    with pytest.raises(OperationFailed, match=r"could not be stored anew: .*secrets/forbidden"):
+    with pytest.raises(OperationFailed, match=r"could not be rewritten: .*secrets/forbidden"):
         up(world, encrypting(False))

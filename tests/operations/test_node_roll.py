@@ -127,7 +127,7 @@ def test_a_node_that_never_holds_still_for_a_taint_is_named(verb, change):
     taints = [{"key": OUTDATED.key, "effect": OUTDATED.effect}] * (verb == "lift")
     busy = merge_patched(node("a", "i-1"), {"spec": {"taints": taints}})
     conflicting = SimpleNamespace(send=lambda method, *_, **__: busy if method == "GET" else None)
-    with pytest.raises(OperationFailed, match=f"Node a changed under each of 5 tries to {verb} its taint"):
+    with pytest.raises(OperationFailed, match=f"Node a changed during each of 5 tries to {verb} its taint"):
         change(conflicting, [busy])
 
 

@@ -1,4 +1,4 @@
-"""haproxy on the node's loopback, in front of the API servers' fixed addresses."""
+"""Configures haproxy on the node's loopback, which spreads requests over the API servers."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Address
@@ -10,7 +10,7 @@ from ..system import run, write
 
 
 def haproxy_config(addresses: Iterable[str], own_address: str) -> str:
-    """An API server's own machine prefers it: its kubelet is never newer than that one."""
+    """Return haproxy's config. A machine with an API server prefers it, since others may be older."""
     servers = sorted(map(IPv4Address, addresses))
     own = IPv4Address(own_address)
     sections = {

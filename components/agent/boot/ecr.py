@@ -28,7 +28,7 @@ HOSTS = [
 
 
 def region_of(image: str) -> str | None:
-    """None unless the image lies in ECR."""
+    """Return the region of the image's ECR registry, or None if the image is not in ECR."""
     for host in HOSTS:
         _, service, domain = map(re.escape, host.split("*"))
         if found := re.match(rf"\d{{12}}{service}([a-z]+(?:-[a-z]+)+-\d+){domain}/", image):
@@ -37,7 +37,7 @@ def region_of(image: str) -> str | None:
 
 
 def install_provider() -> list[str]:
-    """Returns the kubelet's flags for it."""
+    """Set the agent up as the kubelet's credential provider, and return the kubelet's flags for it."""
     provider = {
         "name": PROVIDER.name,
         "apiVersion": PROTOCOL,
@@ -57,7 +57,7 @@ def install_provider() -> list[str]:
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
-    """The kubelet keeps it for half of the password's life."""
+    """Return the credentials that the kubelet asks for. It may cache them for half of their lifetime."""
     image = request["image"]
     user, password, expires = _log_in(image)
     return {
@@ -70,7 +70,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def pull_pause_image(machine: Machine) -> None:
-    """containerd pulls this one itself, with no credentials. Pinned, it is never collected."""
+    """Pull and pin the pause image, since containerd would try to pull it without credentials."""
     image, images = machine.node.pause_image, ("ctr", "--namespace=k8s.io", "images")
     if image not in run(*images, "list", "--quiet").split():
         user, password, _ = _log_in(image)

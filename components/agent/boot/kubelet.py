@@ -1,4 +1,4 @@
-"""Starts the kubelet, and sees that its Node exists."""
+"""Starts the kubelet, and makes sure that its Node is registered."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +16,7 @@ REGISTRATION_SECONDS = 15  # a kubelet retries its registration at least every 7
 
 
 def may_set(label: str) -> bool:
-    """A kubelet exits on most labels in Kubernetes' own namespaces; the masters apply those."""
+    """True if a kubelet may set this label. Most in Kubernetes' own namespaces would make it exit."""
     namespace = "." + label.rpartition("/")[0]
     own = (".kubelet.kubernetes.io", ".node.kubernetes.io")
     return namespace.endswith(own) or not namespace.endswith((".kubernetes.io", ".k8s.io"))
@@ -53,7 +53,7 @@ def start(machine: Machine) -> None:
 
 
 def ensure_registered(machine: Machine) -> None:
-    """A kubelet registers only when it starts, so one whose Node was removed is restarted."""
+    """Wait for the Node. If it is missing, restart the kubelet, which registers only when it starts."""
 
     is_missing = False
 
@@ -79,7 +79,7 @@ def ensure_registered(machine: Machine) -> None:
 
 
 def wait_for_serving_certificate(machine: Machine) -> None:
-    """`kubectl logs` and `exec` need it."""
+    """Wait until the kubelet has its serving certificate, which `kubectl logs` and `exec` need."""
 
     def issued() -> None:
         if not (kube.KUBELET_PKI / "kubelet-server-current.pem").exists():

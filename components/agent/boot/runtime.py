@@ -1,4 +1,4 @@
-"""containerd, and the pod network under it."""
+"""Configures containerd and the pod network."""
 
 import json
 from ipaddress import IPv4Network
@@ -38,7 +38,7 @@ def start_containerd(machine: Machine) -> None:
 
 
 def cni_config(address: str, subnet: str, prefixes: list[str]) -> dict[str, Any]:
-    """Pods get addresses from the interface's prefixes, and the node is their gateway."""
+    """Return the CNI config: pods get addresses from the interface's prefixes, and route through the node."""
     ranges = [
         {"subnet": subnet, "rangeStart": str(prefix[0]), "rangeEnd": str(prefix[-1]), "gateway": address}
         for prefix in sorted(map(IPv4Network, prefixes))
@@ -56,7 +56,7 @@ def cni_config(address: str, subnet: str, prefixes: list[str]) -> dict[str, Any]
 
 
 def masquerade_rules(address: str, subnet: str, vpc_cidr: str) -> dict[str, Any]:
-    """Only the node's own address has a public one behind it, so what leaves the VPC takes that."""
+    """Return nftables rules that give traffic leaving the VPC the node's address, which has a public one."""
 
     def match(field: str, operator: str, cidr: str) -> dict[str, Any]:
         network = IPv4Network(cidr)
@@ -84,7 +84,7 @@ def configure_pod_network(machine: Machine) -> None:
     run("sysctl", "--write", "net.ipv4.ip_forward=1")
     # When it restarts, systemd-networkd deletes routes that it didn't make: the pods' among them.
     keep_routes = "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n"
-    write(Path("/etc/systemd/networkd.conf.d/keelson.conf"), keep_routes, 0o644)  # it is not root
+    write(Path("/etc/systemd/networkd.conf.d/keelson.conf"), keep_routes, 0o644)  # networkd is not root
     wanted = machine.node.prefix_count
     if not wanted:
         return

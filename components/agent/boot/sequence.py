@@ -1,4 +1,4 @@
-"""The steps from a stock machine to a node. Each can be run again, after a failure or a reboot."""
+"""Lists and runs the steps of the boot. Each can be run again, after a failure or a reboot."""
 
 import logging
 import threading
@@ -24,11 +24,11 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.25, 2
 
 log = logging.getLogger(__name__)
 _halted = threading.Event()
-_stepping: list[threading.Lock] = []  # one for each lane, held while it is in a step
+_step_locks: list[threading.Lock] = []  # one for each lane, held while it is in a step
 
 
 def lanes(settings: Settings) -> list[list[Step]]:
-    """What comes first. The lanes need nothing of each other, and run side by side."""
+    """Return the first steps of the boot, as lists ("lanes") that are independent and run in parallel."""
     member, node = bool(settings.etcd_members), settings.node is not None
     private_pause = bool(
         settings.node and settings.node.pulls_from_ecr and ecr.region_of(settings.node.pause_image)
@@ -56,7 +56,7 @@ def lanes(settings: Settings) -> list[list[Step]]:
 
 
 def steps(settings: Settings) -> list[Step]:
-    """What follows once every lane has ended."""
+    """Return the steps that run one after another once every lane has ended."""
     node, api, master = settings.node is not None, settings.runs_api_server, settings.is_master
     return _applicable(
         (node and not master, "reach the API", joining.wait_for_api_servers),
@@ -74,38 +74,38 @@ def steps(settings: Settings) -> list[Step]:
 
 
 def boot(machine: Machine) -> None:
-    """Repeats each step until it succeeds. Its failures go to the bucket, where `pulumi up` finds them."""
+    """Run the boot, repeating each step until it succeeds. Failures go to the bucket, for `pulumi up`."""
     progress = _Progress(machine)
     last = [*steps(machine.settings), ("report", _report_ready)]
-    if all(_in_parallel(progress.follow, lanes(machine.settings))) and progress.follow(last):
+    if all(_in_parallel(progress.run_steps, lanes(machine.settings))) and progress.run_steps(last):
         log.info("ready")
 
 
 def halt() -> None:
-    """Returns once no step runs, and none will."""
+    """Stop the boot, and wait for the steps that are running to end."""
     _halted.set()
-    for lane in _stepping:
+    for lane in _step_locks:
         with lane:
             pass
 
 
 class _Progress:
-    """The steps under way. The status has room for one: the one that fares worst, or else the oldest."""
+    """Runs steps, and reports one in the status: the one that fails worst, or else the longest running."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self._failures: dict[str, StepFailure | None] = {}
         self._changing = threading.Lock()
 
-    def follow(self, lane: list[Step]) -> bool:
-        """False if the boot was called off."""
-        stepping = threading.Lock()
-        _stepping.append(stepping)
+    def run_steps(self, lane: list[Step]) -> bool:
+        """Run the steps in order. Return False if the boot was halted, or the machine is being terminated."""
+        step_lock = threading.Lock()
+        _step_locks.append(step_lock)
         for name, step in lane:
             log.info("step: %s", name)
             pause = FIRST_PAUSE
             while True:
-                with stepping:
+                with step_lock:
                     if _halted.is_set() or self.machine.is_leaving:
                         return False
                     if self._attempt(name, step):
@@ -113,7 +113,7 @@ class _Progress:
                 _halted.wait(pause)
                 pause = min(2 * pause, LONGEST_PAUSE)
         with self._changing:
-            self._publish()  # the other lanes may be in one step for long
+            self._publish()  # the other lanes may not report again for a long time
         return True
 
     def _attempt(self, name: str, step: Callable[[Machine], None]) -> bool:
@@ -177,6 +177,6 @@ def _start_members(machine: Machine) -> None:
 
 
 def _take_over_name(machine: Machine) -> None:
-    """A master's kubelet starts before any API does, so it may have adopted its predecessor's Node."""
+    """Delete the Node of this master's predecessor, which the kubelet may have adopted during the boot."""
     if nodes.free_name(machine.node_name, machine.identity.instance_id):
         run("systemctl", "restart", "kubelet")  # it registers only when it starts

@@ -1,4 +1,4 @@
-"""Installs what a stock Debian machine lacks. Downloads are held against their published checksums."""
+"""Installs what a stock Debian machine lacks, and verifies downloads against their published checksums."""
 
 import hashlib
 import shutil
@@ -30,7 +30,7 @@ ONLY_BINARY_LISTS = (
     "Acquire::IndexTargets::deb-src::Sources::DefaultEnabled=false",
 )
 
-_dpkg = threading.Lock()  # dpkg does not wait for its own
+_dpkg = threading.Lock()  # dpkg fails, and doesn't wait, if another dpkg is running
 
 
 def install_packages(machine: Machine) -> None:
@@ -68,7 +68,7 @@ def install_etcd(machine: Machine) -> None:
 
 
 def install_ssm(settings: Settings) -> None:
-    """The package enables and starts its service."""
+    """Install the SSM agent's package, which enables and starts its service."""
     release, package = downloads.ssm(settings), STATE / f"{SSM_PACKAGE}.deb"
     if not package.exists():
         STATE.mkdir(exist_ok=True)
@@ -117,7 +117,7 @@ def _get(settings: Settings, url: str) -> requests.Response:
 
 
 def _unpack(archive: Path, targets: Mapping[str, Path]) -> None:
-    """Takes files out by their last name, and removes the archive."""
+    """Extract the files whose base names are keys of `targets`, and delete the archive."""
     with tarfile.open(archive) as tar:
         for member in tar:
             if (target := targets.get(Path(member.name).name)) and (source := tar.extractfile(member)):

@@ -1,4 +1,4 @@
-"""A master's verdict on nodes' certificate requests. No machine may become another."""
+"""Approves or denies nodes' certificate requests, so that no machine can get another's identity."""
 
 import base64
 import logging
@@ -21,7 +21,7 @@ from . import nodes
 
 SERVING_SIGNER = "kubernetes.io/kubelet-serving"
 NODE_PREFIX = "system:node:"
-# A request lingers for an hour after its verdict. This label keeps it out of the masters' lists.
+# A request is kept for an hour after the decision. This label keeps it out of the masters' lists.
 JUDGED = f"{layout.DOMAIN}/judged"
 UNJUDGED = f"{issuing.SIGNING_REQUESTS}?labelSelector=!{JUDGED}"
 
@@ -29,10 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class Refusal(Exception):
-    pass
+    """The reason to deny a certificate request."""
 
 
-def is_ours_to_judge(request: dict[str, Any]) -> bool:
+def needs_decision(request: dict[str, Any]) -> bool:
     signer = request["spec"]["signerName"]
     known = signer in (issuing.CLIENT_SIGNER, SERVING_SIGNER) or signer.startswith(issuing.OWN_SIGNERS)
     return known and not request.get("status", {}).get("conditions")
@@ -48,7 +48,7 @@ def parse(spec: dict[str, Any]) -> x509.CertificateSigningRequest:
 
 
 def claimed_user(spec: dict[str, Any]) -> str:
-    """Whom the certificate is for."""
+    """Return the Kubernetes user for whom the certificate is requested."""
     if spec["signerName"].startswith(issuing.OWN_SIGNERS):
         return str(spec["username"])
     return ",".join(
@@ -59,20 +59,24 @@ def claimed_user(spec: dict[str, Any]) -> str:
 def judge(
     spec: dict[str, Any], alive: Mapping[str, Instance], vouched_key: Callable[[Instance], str | None]
 ) -> tuple[Instance, str]:
-    """The machine that may have this certificate, and its Node's name. Raises Refusal if there is none."""
+    """Return the machine that may have this certificate, and its Node's name. Raise Refusal if none may.
+
+    `vouched_key` gives the fingerprint that a machine wrote to its own part of the bucket, by which it proves
+    that it holds the key.
+    """
     request, signer, requester = parse(spec), spec["signerName"], spec["username"]
     for_api_server, user = signer.startswith(issuing.OWN_SIGNERS), claimed_user(spec)
     name = user.removeprefix(NODE_PREFIX)
     owner = alive.get(name)
     if owner is None or not user.startswith(NODE_PREFIX):
-        raise Refusal(f"{user} is no machine of this cluster")
+        raise Refusal(f"{user} is not a machine of this cluster")
     if for_api_server:
         if owner.role != "api-server":
             raise Refusal(f"{name} is not an API server")
     elif [part.rfc4514_attribute_name for part in request.subject] not in (["O", "CN"], ["CN", "O"]) or (
         request.subject.get_attributes_for_oid(NameOID.ORGANIZATION_NAME)[0].value != "system:nodes"
     ):
-        raise Refusal("a node's subject is its name in the group system:nodes, and nothing else")
+        raise Refusal("the subject must be the node's name and the group system:nodes, and nothing else")
     if foreign := certificates.hosts_of(request) - (owner.names if signer == SERVING_SIGNER else set()):
         raise Refusal(f"{name} does not own {', '.join(sorted(foreign))}")
     joining = signer == issuing.CLIENT_SIGNER and layout.JOIN_GROUP in spec.get("groups", [])
@@ -84,12 +88,12 @@ def judge(
 
 
 def decide_pending(machine: Machine) -> None:
-    """If no request is pending, waits a while for one."""
+    """Approve or deny every pending request. If there is none, wait up to a minute for one."""
     api = kube.as_master()
     pending = _pending(api)
     names = []
     for request in pending:
-        with suppress(Refusal):  # it is refused in its turn
+        with suppress(Refusal):  # _decide denies it below
             names.append(claimed_user(request["spec"]).removeprefix(NODE_PREFIX))
     alive = instances.named(machine.ec2, machine.settings.cluster, names) if names else {}
     group_config = cache(lambda group: machine.require(layout.group_config(group)))
@@ -105,11 +109,11 @@ def decide_pending(machine: Machine) -> None:
 
 def _pending(api: kube.Api) -> list[dict[str, Any]]:
     listed = api.get(f"{UNJUDGED}&resourceVersion=0")
-    if pending := list(filter(is_ours_to_judge, listed["items"])):
+    if pending := list(filter(needs_decision, listed["items"])):
         return pending
     with suppress(ApiFailure):  # watches break; if the API is down, the next list says so
         event = api.next_event(UNJUDGED, listed["metadata"]["resourceVersion"])
-        if event and event["type"] == "ADDED" and is_ours_to_judge(event["object"]):
+        if event and event["type"] == "ADDED" and needs_decision(event["object"]):
             return [event["object"]]
     return []
 
@@ -152,7 +156,7 @@ def _decide(
 
 
 def _sign_for_api_server(machine: Machine, spec: dict[str, Any], owner: Instance) -> str:
-    """Only the key is taken from the request; what the certificate says is decided here."""
+    """Sign a certificate for an API-server node. The request gives only the key, and none of the names."""
     for profile in issuing.api_server_profiles(machine, owner.group):
         if spec["signerName"] == issuing.OWN_SIGNERS + profile.file:
             return issuing.sign_here(machine, profile, parse(spec).public_key())

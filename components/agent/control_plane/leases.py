@@ -1,4 +1,4 @@
-"""Lets one master at a time do what any of them could. A turn is not kept, so none waits for the dead."""
+"""Lets the masters take turns at a duty. A lease is never renewed, so nobody waits for a dead holder."""
 
 from datetime import UTC, datetime
 
@@ -8,7 +8,7 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 
 
 def try_acquire(name: str, holder: str, seconds: float) -> bool:
-    """True if no turn began in the last `seconds`. Of several rivals, one wins."""
+    """Take the lease unless a master took it in the last `seconds`. Of several that try at once, one wins."""
     api, now = kube.as_master(), datetime.now(UTC)
     spec = {"holderIdentity": holder, "renewTime": f"{now:%Y-%m-%dT%H:%M:%S.%fZ}"}
     lease = api.send("GET", f"{LEASES}/{name}", tolerate=(404,))

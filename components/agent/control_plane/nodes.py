@@ -1,4 +1,4 @@
-"""A master's care of Node objects: their groups' labels and taints, and removing those of dead machines."""
+"""Gives Nodes their groups' labels and taints, and deletes the Nodes of terminated machines."""
 
 import json
 import logging
@@ -23,22 +23,22 @@ def reconcile(machine: Machine) -> None:
     nodes = api.get("/api/v1/nodes?resourceVersion=0")["items"]
     owners = instances.by_name(instances.alive(machine.ec2, machine.settings.cluster))
     by_group: dict[str, list[dict[str, Any]]] = {}
-    strangers = []
+    unowned = []
     for node in nodes:
         owner = owners.get(node["metadata"]["name"])
         if owner is None:
-            strangers.append(node)
+            unowned.append(node)
         elif instance_id(node) == owner.id:
             by_group.setdefault(owner.group, []).append(node)
         else:
             _delete(api, node)
-    for node in _without_machine(machine, strangers):
+    for node in _without_machine(machine, unowned):
         _delete(api, node)
     _apply_groups(machine, api, by_group)
 
 
 def label_new_node(name: str, group: dict[str, Any]) -> None:
-    """Gives a new Node the labels that its kubelet may not set. What is missed here, `reconcile` does."""
+    """Give a new Node the labels that its kubelet may not set. If this fails, `reconcile` does it later."""
     api, path = kube.as_master(), f"/api/v1/nodes/{name}"
     for _ in range(5):  # a new Node changes often
         node = api.send("GET", path, tolerate=(404,))
@@ -65,11 +65,11 @@ def _apply_groups(machine: Machine, api: kube.Api, by_group: dict[str, list[dict
             api.send("PATCH", f"{CONFIG_MAPS}/{APPLIED}", {"data": {name: json.dumps(managed(group))}})
         busy += missed
     if busy:
-        raise ApiFailure(f"{', '.join(busy)} changed meanwhile", 409)
+        raise ApiFailure(f"the Nodes {', '.join(busy)} changed meanwhile, and were not patched", 409)
 
 
 def free_name(name: str, owner_id: str) -> bool:
-    """Removes the Node that an earlier machine left under this name, and says if the name is now free."""
+    """Delete the Node that an earlier machine left under this name. Return False if `owner_id` has it."""
     api = kube.as_master()
     node = api.send("GET", f"/api/v1/nodes/{name}", tolerate=(404,))
     if node and instance_id(node) == owner_id:
@@ -80,7 +80,7 @@ def free_name(name: str, owner_id: str) -> bool:
 
 
 def _without_machine(machine: Machine, nodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Asks about the instances themselves, since something other than Keelson may have launched them."""
+    """Return the Nodes whose instance is gone. EC2 is asked by id, since Keelson may not have launched it."""
     claims = [(node, claimed) for node in nodes if (claimed := instance_id(node))]
     states = instances.states(machine.ec2, (claimed for _, claimed in claims))
     return [

@@ -1,4 +1,4 @@
-"""The API server, and on masters the controller manager and scheduler, as kubeadm lays them out."""
+"""Runs the API server, and on masters the controller manager and scheduler, as kubeadm's static pods."""
 
 import json
 import socket
@@ -30,7 +30,7 @@ def components(machine: Machine) -> list[str]:
 
 
 def render(machine: Machine) -> None:
-    """Runs before the CA's certificate is in place: kubeadm refuses one that comes without its key."""
+    """Have kubeadm write the manifests, before the CA's certificate is there: it refuses one with no key."""
     if all((RENDERED / f"{component}.yaml").exists() for component in components(machine)):
         return
     local = {
@@ -52,7 +52,7 @@ def render(machine: Machine) -> None:
 
 
 def encryption_config(key: str, encrypts: bool) -> dict[str, Any]:
-    """The first provider writes and both read, so API servers may differ during a roll either way."""
+    """Return the config for encrypting Secrets. It reads both forms, so API servers may differ in a roll."""
     secretbox = {"secretbox": {"keys": [{"name": "keelson", "secret": key.strip()}]}}
     providers = [secretbox, {"identity": {}}] if encrypts else [{"identity": {}}, secretbox]
     return {
@@ -63,7 +63,7 @@ def encryption_config(key: str, encrypts: bool) -> dict[str, Any]:
 
 
 def place(machine: Machine) -> None:
-    """Hands the pods to the kubelet. etcd's names are mapped here, so that no boot waits on DNS."""
+    """Put the manifests where the kubelet runs them. etcd's names go in the hosts file, to need no DNS."""
     aliases = {
         layout.etcd_host_name(name): etcdctl.member_config(machine, cluster, name)["address"]
         for cluster, names in machine.settings.etcd_remotes.items()
@@ -99,7 +99,7 @@ def wait_until_serving(machine: Machine) -> None:
 
 
 def served_names() -> list[str]:
-    """From a real handshake: the API server takes a moment to load a renewed certificate."""
+    """Return the names in the certificate that the API server presents, which lags a renewal by a moment."""
     context = ssl.create_default_context(cafile=kube.AUTHORITY)
     with context.wrap_socket(_connect(layout.API_PORT), server_hostname=layout.API_NAME) as connection:
         return sorted(
@@ -108,7 +108,7 @@ def served_names() -> list[str]:
 
 
 def stop() -> None:
-    """The API server fails /readyz for its shutdown delay first, so that nothing is still sent to it."""
+    """Stop the static pods. The API server first fails /readyz for a while, so that clients move away."""
 
     def closed() -> None:
         try:
@@ -142,7 +142,7 @@ def _connect(port: int) -> socket.socket:
 
 
 def _log(component: str) -> list[str]:
-    """The container's last lines or, if it never ran, the kubelet's."""
+    """Return the last lines of the component's log, or of the kubelet's if the component never ran."""
     logs = Path("/var/log/pods").glob(f"kube-system_{component}-*/{component}/*.log")
     newest = max(logs, key=lambda log: log.stat().st_mtime, default=None)
     if newest is None:

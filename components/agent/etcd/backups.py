@@ -1,4 +1,4 @@
-"""Snapshots of the main etcd cluster, in the backup bucket."""
+"""Takes and restores snapshots of the main etcd cluster, which are kept in the backup bucket."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ def backup_bucket(machine: Machine) -> Bucket:
 
 
 def verify(snapshot: Path) -> None:
-    """etcd ends a snapshot with the SHA-256 of all that comes before."""
+    """Check a snapshot against the SHA-256 that etcd appends to it."""
     remaining, digest = snapshot.stat().st_size - DIGEST_BYTES, hashlib.sha256()
     with snapshot.open("rb") as file:
         while remaining > 0:
@@ -40,7 +40,7 @@ def verify(snapshot: Path) -> None:
 
 
 def take(machine: Machine, prune: bool = True) -> str:
-    """Saves, verifies and uploads a snapshot, drops the oldest past the limit, and returns its name."""
+    """Save, verify and upload a snapshot, and return its name. With `prune`, delete those past the limit."""
     bucket, snapshot, client = backup_bucket(machine), STATE / "backup.db", etcdctl.Client("main")
     with _taking:
         try:
@@ -61,7 +61,7 @@ def take(machine: Machine, prune: bool = True) -> str:
 
 
 def take_if_due(machine: Machine) -> None:
-    """The leader takes them, so that there is one per interval however many members there are."""
+    """Take a backup if the last is too old. Only the leader does, so that there is one per interval."""
     if not etcdctl.Client("main").is_leader():
         return
     times = [entry["LastModified"] for entry in backup_bucket(machine).entries(layout.BACKUPS)]
@@ -71,7 +71,7 @@ def take_if_due(machine: Machine) -> None:
 
 
 def restore(machine: Machine, name: str, data: Path, member: str, peer_url: str, token: str) -> None:
-    """Makes `data` the folder of a one-member cluster. It appears whole or not at all."""
+    """Restore a backup into the folder `data`, as a cluster of one member. The folder appears atomically."""
     bucket, snapshot, draft = backup_bucket(machine), STATE / "restore.db", data.with_suffix(".new")
     STATE.mkdir(exist_ok=True)
     with snapshot.open("wb") as file:

@@ -1,4 +1,4 @@
-"""Gives etcd's free space back. The leader directs it, so that one member at a time is blocked."""
+"""Defragments etcd. The leader's agent does it for all members in turn, since it blocks a member."""
 
 from urllib.parse import urlsplit
 

@@ -42,7 +42,7 @@ class Client:
         )
 
     def check_quorum(self) -> None:
-        """Only a voting member in touch with a quorum can answer a linearizable read."""
+        """Raise Failure unless the member votes and has a quorum, which a linearizable read needs."""
         try:
             self.call("get", "health", seconds=2)
         except Failure:
@@ -83,7 +83,7 @@ def member_addresses(machine: Machine, cluster: str) -> dict[str, str]:
 
 
 def with_quorum(cluster: str, addresses: Iterable[str]) -> Client | None:
-    """One member that can speak for the cluster. etcdctl's own choice might fall on a learner."""
+    """Return a client of the first member that has a quorum. Given them all, etcdctl might pick a learner."""
     for address in addresses:
         client = Client(cluster, (address,))
         try:
@@ -95,7 +95,7 @@ def with_quorum(cluster: str, addresses: Iterable[str]) -> Client | None:
 
 
 def wait_for_endpoints(machine: Machine) -> None:
-    """An API server starts only when etcd answers, and none of its endpoints is still to be promoted."""
+    """Wait until every etcd member that this machine's API server will connect to is a voting member."""
     for cluster, names in machine.settings.etcd_remotes.items():
         addresses = {name: member_config(machine, cluster, name)["address"] for name in names}
 

@@ -53,7 +53,7 @@ class LocalMember:
         volumes.mount(self.machine, self.cluster, self.volume_id, self.volume)
 
     def start(self) -> None:
-        """Ends with this member voting in a cluster that has a quorum."""
+        """Found, join or rejoin the cluster, and wait until this member votes and has a quorum."""
         record, version = self._record()
         if self.has_data and (self.generation != record["generation"] or self._was_removed()):
             self._set_data_aside()
@@ -65,20 +65,21 @@ class LocalMember:
             self._found(record)
         else:
             raise Failure(f"{record['founder']} has not founded etcd {self.cluster} yet")
-        wait_for(f"this member of etcd {self.cluster} to vote", self._vote, 30, self.unit)
+        wait_for(f"this member of etcd {self.cluster} to vote", self._ensure_voting, 30, self.unit)
         if not record["founded"]:
             self.machine.bucket.swap(layout.etcd_record(self.cluster), record | {"founded": True}, version)
 
     def stop(self) -> None:
-        """A leader hands over before it exits."""
+        """Stop the member. If it leads, etcd hands the leadership over before it exits."""
         attempt("systemctl", "stop", self.unit, timeout=120)
 
     def _record(self) -> tuple[dict[str, Any], str | None]:
+        """Return the cluster's record and its version in the bucket. If there is none, try to write it."""
         key = layout.etcd_record(self.cluster)
         record, version = self.machine.bucket.read_with_version(key)
         if record is not None:
             return record, version
-        # Were the record ever lost, main's data still proves that the cluster exists.
+        # If the record was lost, main's data still proves that the cluster exists.
         kept = self.generation if self.has_data and self.cluster == "main" else None
         if not kept and self._peer():
             raise Failure(f"etcd {self.cluster} is running, but its record {key} is missing from the bucket")
@@ -87,6 +88,7 @@ class LocalMember:
         return self.machine.bucket.read_with_version(key)
 
     def _peer(self) -> etcdctl.Client | None:
+        """Return a client of another member that has a quorum, if there is one."""
         addresses = etcdctl.member_addresses(self.machine, self.cluster)
         return etcdctl.with_quorum(self.cluster, [ip for name, ip in addresses.items() if name != self.name])
 
@@ -98,7 +100,7 @@ class LocalMember:
         return peer is not None and self._own_entry(peer) is None
 
     def _set_data_aside(self) -> None:
-        """The data of a removed member, or from before a restore. One such copy is kept."""
+        """Move outdated data, of a removed member or from before a restore, to data.old. One copy is kept."""
         self.stop()
         shutil.rmtree(self.volume / "data.old", ignore_errors=True)
         self.data.rename(self.volume / "data.old")
@@ -133,7 +135,8 @@ class LocalMember:
         }
         self._run(members, "existing")
 
-    def _vote(self) -> None:
+    def _ensure_voting(self) -> None:
+        """Promote this member if it is a learner, and check that it has a quorum."""
         if self.client.status().get("isLearner"):
             peer = self._peer()
             if peer and (entry := self._own_entry(peer)):
@@ -141,7 +144,7 @@ class LocalMember:
         self.client.check_quorum()
 
     def _run(self, members: dict[str, str], state: str, token: str = "keelson") -> None:
-        """etcd reads the initial-cluster settings only when it has no data."""
+        """Write etcd's config and start it. etcd uses the arguments only if it has no data yet."""
         address = self.machine.identity.address
         profile = certificates.etcd_member(self.name, address)
         tls = {

@@ -14,6 +14,7 @@ BLANK_PROBE_BYTES = 1 << 20
 
 
 def mount(machine: Machine, cluster: str, volume_id: str, folder: Path) -> None:
+    """Attach the volume, format it only if it is blank, and mount it."""
     if folder.is_mount():
         return
     device = wait_for(f"{volume_id} to attach", lambda: _attach(machine, cluster, volume_id), 60)
@@ -32,7 +33,7 @@ def mount(machine: Machine, cluster: str, volume_id: str, folder: Path) -> None:
 
 
 def grow(cluster: str, volume_id: str) -> None:
-    """Lets the file system follow a volume that was enlarged."""
+    """Grow the file system to fill a volume that was enlarged."""
     if device := _device(cluster, volume_id):
         run("resize2fs", device.resolve(), timeout=600)
 

@@ -1,4 +1,4 @@
-"""Which certificates a control-plane machine holds, and how one is made."""
+"""Describes the certificates that a control-plane machine holds, and signs them."""
 
 import hashlib
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ AUTHORITY_FILES = {
 
 @dataclass(frozen=True)
 class Profile:
-    """A certificate. It serves if it has `hosts`."""
+    """What a certificate says, and where it is stored. One with `hosts` is a server certificate."""
 
     file: str  # under the PKI folder, without .crt or .key
     authority: str
@@ -66,7 +66,7 @@ def kubelet_client(node_name: str) -> Profile:
 
 
 def api_server(hosts: Iterable[str]) -> list[Profile]:
-    """Under the file names that kubeadm's static pods expect."""
+    """Return the API server's certificates, with the file names that kubeadm's static pods expect."""
     return [
         Profile("apiserver", "kubernetes", "kube-apiserver", hosts=frozenset(hosts), is_client=False),
         Profile("apiserver-kubelet-client", "kubernetes", layout.KUBELET_CLIENT_USER),
@@ -95,7 +95,7 @@ def fingerprint(key: CertificatePublicKeyTypes) -> str:
 
 
 def hosts_of(document: x509.Certificate | x509.CertificateSigningRequest) -> set[str]:
-    """Every alternative name, of whatever kind."""
+    """Return every subject alternative name, of whatever kind."""
     try:
         names = document.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     except x509.ExtensionNotFound:
@@ -104,7 +104,7 @@ def hosts_of(document: x509.Certificate | x509.CertificateSigningRequest) -> set
 
 
 def is_current(certificate: x509.Certificate, profile: Profile, now: datetime) -> bool:
-    """It has the profile's names, and over a third of its life ahead."""
+    """True if the certificate has the profile's names, and over a third of its lifetime left."""
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     return hosts_of(certificate) == profile.hosts and end - now > (end - start) / 3
 

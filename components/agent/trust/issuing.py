@@ -1,4 +1,4 @@
-"""Gets this machine's certificates and keeps them current. Their users reload them by themselves."""
+"""Gets and renews this machine's certificates. The programs that use them reload them without a restart."""
 
 import base64
 import secrets
@@ -27,7 +27,11 @@ _issuing = threading.Lock()
 
 
 def api_server_profiles(machine: Machine, group: str) -> list[Profile]:
-    """Names are objects of their own in the bucket, so a dropped one stays until its record has moved."""
+    """Return the certificates that the API server of `group` needs.
+
+    Each of the API's names is an object in the bucket. Pulumi deletes last, so a dropped name stays in the
+    certificate until its DNS record has moved.
+    """
     server = machine.require(layout.group_config(group))
     addresses = [server["address"], server.get("publicAddress"), "127.0.0.1"]
     return certificates.api_server([*machine.bucket.names(layout.API_NAMES), *filter(None, addresses)])
@@ -51,7 +55,8 @@ def api_profiles(machine: Machine) -> list[Profile]:
     return profiles
 
 
-def trust(machine: Machine, authority: str) -> None:
+def install_authority(machine: Machine, authority: str) -> None:
+    """Write the certificate of this CA to disk."""
     write(AUTHORITY_FILES[authority], machine.cluster["authorities"][authority])
 
 
@@ -84,6 +89,7 @@ def earliest_expiry() -> str | None:
 
 
 def sign_here(machine: Machine, profile: Profile, key: CertificatePublicKeyTypes) -> str:
+    """Sign a certificate on this machine, with the CA's key from the bucket."""
     authority_key = machine.secret(layout.AUTHORITY_KEYS[profile.authority])
     return certificates.sign(profile, key, machine.cluster["authorities"][profile.authority], authority_key)
 
@@ -91,7 +97,7 @@ def sign_here(machine: Machine, profile: Profile, key: CertificatePublicKeyTypes
 def ask_masters(
     machine: Machine, api: kube.Api, signer: str, profile: Profile, key: ec.EllipticCurvePrivateKey
 ) -> str:
-    """Vouches for the key where only this machine can write, then has it certified through the API."""
+    """Have the masters sign a certificate. The key's fingerprint in the bucket shows them who is asking."""
     machine.report("key", {"fingerprint": certificates.fingerprint(key.public_key())})
     request = x509.CertificateSigningRequestBuilder().subject_name(profile.subject).sign(key, hashes.SHA256())
     name = f"{machine.identity.instance_id}-{secrets.token_hex(4)}"
@@ -121,7 +127,7 @@ def ask_masters(
 def _ensure(machine: Machine, profiles: list[Profile]) -> None:
     with _issuing:
         for profile in profiles:
-            trust(machine, profile.authority)
+            install_authority(machine, profile.authority)
             file = profile.certificate_file
             held = x509.load_pem_x509_certificate(file.read_bytes()) if file.exists() else None
             if held is None or not certificates.is_current(held, profile, datetime.now(UTC)):

@@ -20,7 +20,7 @@ def new_token(now: datetime) -> dict[str, str]:
 
 
 def rotate(machine: Machine) -> None:
-    """The token before stays valid for half its life, and the controller manager then removes it."""
+    """Publish the join token, and replace it after half its lifetime. The old one is left to expire."""
     _grant()
     now = datetime.now(UTC)
     held, version = machine.bucket.read_with_version(layout.JOIN_TOKEN)
@@ -49,7 +49,7 @@ def _publish(token: dict[str, Any]) -> None:
 
 
 def _grant() -> None:
-    """Lets a token's holder ask. Left to Pulumi, every node would wait for the load balancer."""
+    """Let the token's holders request certificates. If Pulumi did, nodes would wait for the load balancer."""
     binding = {
         "metadata": {"name": "keelson:join"},
         "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "system:node-bootstrapper"},

@@ -10,7 +10,7 @@ from . import certificates, issuing
 
 
 def wait_for_api_servers(machine: Machine) -> None:
-    """A kubelet must not be newer than any API server that it may be sent to."""
+    """Wait until an API server answers and, on a worker, until none is older than the kubelet."""
 
     def none_is_older() -> None:
         wanted = int(machine.node.kubernetes_version.split(".")[1])
@@ -26,13 +26,16 @@ def wait_for_api_servers(machine: Machine) -> None:
         if len(silent) == len(machine.cluster["apiServers"]):
             raise Failure(f"none answers at {', '.join(silent)}")
 
-    issuing.trust(machine, "kubernetes")
+    issuing.install_authority(machine, "kubernetes")
     wait_for("the API servers", none_is_older)
 
 
 def obtain_certificate(machine: Machine) -> None:
-    """The first one only: the kubelet renews it. Its own bootstrap picks a key we can't vouch for."""
-    issuing.trust(machine, "kubernetes")
+    """Get the kubelet's first client certificate, which the kubelet then renews.
+
+    The kubelet's own bootstrap would pick a key whose fingerprint can't be put in the bucket beforehand.
+    """
+    issuing.install_authority(machine, "kubernetes")
     if kube.KUBELET_CERTIFICATE.exists():
         return
     key, profile = certificates.new_key(), certificates.kubelet_client(machine.node_name)

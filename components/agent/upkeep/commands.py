@@ -1,7 +1,4 @@
-"""Requests from the operator, which reach control-plane machines through the bucket.
-
-A roll sends them to the agents of earlier releases, so it may use only what those already understood.
-"""
+"""Carries out the operator's requests, which reach control-plane machines through the bucket."""
 
 import logging
 import os
@@ -24,7 +21,7 @@ from ..trust import issuing
 from . import duties
 
 POLL_SECONDS = 2
-FAST_POLL_SECONDS, FAST_SECONDS = 0.5, 30  # requests follow a boot, and each other
+FAST_POLL_SECONDS, FAST_SECONDS = 0.5, 30  # after a boot or a request, another is likely
 RESUME_SECONDS = 900  # a halted machine that nobody terminated goes back to work
 LAST_REQUEST = STATE / "last-request"
 
@@ -43,7 +40,7 @@ def inspect(machine: Machine) -> Inspection:
 
 
 def synchronise(machine: Machine) -> None:
-    """Does now what upkeep would do within a minute."""
+    """Reread the settings and renew certificates now, without waiting for the periodic duties."""
     duties.refresh(machine)
     issuing.renew(machine)
 
@@ -81,7 +78,7 @@ def stop_etcd(machine: Machine) -> None:
 
 
 def restart(machine: Machine) -> None:
-    """Boots again once the answer is sent. The kubelet stops too, since a restore may take its Node."""
+    """Prepare to run the boot again. The kubelet is stopped too, since a restore may remove its Node."""
     attempt("systemctl", "stop", "kubelet")
     machine.report_status(phase=Phase.BOOTING)
 
@@ -157,5 +154,5 @@ def _inspect_member(member: LocalMember) -> MemberHealth:
 
 
 def _exit() -> None:
-    """systemd starts the agent again, from its first step."""
+    """End the agent. systemd starts it again, and it runs the boot from its first step."""
     os._exit(0)

@@ -1,4 +1,4 @@
-"""The duties of masters, API-server nodes and etcd hosts."""
+"""Lists the periodic duties of each kind of machine."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -24,14 +24,14 @@ def for_machine(settings: Settings) -> list[Duty]:
         (True, Duty("refresh settings", 30, refresh)),
         (True, Duty("report status", 3600, _report_expiry)),
         (bool(settings.node), Duty("keep the Node registered", 60, kubelet.ensure_registered)),
-        (worker, Duty("leave on notice", 5, leaving.leave_on_notice, needs_boot=False)),
+        (worker, Duty("drain before termination", 5, leaving.drain_before_termination, needs_boot=False)),
         (not worker, Duty("renew certificates", 60, issuing.renew)),
         # It waits on a watch, so its pause only bounds the calls to EC2 while many nodes join.
-        # The master's own boot ends with a request of its kubelet's.
-        (master, Duty("judge certificate requests", 0.5, _judge_requests, needs_boot=False)),
+        # It runs during the boot too, whose last step waits for this master's own kubelet's request.
+        (master, Duty("approve certificate requests", 0.5, _approve_requests, needs_boot=False)),
         (master, Duty("rotate the join token", 30, join_token.rotate)),
-        (master, Duty("look after Nodes", 20, nodes.reconcile, lease="keelson-nodes")),
-        (master, Duty("forget dead machines", 6 * 3600, _forget_dead_machines)),
+        (master, Duty("reconcile Nodes", 20, nodes.reconcile, lease="keelson-nodes")),
+        (master, Duty("delete old reports", 6 * 3600, _delete_old_reports)),
         ("main" in settings.etcd_members, Duty("back up etcd", 60, backups.take_if_due)),
         (member, Duty("defragment etcd", 3600, defragment.defragment)),
         (member, Duty("grow etcd's file systems", 600, _grow_volumes)),
@@ -55,7 +55,7 @@ def _report_expiry(machine: Machine) -> None:
     machine.report_status(expires=issuing.earliest_expiry())
 
 
-def _judge_requests(machine: Machine) -> None:
+def _approve_requests(machine: Machine) -> None:
     if not machine.is_ready:
         try:
             static_pods.check_api_server()
@@ -64,8 +64,8 @@ def _judge_requests(machine: Machine) -> None:
     approver.decide_pending(machine)
 
 
-def _forget_dead_machines(machine: Machine) -> None:
-    """A living machine reports every hour, and needs its other reports only for moments."""
+def _delete_old_reports(machine: Machine) -> None:
+    """Delete old reports. A running machine rewrites its status hourly, and needs the others only briefly."""
     for entry in machine.bucket.entries(layout.REPORTS):
         if datetime.now(UTC) - entry["LastModified"] > REPORT_LIFETIME:
             machine.bucket.delete(entry["Key"])

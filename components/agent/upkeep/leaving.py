@@ -1,4 +1,4 @@
-"""A worker's last minutes: when EC2 or its group gives notice, it drains its own Node."""
+"""Drains a worker's own Node when its auto-scaling group or a spot interruption is about to end it."""
 
 import logging
 
@@ -13,23 +13,26 @@ from ..system import wait_for
 log = logging.getLogger(__name__)
 
 
-def leave_on_notice(machine: Machine) -> None:
-    """Called again and again, until the machine ends. The hook's timeout bounds a drain that is stuck."""
-    held = metadata.read("autoscaling/target-lifecycle-state") == "Terminated"
-    if not (held or machine.is_leaving or metadata.read("spot/instance-action")):
+def drain_before_termination(machine: Machine) -> None:
+    """If AWS is about to terminate this machine, drain its Node and then let the termination go on.
+
+    It is called repeatedly. If a drain is stuck, the lifecycle hook's timeout ends it.
+    """
+    hook_is_waiting = metadata.read("autoscaling/target-lifecycle-state") == "Terminated"
+    if not (hook_is_waiting or machine.is_leaving or metadata.read("spot/instance-action")):
         return
     if not machine.is_leaving:
-        log.info("leaving: %s", "its group is terminating it" if held else "EC2 is taking it back")
+        log.info("leaving: %s", "its group is terminating it" if hook_is_waiting else "EC2 is taking it back")
         machine.try_to_report(phase=Phase.LEAVING, step=None, failure=None)
     if machine.status.released:
         return
     wait_for("the Node to drain", lambda: _drain(machine))
-    if held:
+    if hook_is_waiting:
         _release(machine)
 
 
 def _drain(machine: Machine) -> None:
-    """As the kubelet, which may change its own Node, and list and evict the pods that are bound to it."""
+    """Cordon the Node and evict its pods, with the kubelet's identity. Raise Failure while pods remain."""
     if not kubelet.KUBECONFIG.exists():  # the boot never got that far
         return
     api, path = kube.as_kubelet(), f"/api/v1/nodes/{machine.node_name}"
@@ -43,11 +46,11 @@ def _drain(machine: Machine) -> None:
     if blocked := [reason for pod in pods if (reason := eviction.evict(api.send, pod))]:
         raise Failure("; ".join(blocked))
     if pods and nodes.is_ready(node):  # or else no kubelet would ever confirm that they have stopped
-        raise Failure(f"{', '.join(pod['metadata']['name'] for pod in pods)} still to stop")
+        raise Failure(f"{', '.join(pod['metadata']['name'] for pod in pods)} not stopped yet")
 
 
 def _release(machine: Machine) -> None:
-    """Refused, and so repeated, while the group has not reached the hook."""
+    """Tell the auto-scaling group to go on terminating. AWS refuses until the group has reached the hook."""
     group = machine.group or machine.require(layout.group_config(machine.settings.group))
     machine.autoscaling.complete_lifecycle_action(
         AutoScalingGroupName=group["autoScalingGroup"],

@@ -1,4 +1,4 @@
-"""What the agent keeps doing, each duty at its own pace. A worker's need only the standard library."""
+"""Runs the agent's periodic duties, each at its own interval."""
 
 import logging
 import random
@@ -20,7 +20,7 @@ class Duty:
     seconds: float  # between the end of one run and the start of the next
     work: Callable[[Machine], None]
     needs_boot: bool = True
-    lease: str | None = None  # by which masters take turns, if one of them is enough
+    lease: str | None = None  # set if one master is enough: they then take turns by the Lease of this name
 
 
 def repeat(machine: Machine, duty: Duty) -> None:
@@ -32,7 +32,7 @@ def repeat(machine: Machine, duty: Duty) -> None:
 
 
 def perform(machine: Machine, duty: Duty) -> bool:
-    """A failing duty is named in the machine's status until it works again."""
+    """Run a duty once, and return False if it failed. The status names a failing duty until it works."""
     was_failing, problem = duty.name in machine.status.problems, None
     try:
         if was_failing or _may_run(machine, duty):
