@@ -12,6 +12,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.requests import Answer, Resolve
 
 ROLE_ID = "AROA"
 Document = dict[str, Any]
@@ -104,9 +105,9 @@ class FakeAws:
         self.objects[Key] = Body
         if Key.startswith(layout.REQUESTS):  # the master answers at once
             asked = Key.removeprefix(layout.REQUESTS).removesuffix(".json")
-            self.store(
-                layout.report(ROLE_ID, asked, "answer"), {"id": json.loads(Body)["id"], "result": None}
-            )
+            request = json.loads(Body)
+            result = "an address" if request["action"] == Resolve.action else None
+            self.store(layout.report(ROLE_ID, asked, "answer"), Answer(request["id"], result).to_document())
 
     def delete_object(self, Bucket: str, Key: str) -> None:
         self.meter.count("S3")
