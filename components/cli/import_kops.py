@@ -6,7 +6,7 @@ import click
 
 from ..kops.convert import convert
 from ..spec.findings import ConfigError
-from ..spec.loading.stack_file import MAX_BYTES
+from ..spec.loading.yaml_loader import MAX_BYTES
 from ..spec.readers import names
 
 
