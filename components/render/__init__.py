@@ -1,1 +1,1 @@
-"""Pure functions from the spec to what machines, IAM and the cluster are given."""
+"""Pure functions that turn the spec into user data, IAM policies, firewall rules and other documents."""

@@ -1,4 +1,4 @@
-"""What an API server's audit log records, and where."""
+"""Builds the API server's audit policy, and the flags and volumes that go with it."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ _CREDENTIALS = [
 
 
 def audit_policy(audit: AuditLogSpec) -> dict[str, Any]:
-    """The first rule that matches decides."""
+    """Return the audit Policy. The first rule that matches decides, so the stack's rules come first."""
     leases = [{"group": "coordination.k8s.io", "resources": ["leases"]}]
     controllers = ["system:apiserver", "system:kube-controller-manager", "system:kube-scheduler"]
     own = [

@@ -1,4 +1,4 @@
-"""What machines read from the bucket, and so can change without replacing them."""
+"""Builds the settings that machines read from the bucket, which can change without replacing a machine."""
 
 from typing import Any
 
@@ -17,6 +17,7 @@ GROUP_LABEL = f"{layout.DOMAIN}/group"
 
 
 def node_config(group: Group) -> dict[str, Any]:
+    """Return the labels and taints of the group's Nodes. An etcd host has no Node, so it has none."""
     if group.role not in NODE_ROLES:
         return {}
     role = {ROLE_LABELS[group.role]: ""} if group.role in ROLE_LABELS else {}
@@ -29,7 +30,7 @@ def node_config(group: Group) -> dict[str, Any]:
 
 
 def api_names(spec: ClusterSpec, names: Names) -> list[str]:
-    """The names in every API server's certificate, besides its own addresses."""
+    """Return the names in every API server's certificate, apart from the server's own addresses."""
     service = f"{layout.API_NAME}.default.svc"
     found = [
         layout.API_NAME,

@@ -1,4 +1,4 @@
-"""Data as text that is the same on every run, and that Go reads as Python wrote it."""
+"""Serialises documents so that the text is the same on every run, and Go's parsers read the same values."""
 
 import json
 import re
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class _Dumper(yaml.CSafeDumper):
-    """Writes a file's content as a block, so that user data reads like the files it holds."""
+    """Writes multi-line text as a YAML block, so that the files inside user data stay readable."""
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
@@ -33,12 +33,12 @@ def to_yaml(document: object) -> str:
 
 
 def ordered(document: T) -> T:
-    """With every map sorted, so that the order of a stack file's keys replaces no machine."""
+    """Return a copy with every map sorted, so that reordering a stack file's keys replaces no machine."""
     found: T = json.loads(json.dumps(document, sort_keys=True, default=str))
     return found
 
 
 def pem_blocks(text: str) -> list[str]:
-    """One by one, since Debian's trust store takes a single certificate from each file."""
+    """Split PEM text into its certificates. Debian's trust store reads only one from each file."""
     blocks = re.findall(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", text, re.DOTALL)
     return ["\n".join(line.strip() for line in block.splitlines()) + "\n" for block in blocks]

@@ -1,4 +1,4 @@
-"""Every path into a machine, as one table."""
+"""Lists the cluster's security groups and all of their ingress rules."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ CLOSED_TO_PODS = ((2379, 2384), (layout.API_PORT, layout.API_PORT))
 
 @dataclass(frozen=True)
 class Rule:
-    """Each is a resource of its own, so that one which a change drops lasts until the roll is over."""
+    """An ingress rule. Each is its own resource, so Pulumi deletes a dropped rule only after the rolls."""
 
     target: str
     source: str  # a security group, or an address range
@@ -37,6 +37,7 @@ class Rule:
 
 
 def roles(spec: ClusterSpec) -> list[Role]:
+    """Return the roles that at least one of the cluster's groups has."""
     used = {group.role for group in groups(spec)}
     return [role for role in Role if role in used]
 
@@ -46,15 +47,17 @@ def security_groups(spec: ClusterSpec) -> list[str]:
 
 
 def groups_of(role: Role) -> list[str]:
+    """Return the names of the security groups that a machine of this role is in."""
     return [str(role), NODES] if role in NODE_ROLES else [str(role)]
 
 
 def ends_tls(spec: ClusterSpec) -> bool:
+    """True if the load balancer terminates TLS with an ACM certificate."""
     return bool(spec.api.certificate_arn or spec.api.request_certificate)
 
 
 def passthrough_port(spec: ClusterSpec) -> int:
-    """Where a client reaches an API server's own TLS, as a client certificate needs."""
+    """Return the port on which TLS reaches an API server unterminated, as client certificates need."""
     if spec.api.load_balancer == "none":
         return layout.API_PORT
     return PASSTHROUGH_PORT if ends_tls(spec) else HTTPS_PORT
@@ -70,7 +73,7 @@ def _tcp(target: str, source: str, port: int, purpose: str) -> Rule:
 
 
 def _pod_rules(spec: ClusterSpec) -> list[Rule]:
-    """Pods share their node's groups. On control-plane machines all is open to them but etcd and the API."""
+    """Allow traffic between pods, which share their node's security groups, except to etcd and the API."""
     edges = [0, *(port for ports in CLOSED_TO_PODS for port in ports), 65536]
     table = [
         Rule(NODES, NODES, "tcp", (after + 1, before - 1), "pods and kubelets")

@@ -1,4 +1,4 @@
-"""kubeadm's ClusterConfiguration, from which a machine renders its static pods."""
+"""Builds kubeadm's ClusterConfiguration, from which a machine renders its static pods."""
 
 from typing import Any
 
@@ -19,7 +19,10 @@ HARDENED = {"profiling": "false"}
 
 
 def remote_etcd_members(spec: ClusterSpec, group: Group) -> dict[str, list[str]]:
-    """By cluster, the members that the group's API server dials by name: all, unless it holds one itself."""
+    """Return the members' names for each etcd cluster that the group's API server reaches remotely.
+
+    If the machine hosts a member of a cluster, it uses that one alone, and the cluster is left out.
+    """
     if group.role not in (Role.MASTER, Role.API_SERVER):
         return {}
     return {

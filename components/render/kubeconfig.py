@@ -1,4 +1,4 @@
-"""Kubeconfigs for people, and for Keelson's own clients."""
+"""Builds kubeconfigs, for people and for Keelson's own clients."""
 
 import base64
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ def certificate_user(certificate: str, key: str) -> dict[str, str]:
 
 
 def oidc_user(oidc: OidcSpec) -> dict[str, Any] | None:
-    """Logs in through the kubelogin plugin, and holds no secret."""
+    """Return a kubeconfig user that logs in through the kubelogin plugin, or None without OIDC."""
     if not oidc.issuer_url:
         return None
     arguments = [f"--oidc-issuer-url={oidc.issuer_url}", f"--oidc-client-id={oidc.client_id}"]

@@ -1,4 +1,4 @@
-"""The KubeletConfiguration that a group boots with."""
+"""Builds the KubeletConfiguration that a group's machines boot with."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from .documents import ordered
 
 
 def kubelet_config(spec: ClusterSpec, group: Group) -> dict[str, Any]:
-    """The stack's settings and those that Keelson owns. The order of the stack file's keys doesn't show."""
+    """Return the stack's kubelet settings with those that Keelson controls merged over them, sorted."""
     owned = {
         "authentication": {
             "anonymous": {"enabled": False},

@@ -1,4 +1,4 @@
-"""The checks that need rendered output."""
+"""Checks that each group's user data fits EC2's size limit, which takes rendering it."""
 
 from ..spec.catalogue import settings_of
 from ..spec.findings import ConfigError, Finding
@@ -29,7 +29,7 @@ def _size_key(group: Group) -> str:
 
 
 def user_data_sizes(spec: ClusterSpec) -> dict[str, int]:
-    """The largest at each path. Rendering is slow, so groups that are alike are measured once."""
+    """Return the largest user data's size at each config path. Groups that are alike are rendered once."""
     names = Names(spec.cluster_name, spec.region, ANY_ACCOUNT)
     measured: dict[str, int] = {}
     sizes: dict[str, int] = {}
@@ -53,7 +53,7 @@ def user_data_errors(spec: ClusterSpec) -> list[Finding]:
 
 
 def all_errors(refusal: ConfigError) -> list[Finding]:
-    """A refused config's errors, with those of its user data if that can be rendered."""
+    """Return an invalid config's errors, and also its user-data errors if that can still be rendered."""
     # The cluster's DNS address is in the user data, and a refused range may be too small to hold it.
     has_dns_address = all(error.path != "network.serviceCidr" for error in refusal.errors)
     if isinstance(refusal, RefusedSpecError) and has_dns_address:

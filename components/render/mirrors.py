@@ -1,10 +1,10 @@
-"""Where a stack's images and packages come from."""
+"""Points image names and Debian's security archive at the stack's mirrors."""
 
 from ..spec.models.cluster import ClusterSpec
 
 
 def mirrored(spec: ClusterSpec, image: str) -> str:
-    """`image` names its registry, which the mirror takes the place of."""
+    """Return the image's name with its registry replaced by the stack's mirror, if it has one."""
     return f"{spec.mirrors.images}/{image.partition('/')[2]}" if spec.mirrors.images else image
 
 

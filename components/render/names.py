@@ -1,4 +1,4 @@
-"""AWS names. They follow from the account, the region and the cluster's name, and never change."""
+"""Derives the names of AWS resources from the account, region and cluster name. They must never change."""
 
 import hashlib
 import re
@@ -18,6 +18,8 @@ def _slug(text: str, length: int) -> str:
 
 @dataclass(frozen=True)
 class Names:
+    """The names, tags and ARNs of one cluster's AWS resources."""
+
     cluster: str
     region: str
     account: str
@@ -36,7 +38,7 @@ class Names:
 
     @property
     def prefix(self) -> str:
-        """At most 39 characters, which leaves room in IAM's 64 and S3's 63."""
+        """The start of most names. At most 39 characters, to leave room in IAM's 64 and S3's 63."""
         return f"keelson-{_slug(self.cluster, 20)}-{self._id}"
 
     @property
@@ -45,7 +47,10 @@ class Names:
 
     @property
     def backup_bucket_prefix(self) -> str:
-        """It outlives the cluster, so a new cluster of the same name needs another. The limit is 37."""
+        """The start of the backup bucket's name, at most 37 characters long.
+
+        The bucket outlives the cluster, so a random ending keeps it apart from a later cluster's.
+        """
         return f"keelson-{_slug(self.cluster, 20)}-backups-"
 
     @property
@@ -54,12 +59,12 @@ class Names:
 
     @property
     def issuer(self) -> str:
-        """Of service-account tokens: an address at which IAM could be shown the discovery documents."""
+        """The issuer of service-account tokens: the URL at which its discovery documents can be published."""
         return f"https://{self.issuer_bucket}.s3.{self.region}.{self.dns_suffix}"
 
     @property
     def load_balancer_hosts(self) -> str:
-        """Any load balancer's name, so that machines can boot before theirs exists."""
+        """A wildcard for all of the region's load balancers, so machines can boot before theirs exists."""
         return f"*.elb.{self.region}.{self.dns_suffix}"
 
     @property
@@ -68,22 +73,24 @@ class Names:
 
     @property
     def kubernetes_tag(self) -> str:
-        """How Kubernetes' own AWS controllers recognise the cluster's resources."""
+        """The tag key by which Kubernetes' AWS controllers recognise the cluster's resources."""
         return f"kubernetes.io/cluster/{self.cluster}"
 
     def of(self, part: str) -> str:
+        """Return the name of one of the cluster's resources."""
         return f"{self.prefix}-{part}"
 
     def of_role(self, part: str) -> str:
-        """IAM's names have 64 characters, and a node group's alone may have 63."""
+        """Return an IAM role's name, shortened with a hash if it would pass IAM's 64 characters."""
         name = self.of(part)
         return name if len(name) <= 64 else f"{name[:55]}-{digest(part, 8)}"
 
     def of_balancer(self, part: str) -> str:
-        """Load balancers and target groups have 32 characters."""
+        """Return a load balancer's or target group's name, which AWS limits to 32 characters."""
         return f"k-{_slug(self.cluster, 10)}-{self._id}-{part}"
 
     def tagged(self, part: str) -> dict[str, str]:
+        """Return a resource's tags: the cluster's tag, and a Name."""
         return {**self.tags, "Name": f"{self.cluster}-{part}"[:255]}
 
     def arn(self, service: str, resource: str) -> str:

@@ -1,4 +1,4 @@
-"""IAM policies: what each role's machines may do."""
+"""Builds the IAM policies that say what each role's machines may do."""
 
 from typing import Any
 
@@ -25,18 +25,19 @@ def _objects(names: Names, *keys: str) -> list[str]:
 
 
 def trust_policy() -> Policy:
-    """Only EC2 may assume a role, so a session's name is always its instance's id."""
+    """Let only EC2 assume the role, so that a session's name is always its instance's id."""
     return _policy(
         {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}
     )
 
 
 def identity(group: Group) -> str:
-    """Which IAM role a group's machines have. Each node group has its own."""
+    """Return the key of the IAM role that the group's machines use. Each node group has its own role."""
     return group.name if group.role is Role.WORKER else str(group.role)
 
 
 def users_policy(statements: list[dict[str, Any]]) -> Policy:
+    """Wrap the stack's iamStatements in a policy document."""
     return _policy(*statements)
 
 
@@ -44,25 +45,33 @@ def _deny(sid: str, actions: list[str], resources: list[str]) -> dict[str, Any]:
     return {"Sid": sid, "Effect": "Deny", "Action": actions, "Resource": resources}
 
 
-def _barred(names: Names) -> list[dict[str, Any]]:
-    """Holds whatever policies the stack adds to a worker's or a pod's role, such as reading all of S3."""
+def _denials(names: Names) -> list[dict[str, Any]]:
+    """Deny access to the cluster's keys and backups, and writes to what machines read from the bucket.
+
+    A Deny wins over any policy that the stack adds to a worker's or pod's role, such as reading all of S3.
+    """
     backups = names.arn("s3", f"{names.backup_bucket_prefix}*")
-    orders = (layout.AGENT, layout.CONFIG, layout.REQUESTS, layout.JOIN_TOKEN, "etcd/", "state/")
+    read_by_machines = (layout.AGENT, layout.CONFIG, layout.REQUESTS, layout.JOIN_TOKEN, "etcd/", "state/")
     fixed = [names.arn("s3", bucket) for bucket in (names.bucket, f"{names.issuer_bucket}*")]
     return [
         _deny("NoKeys", ["s3:*"], [*_objects(names, f"{layout.KEYS}*"), backups]),
-        _deny("NoOrders", ["s3:Put*", "s3:Delete*"], fixed + _objects(names, *(f"{key}*" for key in orders))),
+        _deny(
+            "NoOrders",
+            ["s3:Put*", "s3:Delete*"],
+            fixed + _objects(names, *(f"{key}*" for key in read_by_machines)),
+        ),
     ]
 
 
 def pod_limits(names: Names) -> Policy:
-    """For a service account's role. No pod is a node, so none may join or vouch for one."""
+    """Return the denials for a service account's role: a worker's, plus the join token and reports."""
     return _policy(
-        *_barred(names), _deny("NoNode", ["s3:*"], _objects(names, layout.JOIN_TOKEN, f"{layout.REPORTS}*"))
+        *_denials(names), _deny("NoNode", ["s3:*"], _objects(names, layout.JOIN_TOKEN, f"{layout.REPORTS}*"))
     )
 
 
-def _through(service: str, names: Names) -> dict[str, Any]:
+def _via_service(service: str, names: Names) -> dict[str, Any]:
+    """Return the condition that a KMS key is used only through this AWS service."""
     return {"StringEquals": {"kms:ViaService": f"{service}.{names.region}.amazonaws.com"}}
 
 
@@ -84,11 +93,12 @@ def _optional_grants(spec: ClusterSpec, group: Group, names: Names) -> list[dict
         grants.append(_allow("PullImages", [f"ecr:{action}" for action in pulls], ["*"]))
     if key := spec.security.kms_key_arn:
         uses = ["kms:Decrypt", "kms:GenerateDataKey"]
-        grants.append(_allow("UseTheBuckets", uses, [key], Condition=_through("s3", names)))
+        grants.append(_allow("UseTheBuckets", uses, [key], Condition=_via_service("s3", names)))
     return grants
 
 
 def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
+    """Return Keelson's own policy for the role of the group's machines."""
     role = group.role
     reads = [f"{layout.AGENT}*", f"{layout.CONFIG}*"]
     writes = [layout.REPORTS + "${aws:userid}/*"]
@@ -107,7 +117,7 @@ def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
     if role is Role.WORKER:
         own = names.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{names.of(group.name)}")
         extra.append(_allow("LeaveOnceDrained", ["autoscaling:CompleteLifecycleAction"], [own]))
-        extra += _barred(names)
+        extra += _denials(names)
     elif role is not Role.MASTER:
         kept = names.arn("s3", f"{names.backup_bucket_prefix}*/{KEPT_KEYS}")
         authorities = (layout.AUTHORITY_KEYS[name] for name in ("kubernetes", "front-proxy"))
@@ -123,7 +133,10 @@ def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
 
 
 def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str, kms_key: str | None) -> Policy:
-    """What hosting a member takes. It is a policy of its own, so that it lasts until the member has left."""
+    """Return the policy that a machine needs to host a member of this etcd cluster.
+
+    It is a separate policy, so that Pulumi deletes it only after the roll has removed the member.
+    """
 
     def attach(sid: str, kind: str, tag: str, value: str) -> dict[str, Any]:
         tags = {f"aws:ResourceTag/{key}": text for key, text in (names.tags | {tag: value}).items()}
@@ -139,7 +152,7 @@ def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str, kms_
     ]
     if kms_key:
         uses = ["kms:CreateGrant", "kms:Decrypt", "kms:DescribeKey", "kms:GenerateDataKeyWithoutPlaintext"]
-        statements.append(_allow("UnlockItsVolumes", uses, [kms_key], Condition=_through("ec2", names)))
+        statements.append(_allow("UnlockItsVolumes", uses, [kms_key], Condition=_via_service("ec2", names)))
     if cluster == "main":
         backups = names.arn("s3", f"{backup_bucket}/{layout.BACKUPS}*")
         statements += [

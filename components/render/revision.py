@@ -1,4 +1,7 @@
-"""A group's revision: a hash of all that its machines are made of. A roll replaces those with another."""
+"""Computes a group's revision: a hash of its user data, image and launch settings.
+
+A roll replaces each machine whose revision differs from its group's.
+"""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The order in which the control plane rolls, and whether a roll must take the API down."""
+"""Decides the order in which the control plane rolls, and whether a roll must take the API down."""
 
 from typing import Any
 
@@ -6,15 +6,19 @@ from ..spec.topology import API_ROLES, Role
 
 
 def role_order(masters_gain_etcd: bool) -> list[Role]:
-    """An API server may only be pointed at members that vote, and a member leaves after its last client."""
+    """Return the control plane's roles in the order in which they roll.
+
+    An etcd member must vote before an API server uses it, and may leave only after its last client has.
+    """
     servers = [Role.MASTER, Role.API_SERVER] if masters_gain_etcd else [Role.API_SERVER, Role.MASTER]
     return [Role.ETCD_MAIN, Role.ETCD_EVENTS, *servers]
 
 
 def lone_machines_to_replace(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    """Of a roll's inputs, in which a preview may have left values unknown, the groups that have no stand-in.
+    """Return the groups that a roll replaces though they run the only API server or only main etcd member.
 
-    A machine that `replace` names is not among them, since inputs don't tell its group.
+    `before` and `after` are the roll's inputs, in which a preview may have left values unknown. Machines
+    that the `replace` setting names are not counted, since the inputs don't say which group they are in.
     """
     groups = after["groups"]
     duties = [[name for name, group in groups.items() if group["role"] in API_ROLES]]

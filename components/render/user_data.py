@@ -1,4 +1,4 @@
-"""A group's cloud-config: its settings as files, and a unit that fetches and runs the agent."""
+"""Builds a group's user data: cloud-config with its settings as files, and a unit that runs the agent."""
 
 import json
 from dataclasses import asdict
@@ -93,7 +93,7 @@ def api_server_files(spec: ClusterSpec) -> dict[str, str]:
 
 
 def system_config(spec: ClusterSpec) -> dict[str, Any]:
-    """What cloud-init itself sets up."""
+    """Return the cloud-config that has cloud-init set up package mirrors, trusted CAs and SSH keys."""
     mirrors = spec.mirrors
     config: dict[str, Any] = {}
     archives = {"primary": mirrors.packages, "security": security_archive(spec)}
@@ -124,9 +124,9 @@ def user_data(spec: ClusterSpec, group: Group, names: Names) -> str:
         ],
         "runcmd": [["systemctl", "enable", "--now", "--no-block", "keelson-agent.service"]],
     }
-    theirs = ordered(group.machine.cloud_config)
+    from_stack = ordered(group.machine.cloud_config)
     # cloud-init stops at a file that it can't write, so Keelson's come first. Its command comes last, so
     # that a machine joins only once the stack's have run.
-    joined = {key: own[key] + (theirs.get(key) or []) for key in APPENDED if key in own}
-    joined["runcmd"] = (theirs.get("runcmd") or []) + own["runcmd"]
-    return "#cloud-config\n" + to_yaml(theirs | own | joined)
+    joined = {key: own[key] + (from_stack.get(key) or []) for key in APPENDED if key in own}
+    joined["runcmd"] = (from_stack.get("runcmd") or []) + own["runcmd"]
+    return "#cloud-config\n" + to_yaml(from_stack | own | joined)

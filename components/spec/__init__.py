@@ -1,1 +1,1 @@
-"""What a stack asks for: its models, defaults and checks."""
+"""A cluster's settings: their models and defaults, and the code that loads and checks them."""

@@ -1,8 +1,8 @@
-"""How the VPC's range and the service range are cut up.
+"""Divides the VPC's range into subnets, and picks the fixed addresses in the service range.
 
-The VPC is eight equal blocks. Block 0 is cut into eight again, for the edge subnets of the private
-topology (NAT gateways, a public load balancer). Blocks 1 to 6 hold the machines of a zone each.
-Ranges in network.subnets take the place of these.
+The VPC is split into eight equal blocks. Blocks 1 to 6 each hold one zone's machines. Block 0 is split into
+eight again, for the private topology's edge subnets: public ones, for NAT gateways and the load balancer.
+Ranges in network.subnets override these.
 """
 
 from ipaddress import IPv4Address, IPv4Network
@@ -18,7 +18,7 @@ def _eighth(whole: IPv4Network, index: int) -> IPv4Network:
 
 
 def zone_settings(network: NetworkSpec, zone_index: int) -> ZoneSpec:
-    """What network.subnets says of a zone, which may be nothing."""
+    """Return the zone's entry in network.subnets, or an empty one."""
     if isinstance(network.zones, int):
         return ZoneSpec()
     return network.subnets.get(network.zones[zone_index]) or ZoneSpec()
@@ -35,7 +35,7 @@ def has_edge_subnets(spec: ClusterSpec) -> bool:
 
 
 def node_subnet(network: NetworkSpec, zone_index: int) -> IPv4Network:
-    """The range of a zone's machines. Of an existing subnet it is true only if the stack states it."""
+    """Return the range of a zone's machines. For an existing subnet it is right only if `cidr` is set."""
     return zone_settings(network, zone_index).cidr or _eighth(network.cidr, zone_index + 1)
 
 

@@ -1,4 +1,4 @@
-"""Every setting that the models declare, by its path, for the code that must treat them all alike."""
+"""Lists every setting that the models declare, for the Guard, revisions, `keelson diff` and the reference."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

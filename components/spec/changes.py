@@ -1,4 +1,4 @@
-"""The Guard's rules: the changes of config that a running cluster can't take.
+"""The rules by which the Guard, a resource that runs first, refuses changes that would break a cluster.
 
 Most are declared on the settings themselves. The rules here compare several settings at once.
 """

@@ -1,4 +1,4 @@
-"""Errors and warnings about a stack's config, and the wording that they share."""
+"""Errors and warnings about a stack's config, and helpers that word them."""
 
 import json
 import re
@@ -11,6 +11,8 @@ from itertools import pairwise
 
 @dataclass(frozen=True)
 class Finding:
+    """An error or a warning, with the config path that it is about."""
+
     path: str
     message: str
 
@@ -19,7 +21,7 @@ class Finding:
 
 
 class ConfigError(Exception):
-    """Everything that is wrong with a stack's config."""
+    """Raised with all of a config's errors at once, and its warnings."""
 
     def __init__(self, errors: Iterable[Finding], warnings: Iterable[Finding] = ()) -> None:
         self.errors = list(errors)
@@ -32,11 +34,11 @@ class ConfigError(Exception):
 
 
 class Report:
-    """Collects findings, each once.
+    """Collects errors and warnings, without repeats.
 
-    A value that could not be read is replaced by its default, so that the rest can still be checked.
-    A finding that rests on such a stand-in would mislead, and is dropped: `using` lists the other paths
-    that a finding rests on.
+    An invalid value is replaced by its default, so that the rest of the config can still be checked. A
+    finding based on that default would mislead, so it is dropped. `using` lists the paths, other than its
+    own, of the values that a finding is based on.
     """
 
     def __init__(self) -> None:
@@ -54,34 +56,35 @@ class Report:
         return list(self._warnings)
 
     def error(self, path: str, message: str, using: Iterable[str] = ()) -> None:
-        if self._is_sound(path, using):
+        if self._uses_only_valid_values(path, using):
             self._errors[Finding(path, message)] = None
 
     def warn(self, path: str, message: str, using: Iterable[str] = ()) -> None:
-        if self._is_sound(path, using):
+        if self._uses_only_valid_values(path, using):
             self._warnings[Finding(path, message)] = None
 
     def mark_unread(self, path: str) -> None:
+        """Record that the value at this path was invalid, and that a default is used in its place."""
         self._unread.add(path)
-        self._holds_unread.update(_lineage(path))
+        self._holds_unread.update(_path_and_parents(path))
 
     def was_read(self, path: str) -> bool:
-        """Whether this value, and all that it holds, is as the stack wrote it."""
-        return path not in self._holds_unread and self._unread.isdisjoint(_lineage(path))
+        """True if this value, and everything inside it, is as the stack wrote it."""
+        return path not in self._holds_unread and self._unread.isdisjoint(_path_and_parents(path))
 
-    def _is_sound(self, path: str, using: Iterable[str]) -> bool:
+    def _uses_only_valid_values(self, path: str, using: Iterable[str]) -> bool:
         return not self._unread or (
-            self._unread.isdisjoint(_lineage(path)) and all(map(self.was_read, using))
+            self._unread.isdisjoint(_path_and_parents(path)) and all(map(self.was_read, using))
         )
 
 
-def _lineage(path: str) -> Iterator[str]:
+def _path_and_parents(path: str) -> Iterator[str]:
     yield from (path[: edge.start()] for edge in re.finditer(r"[.\[]", path))
     yield path
 
 
 def join(path: str, *steps: str | int) -> str:
-    """A path as `pulumi config set --path` takes it."""
+    """Append keys and indexes to a config path, in the syntax of `pulumi config set --path`."""
     for step in steps:
         if isinstance(step, int):
             path += f"[{step}]"
@@ -98,7 +101,7 @@ def is_output(value: object) -> bool:
 
 
 def shown(value: object) -> str:
-    """A user's value, short enough for a message."""
+    """Format a user's value for a message, and shorten it if it is long."""
     if is_output(value):
         return "a Pulumi output, which can stand only for a single id or ARN"
     if isinstance(value, dict | list):
@@ -108,12 +111,13 @@ def shown(value: object) -> str:
 
 
 def listed(words: Iterable[object], conjunction: str = "or") -> str:
+    """Join words as a sentence does: "a, b or c"."""
     *first, last = map(str, words)
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """An ending for a message that names the nearest choice, if one is near."""
+    """Return "; did you mean X?" for the choice nearest to `word`, or "" if none is near."""
     return _suggestion(word[:100].lower(), tuple(choices))
 
 

@@ -1,4 +1,4 @@
-"""The values that each flag of a control-plane component takes."""
+"""Checks the values of the control-plane components' flags."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -37,7 +37,10 @@ _NEEDED_CONTROLLERS = (
 
 
 def matches(flag: str, patterns: str) -> bool:
-    """Compiling a pattern is slow, so only one whose every piece is in the flag gets that far."""
+    """True if the flag matches one of these space-separated glob patterns.
+
+    Compiling a pattern is slow, so a quick test for its literal parts comes first.
+    """
     return any(
         all(piece in flag for piece in pattern.split("*")) and fnmatchcase(flag, pattern)
         for pattern in patterns.split()
@@ -202,6 +205,7 @@ _BY_RELEASE: dict[str, Callable[[str, dict[str, str], Release], Iterator[str]]] 
 
 
 def value_faults(flag: str, flags: dict[str, str], component: str, current: Release) -> Iterator[str]:
+    """Yield each reason why the component would reject this flag's value."""
     if flag in _BY_RELEASE:
         yield from _BY_RELEASE[flag](flag, flags, current)
         return

@@ -1,4 +1,4 @@
-"""Feature gates: which are on, and which settings of them a component refuses or can't honour."""
+"""Works out which feature gates are on, and checks that each component can run with them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 from .findings import Report, join, suggestion
 from .models.cluster import ClusterSpec
 from .tables import table
-from .versions import Release, elsewhere, release, releases
+from .versions import Release, release, releases, why_missing
 
 CONTAINERD = "1.7"  # Debian 13's
 _NEEDS_CONTAINERD = {
@@ -56,7 +56,7 @@ _WHOLE_STAGES = {"AllAlpha": "alpha", "AllBeta": "beta"}
 
 @dataclass(frozen=True)
 class Gates:
-    """One component's gates: maps by their config path, each overriding those before it."""
+    """One component's feature gates. `layers` has each map by its config path, and a later one wins."""
 
     release: Release
     layers: Mapping[str, Mapping[str, bool]]
@@ -70,11 +70,12 @@ class Gates:
         return None
 
     def path(self, name: str) -> str | None:
-        """Where the setting that decides this gate is."""
+        """Return the config path of the setting that decides this gate, or None if the stack has none."""
         setting = self._setting(name)
         return setting[0] if setting else None
 
     def paths(self, name: str) -> list[str]:
+        """Return every config path at which this gate could be set."""
         return [join(path, name) for path in self.layers]
 
     def enabled(self, name: str) -> bool:
@@ -87,7 +88,7 @@ class Gates:
 
 def _unknown(name: str, current: Release) -> str:
     if having := [other for other in releases() if name in other.facts("gates")]:
-        return f"the gate {name} {elsewhere(having, current)}"
+        return f"the gate {name} {why_missing(having, current)}"
     if last := table("gates")["removed"].get(name):
         return f"the gate {name} was removed after Kubernetes 1.{last}; delete it"
     hint = suggestion(name, current.facts("gates")) or "; remove it"
@@ -113,6 +114,7 @@ def _check_setting(
 def check_names(
     path: str, chosen: Mapping[str, bool], component: str, current: Release, report: Report
 ) -> None:
+    """Check that the release has each of these gates, and that the component accepts its value."""
     for name, on in chosen.items():
         if gate := current.facts("gates").get(name):
             _check_setting(join(path, name), name, on, gate, component, report)
@@ -125,7 +127,7 @@ def check_names(
 
 
 def check_dependencies(gates: Gates, component: str, report: Report) -> None:
-    """What gates need of each other, and Keelson of them."""
+    """Check that no gate is off while another gate, or Keelson, needs it."""
     if not any(gates.layers.values()):
         return
     early = _EARLY_DEPENDENCIES.get(component, {}) if gates.release.minor < 35 else {}
@@ -177,7 +179,7 @@ def control_plane_gates(spec: ClusterSpec) -> dict[str, Gates]:
 
 
 def check_removed_gates(spec: ClusterSpec, report: Report) -> None:
-    """What can be said of gates while the cluster's version is not known."""
+    """Report gates that every supported release has dropped. This needs no valid kubernetesVersion."""
     for gates in control_plane_gates(spec).values():
         for path, chosen in gates.layers.items():
             for name in chosen:
@@ -187,7 +189,7 @@ def check_removed_gates(spec: ClusterSpec, report: Report) -> None:
 
 
 def check_gates(spec: ClusterSpec, report: Report) -> None:
-    """All but the kubelets' own, which are checked with the rest of their settings."""
+    """Check the gates of the control plane and kube-proxy. The kubelet's are checked in kubelet/."""
     for component, gates in control_plane_gates(spec).items():
         for path, chosen in gates.layers.items():
             check_names(

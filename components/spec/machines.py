@@ -1,4 +1,4 @@
-"""What Keelson knows of EC2's instance types."""
+"""Looks up the CPUs, memory and other properties of EC2's instance types."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -20,7 +20,7 @@ def machine_type(name: str) -> MachineType:
 
 
 def smallest(names: Sequence[str]) -> MachineType:
-    """What a group can count on whichever of these types it gets: each figure is the least of any."""
+    """Return a type with the lowest of each figure among these, which is all that a group can rely on."""
     types = [machine_type(name) for name in names]
     return MachineType(
         name=names[0] if len(names) == 1 else f"the smallest of {', '.join(names)}",

@@ -1,4 +1,4 @@
-"""The generated tables in data/. The scripts in tools/ write them."""
+"""Loads the JSON tables in data/, which the scripts in tools/ generate."""
 
 import json
 from functools import cache

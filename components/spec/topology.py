@@ -1,4 +1,4 @@
-"""The auto-scaling groups that a spec comes to, and which of them host etcd."""
+"""Derives a cluster's auto-scaling groups from its spec, and says which of them host etcd."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,7 +8,7 @@ from .models.machines import EtcdClusterSpec, MachineSpec, NodeGroupSpec, NodeSp
 
 
 class Role(StrEnum):
-    """Each role has its own IAM role and security group."""
+    """What a machine does in the cluster. Each role has its own IAM role and security group."""
 
     MASTER = "master"
     API_SERVER = "api-server"
@@ -84,7 +84,7 @@ def etcd_role(spec: ClusterSpec, cluster: str) -> Role:
 
 
 def control_plane(spec: ClusterSpec) -> list[Group]:
-    """The machines with fixed addresses, in the order in which they roll."""
+    """Return the groups of the etcd hosts, API-server nodes and masters, in the order in which they roll."""
 
     def spread(pool: str, role: Role, machine: MachineSpec, count: int, etcd: tuple[str, ...]) -> list[Group]:
         return [
@@ -124,6 +124,6 @@ def etcd_hosts(spec: ClusterSpec, cluster: str) -> list[Group]:
 
 
 def api_hosts(spec: ClusterSpec) -> list[Group]:
-    """Masters first: master-0 is the one machine that every topology has."""
+    """Return the groups that run an API server. Masters come first, since every cluster has master-0."""
     hosts = control_plane(spec)
     return [group for role in API_ROLES for group in hosts if group.role == role]

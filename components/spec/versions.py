@@ -1,4 +1,4 @@
-"""What differs between Kubernetes releases."""
+"""Looks up what each supported Kubernetes release has: its images, flags, gates and kubelet fields."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ class Release(NamedTuple):
         return f"Kubernetes 1.{self.minor}"
 
     def facts(self, name: str) -> dict[str, Any]:
-        """This release's part of a generated table."""
+        """Return this release's part of a table in data/."""
         found: dict[str, Any] = table(name)[str(self.minor)]
         return found
 
@@ -31,7 +31,7 @@ def releases() -> list[Release]:
 
 
 def component_gates(spec: ClusterSpec, component: str) -> dict[str, bool]:
-    """The cluster's feature gates, with the component's own over them."""
+    """Return the cluster's feature gates, overridden by the component's own."""
     own = {
         "kube-apiserver": spec.kube_api_server.feature_gates,
         "kube-controller-manager": spec.kube_controller_manager.feature_gates,
@@ -41,8 +41,8 @@ def component_gates(spec: ClusterSpec, component: str) -> dict[str, bool]:
     return dict(sorted((spec.feature_gates | own).items()))
 
 
-def elsewhere(having: list[Release], current: Release) -> str:
-    """Why something that only these releases have is missing from the current one."""
+def why_missing(having: list[Release], current: Release) -> str:
+    """Return the end of a message that says when something that `current` lacks was added or removed."""
     if having[0].minor > current.minor:
         return f"is not in {current}; it came with 1.{having[0].minor}"
     return f"was removed after 1.{having[-1].minor}, so {current} doesn't have it"

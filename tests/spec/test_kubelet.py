@@ -5,7 +5,7 @@ from pulumi_keelson.spec.checks.cluster import check
 from pulumi_keelson.spec.kubelet.settings import max_pods, prefix_count
 from pulumi_keelson.spec.models.cluster import ClusterSpec
 from pulumi_keelson.spec.readers.kubelet_fields import OWNED
-from pulumi_keelson.spec.readers.kubelet_values import NARROWER
+from pulumi_keelson.spec.readers.kubelet_values import STRICTER_READERS
 from pulumi_keelson.spec.topology import groups
 from pulumi_keelson.spec.versions import releases
 from tests.spec.kubelet_samples import kubelet_sample
@@ -62,7 +62,7 @@ def test_pods_follow_the_addresses(settings, pods, prefixes):
 
 
 def test_every_rule_names_a_field_that_upstream_has():
-    for path in [*OWNED, *NARROWER]:
+    for path in [*OWNED, *STRICTER_READERS]:
         kind = releases()[-1].facts("kubelet")
         for key in path.split("."):
             kind = kind[1] if isinstance(kind, list) else kind

@@ -64,7 +64,7 @@ def test_whatever_user_data_sets_is_refused_or_appended_to():
     own = yaml.safe_load(user_data(spec, groups(spec)[0], Names("shop", spec.region, ANY_ACCOUNT)))
     for file in own.pop("write_files"):
         theirs = {"masters": {"cloudConfig": {"write_files": [{"path": file["path"]}]}}}
-        assert_verdict(theirs, "error masters.cloudConfig.write_files[0].path: Keelson's to write")
+        assert_verdict(theirs, "error masters.cloudConfig.write_files[0].path: written by Keelson")
     for key in own.keys() - {"runcmd", "bootcmd", "packages"}:
         theirs = {"masters": {"cloudConfig": {key: own[key]}}}
         assert_verdict(settings | theirs, f"error masters.cloudConfig.{key}: Keelson")

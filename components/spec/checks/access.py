@@ -9,15 +9,16 @@ from ..models.trust import NO_PREFIX, OidcSpec
 from ..readers.audit_rules import conditions, covers_secrets
 from ..topology import API_ROLES, Group
 from .api import SECURITY_GROUP_RULES
-from .idle import warn_idle
 from .network import PRIVATE_RANGES
+from .unused import warn_unused
 
-OWN_RULES = 10  # the most that Keelson puts in a security group beside those of the stack's ranges
+OWN_RULES = 10  # the most rules that Keelson puts in a security group, apart from the stack's ranges
 _OIDC = "access.oidc"
 _AUDIT = "security.auditLog"
 
 
 def check_authority(path: str, pem: str, report: Report) -> None:
+    """Check that the text holds PEM certificates, and warn if all of them have expired."""
     from cryptography import x509  # slow to import, and few stacks need it
 
     try:
@@ -25,7 +26,7 @@ def check_authority(path: str, pem: str, report: Report) -> None:
     except (ValueError, x509.InvalidVersion):
         report.error(path, "must be the certificates themselves, in PEM form, with their line breaks")
         return
-    # Not an error, since the passing of time must not block a repair.
+    # Only a warning, so that an expired certificate never blocks the update that repairs a cluster.
     if (last := max(one.not_valid_after_utc for one in certificates)) < datetime.now(UTC):
         report.warn(path, f"expired on {last:%Y-%m-%d}")
 
@@ -35,10 +36,10 @@ def _check_ssh_ranges(spec: ClusterSpec, ranges: list[IPv4Network], report: Repo
     # With no load balancer, the API's ranges are in the machines' own security groups.
     beside = len(spec.api.allowed_cidrs) if spec.api.load_balancer == "none" else 0
     if len(ranges) > (room := max(SECURITY_GROUP_RULES - OWN_RULES - beside, 0)):
-        message = (
-            f"has {len(ranges)} ranges, and a security group's {SECURITY_GROUP_RULES} rules leave {room}"
+        message = f"has {len(ranges)} ranges, but only {room} fit"
+        report.error(
+            path, f"{message} in a security group's {SECURITY_GROUP_RULES} rules", ["api.loadBalancer"]
         )
-        report.error(path, message, ["api.loadBalancer"])
     is_public = spec.network.topology == "public"
     for index, cidr in enumerate(ranges):
         if is_public and cidr.prefixlen == 0:
@@ -96,7 +97,7 @@ def _check_oidc(oidc: OidcSpec, report: Report) -> None:
         if oidc.client_id:
             report.error(f"{_OIDC}.issuerUrl", "is required with clientId")
         else:
-            warn_idle(_OIDC, oidc, "issuerUrl is unset", f"{_OIDC}.issuerUrl", report)
+            warn_unused(_OIDC, oidc, "issuerUrl is unset", f"{_OIDC}.issuerUrl", report)
         return
     if not oidc.client_id:
         report.error(f"{_OIDC}.clientId", "is required with issuerUrl")
@@ -117,7 +118,7 @@ def _check_oidc(oidc: OidcSpec, report: Report) -> None:
 
 
 def _check_audit_rules(spec: ClusterSpec, report: Report) -> None:
-    """The first rule that matches a request decides."""
+    """Warn of rules that log Secrets' content or hide later rules. The first rule that matches decides."""
     rules = spec.security.audit_log.rules
     are_secrets_decided = False
     for index, rule in enumerate(rules):
@@ -136,7 +137,7 @@ def _check_audit_rules(spec: ClusterSpec, report: Report) -> None:
 def _check_audit_log(spec: ClusterSpec, pools: list[Group], report: Report) -> None:
     log = spec.security.audit_log
     if not log.enabled:
-        warn_idle(_AUDIT, log, f"{_AUDIT}.enabled is false", f"{_AUDIT}.enabled", report)
+        warn_unused(_AUDIT, log, f"{_AUDIT}.enabled is false", f"{_AUDIT}.enabled", report)
         return
     _check_audit_rules(spec, report)
     gib = (log.max_files + 1) * log.max_size_mb / 1024

@@ -69,7 +69,7 @@ def _check_chain(chain: str, name: str | None, report: Report) -> None:
         report.error(
             "api.certificate", f"its first certificate is for {names}, not for {name}", ["api.publicName"]
         )
-    # Not an error, since the passing of time must not block a repair.
+    # Only a warning, so that an expired certificate never blocks the update that repairs a cluster.
     if leaf.not_valid_after_utc < datetime.now(UTC):
         report.warn("api.certificate", f"expired on {leaf.not_valid_after_utc:%Y-%m-%d}")
 

@@ -1,4 +1,4 @@
-"""The checks that span settings, and those of groups and quorum."""
+"""Runs every check on a spec, and holds the checks of node groups, etcd's size, labels and taints."""
 
 import re
 from collections import Counter
@@ -7,8 +7,8 @@ from ..findings import Finding, Report, join
 from ..gates import check_gates, check_removed_gates
 from ..kubelet.capacity import check_capacity
 from ..kubelet.checks import check_kubelet, check_release
-from ..kubelet.idle import check_idle
 from ..kubelet.sources import Kubelet
+from ..kubelet.unused import check_unused
 from ..models.cluster import ClusterSpec
 from ..models.machines import MachineSpec, NodeSpec
 from ..readers.tags import check_tags
@@ -19,10 +19,10 @@ from .access import check_access
 from .api import check_api
 from .flags import check_flags
 from .iam import check_iam
-from .idle import warn_idle
 from .machines import check_machines
 from .network import check_network
 from .software import check_software
+from .unused import warn_unused
 
 AUTO_SCALING_GROUP_QUOTA = 500  # of a region, by default
 
@@ -37,7 +37,7 @@ _CONDITION_TAINTS = re.compile(
 
 
 def check(spec: ClusterSpec) -> tuple[list[Finding], list[Finding]]:
-    """The errors and the warnings, for a program that builds its spec itself."""
+    """Return a spec's errors and warnings. It is for programs that build their spec themselves."""
     report = Report()
     run_checks(spec, report)
     return report.errors, report.warnings
@@ -52,7 +52,7 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     _check_sizes(spec, report)
     _check_etcd(spec, report)
     if spec.api_servers.count == 0:
-        warn_idle("apiServers", spec.api_servers, "apiServers.count is 0", "apiServers.count", report)
+        warn_unused("apiServers", spec.api_servers, "apiServers.count is 0", "apiServers.count", report)
     for group in pools:
         check_machines(spec, group, report)
         if group.role in NODE_ROLES:
@@ -70,7 +70,7 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     kubelets = [Kubelet(spec, group, report) for group in pools if group.role in NODE_ROLES]
     for kubelet in kubelets:
         check_kubelet(kubelet)
-    check_idle(kubelets)
+    check_unused(kubelets)
     check_capacity(kubelets)
 
 
@@ -97,7 +97,7 @@ def _check_group_keys(spec: ClusterSpec, report: Report) -> None:
             rule = "at most 63 letters, digits, '-' or '_', with a letter or digit at each end"
             report.error(path, f"a group's name becomes part of AWS's names, so it takes {rule}")
         elif key.lower() in taken:
-            report.error(path, f"this name can't be told from {taken[key.lower()]}; choose another")
+            report.error(path, f"this name clashes with {taken[key.lower()]}, ignoring case; choose another")
         taken.setdefault(key.lower(), path)
 
 
@@ -124,7 +124,7 @@ def _check_sizes(spec: ClusterSpec, report: Report) -> None:
 
 def _check_etcd(spec: ClusterSpec, report: Report) -> None:
     if not spec.etcd.events.enabled:
-        warn_idle(
+        warn_unused(
             "etcd.events", spec.etcd.events, "etcd.events.enabled is false", "etcd.events.enabled", report
         )
     masters, zones = spec.masters.count, zone_count(spec)
@@ -133,7 +133,7 @@ def _check_etcd(spec: ClusterSpec, report: Report) -> None:
         members = cluster.members or masters
         using = ["masters.count", f"{path}.placement", f"{path}.members"]
         if cluster.placement == "masters":
-            warn_idle(
+            warn_unused(
                 path, cluster, "the members run on the masters", f"{path}.placement", report, MachineSpec
             )
             if members != masters:

@@ -1,11 +1,11 @@
-"""Checks extraArgs: that a component has the flag, that it is the stack's to set, and that it would start."""
+"""Checks extraArgs: the component must have each flag, Keelson must not set it, and its value must work."""
 
 from ..findings import Report, join, listed, suggestion
 from ..flag_values import FALSE, matches, value_faults
 from ..gates import Gates, control_plane_gates
 from ..models.cluster import ClusterSpec
 from ..readers import units
-from ..versions import Release, elsewhere, releases
+from ..versions import Release, releases, why_missing
 
 _HOST_TRUST_STORE = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -62,16 +62,17 @@ _GATED = {
 
 
 def _unknown(flag: str, component: str, current: Release) -> str:
+    """Return the message for a flag that this component doesn't have in this release."""
     known = current.facts("flags")
     if having := [other for other in releases() if flag in other.facts("flags")[component]]:
-        return f"the flag {elsewhere(having, current)}"
+        return f"the flag {why_missing(having, current)}"
     if others := [other for other in known if flag in known[other]]:
         return f"is a flag of {listed(others, 'and')}, not of {component}"
     return f"{component} has no flag --{flag} in {current}{suggestion(flag, known[component])}"
 
 
 def _refusal(flag: str, value: str, component: str, gates: Gates) -> str | None:
-    """Why this flag is not the stack's to set."""
+    """Return why the stack may not set this flag, or None if it may."""
     if flag == "bind-address" and component != "kube-apiserver":
         is_reachable = value in ("0.0.0.0", "127.0.0.1")
         return None if is_reachable else "must be 127.0.0.1 or 0.0.0.0: no other address is on every master"
@@ -95,7 +96,7 @@ def _refusal(flag: str, value: str, component: str, gates: Gates) -> str | None:
 
 
 def _check_together(path: str, flags: dict[str, str], report: Report) -> None:
-    """Among flags that are each valid."""
+    """Check the rules that relate flags to each other. Each flag is already valid by itself."""
     for prefix in ("leader-elect", "coordinated-leadership"):
         defaults = {
             f"{prefix}-lease-duration": "15s",
@@ -107,7 +108,7 @@ def _check_together(path: str, flags: dict[str, str], report: Report) -> None:
         if not lease > renew > 1.2 * retry > 0:
             report.error(
                 join(path, next(flag for flag in timings if flag in flags)),
-                "the lease must outlast the renew deadline, and that 1.2 times the retry period, "
+                "the lease must outlast the renew deadline, which must be over 1.2 retry periods, "
                 f"but they are {listed(timings.values(), 'and')}",
                 [join(path, flag) for flag in timings],
             )

@@ -1,4 +1,4 @@
-"""Checks the roles' policies, the service accounts, and that ARNs lie where the cluster does."""
+"""Checks IAM policies and service accounts, and that ARNs are in the cluster's region and partition."""
 
 import re
 from typing import Any
@@ -18,12 +18,12 @@ _ACCOUNT_KEY = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 
 
 def own_inline_characters(group: Group) -> int:
-    """The most that Keelson's own policies take of the group's role."""
+    """Return how many characters of the role's inline-policy quota Keelson's policies may use."""
     return 5_000 if group.etcd else 3_500
 
 
 def check_arn(spec: ClusterSpec, path: str, arn: str, report: Report) -> None:
-    """For a resource that the cluster itself uses, which must be in its region if it has one."""
+    """Check that an ARN is in the cluster's partition and, if it names a region, in the cluster's."""
     if is_placeholder(arn):
         return
     _, written, _, region, _ = arn.split(":", 4)
@@ -73,7 +73,7 @@ def _check_service_accounts(spec: ClusterSpec, report: Report) -> None:
             rule = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
             report.error(path, f"this key names the role in the stack's outputs, so it takes {rule}")
         elif not account.name and not is_dns_name(key):
-            message = f"is required, since {key} won't do: a service account's name is a lower-case DNS name"
+            message = f"is required: the default, {key}, is not a lower-case DNS name"
             report.error(f"{path}.name", message)
         elif accounts.setdefault(name, path) != path:
             message = f"{name} already has a role from {accounts[name]}; merge the two"

@@ -1,4 +1,4 @@
-"""Checks a pool's machines: their types, image, root volume, security groups and cloud-config."""
+"""Checks a group's machine types, image, root volume, security groups and cloud-config."""
 
 import re
 from decimal import Decimal
@@ -11,7 +11,7 @@ from ..models.machines import NodeGroupSpec
 from ..readers.tags import check_tags
 from ..tables import table
 from ..topology import API_ROLES, Group
-from .idle import warn_idle
+from .unused import warn_unused
 
 MAX_MACHINE_TYPES = 40  # in a mixed instances policy
 MIN_SPOT_PRICE = Decimal("0.001")
@@ -72,7 +72,7 @@ def _check_other_types(spec: ClusterSpec, group: Group, others: list[str], repor
 def _check_spot(group: Group, machines: NodeGroupSpec, report: Report) -> None:
     spot, path = machines.spot, f"{group.path}.spot"
     if not spot.enabled:
-        warn_idle(path, spot, "spot.enabled is false", f"{path}.enabled", report)
+        warn_unused(path, spot, "spot.enabled is false", f"{path}.enabled", report)
         return
     if spot.max_price and Decimal(spot.max_price) < MIN_SPOT_PRICE:
         report.error(f"{path}.maxPrice", f"must be at least {MIN_SPOT_PRICE}, not {spot.max_price}")

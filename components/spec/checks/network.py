@@ -11,7 +11,7 @@ from ..models.fields import MAX_ZONES
 from ..models.network import NetworkSpec
 from ..tables import table
 from ..topology import Group, control_plane, zone_count
-from .room import check_pod_range, check_subnet_room, is_default
+from .address_capacity import check_pod_range, check_subnet_room, is_default
 from .subnet import check_subnets
 
 ELASTIC_IP_QUOTA = 5

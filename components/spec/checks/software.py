@@ -26,7 +26,7 @@ def _enabled(spec: ClusterSpec) -> list[str]:
 
 
 def _check_template(spec: ClusterSpec, group: Group, report: Report) -> None:
-    """The autoscaler knows a group with no machines only from its tags."""
+    """Check that the group's labels and taints fit in tags, where the autoscaler reads an empty group's."""
     node = group.node
     tags = {join(group.path, "labels", key): f"{_TEMPLATE}/label/{key}" for key in node.labels}
     for index, taint in enumerate(node.taints):
@@ -53,7 +53,7 @@ def _check_autoscaler(spec: ClusterSpec, pools: list[Group], report: Report) -> 
 
 
 def _check_room_for_addons(spec: ClusterSpec, pools: list[Group], enabled: list[str], report: Report) -> None:
-    """Add-ons tolerate the control plane's taints, so only the kubelets' maxPods can keep them out."""
+    """Warn if maxPods leaves too few pods for the add-ons. They tolerate the control plane's taints."""
     counts = {Role.MASTER: spec.masters.count, Role.API_SERVER: spec.api_servers.count}
     everywhere = (spec.network.plugin in ("cilium", "calico")) + ("ebsCsi" in enabled)
     free = sum(
@@ -63,7 +63,9 @@ def _check_room_for_addons(spec: ClusterSpec, pools: list[Group], enabled: list[
         if group.role in NODE_ROLES
     )
     if free < (needed := len(enabled) + _DNS_PODS):
-        message = f"with DNS they need {needed} pods, and the nodes at their minSize have room for {free}"
+        message = (
+            f"the add-ons and DNS need {needed} pods, and the nodes at their minSize have room for {free}"
+        )
         using = ["nodeGroups", "kubelet", "masters", "apiServers"]
         report.warn("addons", f"{message}; raise kubelet.maxPods or a group's minSize", using)
 
@@ -83,7 +85,7 @@ def _check_accounts(spec: ClusterSpec, enabled: list[str], report: Report) -> No
 def _check_mirrors(spec: ClusterSpec, report: Report) -> None:
     mirrors = spec.mirrors
     if (mirrors.files or "").startswith("http://"):
-        message = "is plain http, so anyone on the way can change a binary along with its checksum; use https"
+        message = "is plain http, so a binary and its checksum can both be changed in transit; use https"
         report.warn("mirrors.files", message)
     if re.match(r"\d{12}\.dkr[.-]ecr", mirrors.images or "") and not spec.iam.pull_from_ecr:
         message = "is in ECR, which nodes may not pull from; set iam.pullFromEcr"

@@ -1,4 +1,4 @@
-"""Checks the VPC's size and network.subnets: that they describe one layout, which AWS would accept."""
+"""Checks that the VPC's size and network.subnets describe one consistent layout that AWS would accept."""
 
 from ipaddress import IPv4Network
 from itertools import combinations
@@ -15,12 +15,13 @@ _FIELDS = {"id": "id", "cidr": "cidr", "edgeId": "edge_id", "edgeCidr": "edge_ci
 _LAYOUT = [PATH, "network.vpcId", "network.topology", "api.loadBalancer"]
 
 
-def _having(network: NetworkSpec, key: str) -> list[str]:
+def _zones_with(network: NetworkSpec, key: str) -> list[str]:
+    """Return the zones whose entry in network.subnets sets this key."""
     return [zone for zone, subnets in network.subnets.items() if getattr(subnets, _FIELDS[key])]
 
 
 def _require(network: NetworkSpec, key: str, why: str, report: Report) -> None:
-    having = _having(network, key)
+    having = _zones_with(network, key)
     for zone in network.subnets:
         if zone not in having:
             report.error(join(PATH, zone, key), f"is required: {why}", _LAYOUT)
@@ -36,7 +37,7 @@ def _check_existing(spec: ClusterSpec, report: Report) -> None:
         _require(network, "edgeId", why, report)
     seen: dict[str, str] = {}
     for key in ("id", "edgeId") if has_edge_subnets(spec) else ("id",):
-        for zone in _having(network, key):
+        for zone in _zones_with(network, key):
             path, subnet = join(PATH, zone, key), getattr(network.subnets[zone], _FIELDS[key])
             if seen.setdefault(subnet, path) != path:
                 report.error(path, f"{subnet} is also {seen[subnet]}; each needs a subnet of its own")
@@ -50,20 +51,20 @@ def _check_new(spec: ClusterSpec, report: Report) -> None:
     for key in ("cidr", "edgeCidr") if has_edge_subnets(spec) else ("cidr",):
         if network.vpc_id:
             _require(network, key, "Keelson can't tell which ranges of an existing VPC are free", report)
-        elif _having(network, key):
+        elif _zones_with(network, key):
             _require(network, key, f"either every zone has its {key}, or none does", report)
-    for zone in _having(network, "edgeId") if has_edge_subnets(spec) else []:
-        message = "goes with id: Keelson uses existing subnets for everything, or makes them all"
+    for zone in _zones_with(network, "edgeId") if has_edge_subnets(spec) else []:
+        message = "needs id as well: Keelson either uses only existing subnets, or makes them all"
         report.error(join(PATH, zone, "edgeId"), message, _LAYOUT)
 
 
-def _warn_idle(spec: ClusterSpec, report: Report) -> None:
+def _warn_unused(spec: ClusterSpec, report: Report) -> None:
     network = spec.network
     is_public = network.topology == "public"
     if not has_edge_subnets(spec):
         why = "in the public topology" if is_public else "without a public load balancer"
         for key in ("edgeId", "edgeCidr"):
-            for zone in _having(network, key):
+            for zone in _zones_with(network, key):
                 report.warn(join(PATH, zone, key), f"has no effect {why}", _LAYOUT)
     if "nat_gateways" in network.model_fields_set and (is_public or has_existing_subnets(network)):
         why = "in the public topology" if is_public else "with existing subnets, whose routes are yours"
@@ -72,19 +73,19 @@ def _warn_idle(spec: ClusterSpec, report: Report) -> None:
         report.warn("network.cidr", f"is unset, so the VPC's range is taken to be {network.cidr}; state it")
 
 
-def _is_cut(spec: ClusterSpec, key: str) -> bool:
-    """Whether Keelson cuts these subnets' ranges from the VPC's, as addresses.py says."""
+def _is_derived(spec: ClusterSpec, key: str) -> bool:
+    """True if Keelson derives these subnets' ranges from the VPC's range. See addresses.py."""
     network = spec.network
-    is_stated = network.vpc_id or has_existing_subnets(network) or _having(network, key)
+    is_stated = network.vpc_id or has_existing_subnets(network) or _zones_with(network, key)
     return not is_stated and (key == "cidr" or has_edge_subnets(spec))
 
 
 def _check_vpc_size(spec: ClusterSpec, report: Report) -> bool:
     smallest, why = SMALLEST, "AWS allows no smaller VPC"
-    if _is_cut(spec, "edgeCidr"):
+    if _is_derived(spec, "edgeCidr"):
         smallest = (SMALLEST_FOR_BALANCER if spec.api.load_balancer == "public" else SMALLEST) - 6
         why = "the subnets for NAT gateways and a public load balancer are each a 64th of it"
-    elif _is_cut(spec, "cidr"):
+    elif _is_derived(spec, "cidr"):
         smallest, why = SMALLEST_FOR_BALANCER - 3, "a zone's subnet is an eighth of it"
     length = spec.network.cidr.prefixlen
     if length < LARGEST:
@@ -116,10 +117,10 @@ def _check_ranges(spec: ClusterSpec, zones: list[str], report: Report) -> bool:
     for key, subnet in [("cidr", node_subnet), ("edgeCidr", edge_subnet)][: 1 + has_edge_subnets(spec)]:
         for index, zone in enumerate(zones):
             path = join(PATH, zone, key)
-            if zone in _having(network, key):
+            if zone in _zones_with(network, key):
                 stated[path] = subnet(network, index)
                 are_sized &= _check_range(spec, path, stated[path], key == "edgeCidr", report)
-            elif _is_cut(spec, key):
+            elif _is_derived(spec, key):
                 cut[f"the default {key} of {zone}"] = subnet(network, index)
     clashes: dict[str, str] = {}
     for (first, one), (second, other) in combinations((cut | stated).items(), 2):
@@ -131,10 +132,10 @@ def _check_ranges(spec: ClusterSpec, zones: list[str], report: Report) -> bool:
 
 
 def check_subnets(spec: ClusterSpec, report: Report) -> bool:
-    """Returns whether the layout is sound enough to count the room in it."""
+    """Check the subnets. Return True if they are valid enough for their addresses to be counted."""
     network = spec.network
     (_check_existing if has_existing_subnets(network) else _check_new)(spec, report)
-    _warn_idle(spec, report)
+    _warn_unused(spec, report)
     is_sized = _check_vpc_size(spec, report)
     if not network.subnets:
         return is_sized and not network.vpc_id

@@ -26,7 +26,9 @@ _RESERVATIONS = ("kubeReserved", "systemReserved")
 _LESS_OR_LARGER = "reserve less or use a larger machineType"
 
 
-class Misfit(NamedTuple):
+class Problem(NamedTuple):
+    """A way in which some kubelet fields don't suit the group's machines."""
+
     message: str
     fields: tuple[str, ...]
     is_error: bool = True
@@ -40,22 +42,22 @@ def _in_bytes(threshold: str, capacity: Decimal) -> Decimal:
 
 
 def _total(kubelet: Kubelet, fields: tuple[str, ...], capacity: Decimal) -> tuple[Decimal, str]:
-    """The sum of these fields, and its terms in words."""
+    """Return the sum of these fields, and the sum written out for a message."""
     terms = {field: kubelet.get(field) for field in fields if kubelet.get(field)}
     words = " + ".join(f"{field.partition('/')[0]} {value}" for field, value in terms.items())
     return sum((_in_bytes(value, capacity) for value in terms.values()), Decimal(0)), words
 
 
-def _cpu(kubelet: Kubelet) -> Iterator[Misfit]:
+def _cpu(kubelet: Kubelet) -> Iterator[Problem]:
     machine = smallest(kubelet.group.machine_types)
     fields = tuple(f"{field}/cpu" for field in _RESERVATIONS)
     has = f"{machine.name} has {machine.vcpus} vCPUs"
     if pinned := {cpu for cpus in cpu_ranges(kubelet.get("reservedSystemCPUs", "")) for cpu in cpus}:
-        if kubelet.written(*fields):
-            yield Misfit("the CPU reservation has no effect: reservedSystemCPUs replaces it", fields, False)
+        if kubelet.path_of(*fields):
+            yield Problem("the CPU reservation has no effect: reservedSystemCPUs replaces it", fields, False)
         fields = ("reservedSystemCPUs",)
         if max(pinned) >= machine.vcpus:
-            yield Misfit(f"there is no CPU {max(pinned)}: {has}, numbered from 0", fields)
+            yield Problem(f"there is no CPU {max(pinned)}: {has}, numbered from 0", fields)
             return
         reserved, words = Decimal(len(pinned)), f"reservedSystemCPUs {kubelet.get(fields[0])}"
     else:
@@ -67,20 +69,20 @@ def _cpu(kubelet: Kubelet) -> Iterator[Misfit]:
             if reserved < machine.vcpus
             else "no CPU for pods"
         )
-        yield Misfit(f"{words} leaves {what}: {has}; {_LESS_OR_LARGER}", fields)
+        yield Problem(f"{words} leaves {what}: {has}; {_LESS_OR_LARGER}", fields)
     elif kubelet.get("cpuManagerPolicy") == "static":
         fields = ("cpuManagerPolicy", *fields, "reservedSystemCPUs")
         if reserved == 0:
-            yield Misfit(
+            yield Problem(
                 "the static CPU policy needs reserved CPU; set kubeReserved.cpu or reservedSystemCPUs", fields
             )
         elif math.ceil(reserved) == machine.vcpus:
-            yield Misfit(
+            yield Problem(
                 f"the static CPU policy reserves whole CPUs and has none left to pin: {has}", fields, False
             )
 
 
-def _memory(kubelet: Kubelet) -> Iterator[Misfit]:
+def _memory(kubelet: Kubelet) -> Iterator[Problem]:
     machine = smallest(kubelet.group.machine_types)
     usable = machine.memory_mib * MIB * USABLE_MEMORY
     has = f"{machine.name} has {size(machine.memory_mib * MIB)}, of which Linux sees about {size(usable)}"
@@ -88,62 +90,62 @@ def _memory(kubelet: Kubelet) -> Iterator[Misfit]:
     for threshold in ("evictionHard/memory.available", "evictionSoft/memory.available"):
         reserved, words = _total(kubelet, (*reservations, threshold), usable)
         if reserved >= usable:
-            yield Misfit(
+            yield Problem(
                 f"{words} leaves no memory for pods: {has}; {_LESS_OR_LARGER}", (*reservations, threshold)
             )
             break
     for field in (*reservations, "evictionHard/memory.available", "evictionSoft/memory.available"):
         value = kubelet.get(field, "0")
         if percentage(value) is None and 0 < amount(value) < 100_000 and value[-1].isdigit():
-            yield Misfit(f"{value} is in bytes; did you mean {value}Mi?", (field,), False)
+            yield Problem(f"{value} is in bytes; did you mean {value}Mi?", (field,), False)
 
 
-def _numa_memory(kubelet: Kubelet) -> Iterator[Misfit]:
+def _numa_memory(kubelet: Kubelet) -> Iterator[Problem]:
     entries = kubelet.get("reservedMemory", [])
     limits = [
         (entry.get("numaNode", 0), *limit) for entry in entries for limit in entry.get("limits", {}).items()
     ]
     for (node, resource), count in Counter(limit[:2] for limit in limits).items():
         if count > 1:
-            yield Misfit(f"{resource} is reserved twice on NUMA node {node}", ("reservedMemory",))
+            yield Problem(f"{resource} is reserved twice on NUMA node {node}", ("reservedMemory",))
     fields = ("reservedMemory", "memoryManagerPolicy")
     if kubelet.get("memoryManagerPolicy") != "Static":
         if entries:
-            yield Misfit("reservedMemory has no effect without memoryManagerPolicy: Static", fields, False)
+            yield Problem("reservedMemory has no effect without memoryManagerPolicy: Static", fields, False)
         return
     terms = (*(f"{field}/memory" for field in _RESERVATIONS), "evictionHard/memory.available")
     wanted, words = _total(kubelet, terms, Decimal(0))
     given = sum(amount(value) for _, resource, value in limits if resource == "memory")
     if percentage(kubelet.get(terms[-1])) not in (None, 0, 100):
-        yield Misfit(
+        yield Problem(
             "the Static memory policy needs a hard memory threshold in bytes, not a percentage",
             (terms[-1], *fields),
         )
     elif not given:
-        yield Misfit(
+        yield Problem(
             "the Static memory policy needs reservedMemory, with memory for at least one NUMA node", fields
         )
     elif given != wanted:
-        yield Misfit(
+        yield Problem(
             f"reservedMemory totals {size(given)}, but must equal {words} = {size(wanted)}", (*fields, *terms)
         )
     if any(resource != "memory" for _, resource, _ in limits):
-        yield Misfit("huge pages can't be reserved: the machines have none", fields)
+        yield Problem("huge pages can't be reserved: the machines have none", fields)
     machine = smallest(kubelet.group.machine_types)
     if highest := max((node for node, _, _ in limits), default=0):
         # EC2 doesn't describe NUMA nodes, but only large types have several.
         certain = machine.vcpus <= 16 or highest >= machine.vcpus // 8
-        yield Misfit(f"the kubelet exits unless {machine.name} has a NUMA node {highest}", fields, certain)
+        yield Problem(f"the kubelet exits unless {machine.name} has a NUMA node {highest}", fields, certain)
 
 
-def _disk(kubelet: Kubelet) -> Iterator[Misfit]:
+def _disk(kubelet: Kubelet) -> Iterator[Problem]:
     gib = kubelet.group.machine.root_volume_size
     volume = Decimal(gib * GIB)
     has = f"rootVolumeSize is {gib} GiB, and the system takes about {IMAGE_BYTES // GIB}"
     reservations = tuple(f"{field}/ephemeral-storage" for field in _RESERVATIONS)
     reserved, words = _total(kubelet, (*reservations, "evictionHard/nodefs.available"), volume)
     if _total(kubelet, reservations, volume)[0] and reserved >= volume * USABLE_DISK:
-        yield Misfit(
+        yield Problem(
             f"{words} leaves no disk for pods: {has}; reserve less or enlarge it",
             (*reservations, "evictionHard/nodefs.available"),
         )
@@ -153,20 +155,20 @@ def _disk(kubelet: Kubelet) -> Iterator[Misfit]:
                 signal in ("nodefs.available", "imagefs.available")
                 and _in_bytes(threshold, volume) >= volume - IMAGE_BYTES
             ):
-                yield Misfit(
+                yield Problem(
                     f"{threshold} is never free, so the node would evict every pod: {has}; lower it",
                     (f"{kind}/{signal}",),
                 )
 
 
-def _processes(kubelet: Kubelet) -> Iterator[Misfit]:
+def _processes(kubelet: Kubelet) -> Iterator[Problem]:
     fields = (*(f"{field}/pid" for field in _RESERVATIONS), "evictionHard/pid.available")
     reserved, words = _total(kubelet, fields, Decimal(MAX_PIDS))
     if reserved >= MAX_PIDS:
-        yield Misfit(f"{words} leaves no process ids for pods: Linux has {MAX_PIDS}", fields)
+        yield Problem(f"{words} leaves no process ids for pods: Linux has {MAX_PIDS}", fields)
 
 
-def _pods(kubelet: Kubelet) -> Iterator[Misfit]:
+def _pods(kubelet: Kubelet) -> Iterator[Problem]:
     spec, group = kubelet.spec, kubelet.group
     machine = smallest(group.machine_types)
     pods, room = max_pods(spec, group), pod_capacity(spec, group)
@@ -176,34 +178,34 @@ def _pods(kubelet: Kubelet) -> Iterator[Misfit]:
         else:
             mask = spec.network.node_cidr_mask_size
             limit = f"a node's /{mask} holds {room} pod addresses; lower it or network.nodeCidrMaskSize"
-        yield Misfit(f"maxPods is {pods}, but {limit}", ("maxPods",))
+        yield Problem(f"maxPods is {pods}, but {limit}", ("maxPods",))
     pods = min(pods, kubelet.get("podsPerCore", 0) * machine.vcpus or pods)
     if pods < (needed := SYSTEM_PODS.get(group.role, 1)):
-        yield Misfit(
-            f"allows {pods} pods, and {group.pool} run {needed} of the cluster's own; raise it",
+        yield Problem(
+            f"allows {pods} pods, and {group.pool} must run {needed} system pods; raise it",
             ("maxPods", "podsPerCore"),
         )
 
 
 def check_capacity(kubelets: list[Kubelet]) -> None:
-    """A cluster-wide setting that fits no group is reported once, and otherwise at each group it fails."""
+    """Report each problem at the group that has it, or once if all groups inherit the same one."""
     found = [
-        (kubelet, misfit)
+        (kubelet, problem)
         for kubelet in kubelets
         for rule in (_cpu, _memory, _numa_memory, _disk, _processes, _pods)
-        for misfit in rule(kubelet)
+        for problem in rule(kubelet)
     ]
-    counts = Counter((misfit, kubelet.written(*misfit.fields)) for kubelet, misfit in found)
-    for kubelet, misfit in found:
-        group, message = kubelet.group, misfit.message
-        path = kubelet.written(*misfit.fields)
-        using = kubelet.places(misfit.fields) + [
+    counts = Counter((problem, kubelet.path_of(*problem.fields)) for kubelet, problem in found)
+    for kubelet, problem in found:
+        group, message = kubelet.group, problem.message
+        path = kubelet.path_of(*problem.fields)
+        using = kubelet.possible_paths(problem.fields) + [
             join(group.path, key) for key in ("machineType", "otherMachineTypes", "rootVolumeSize")
         ]
-        if misfit.fields == ("maxPods",):
+        if problem.fields == ("maxPods",):
             using += ["network.plugin", "network.nodeCidrMaskSize"]
         if path is None:
             path = f"{group.path}.machineType"
-        elif path.startswith("kubelet.") and counts[misfit, path] < len(kubelets):
+        elif path.startswith("kubelet.") and counts[problem, path] < len(kubelets):
             path, message = f"{group.path}.{path}", f"{message} (inherited from {path})"
-        (kubelet.report.error if misfit.is_error else kubelet.report.warn)(path, message, using)
+        (kubelet.report.error if problem.is_error else kubelet.report.warn)(path, message, using)

@@ -8,7 +8,7 @@ from ..flag_values import cipher_faults, hidden_metrics_faults
 from ..gates import check_dependencies, check_names
 from ..readers.kubelet_values import percentage
 from ..readers.units import amount, seconds
-from ..versions import Release, elsewhere, releases
+from ..versions import Release, releases, why_missing
 from .sources import Kubelet
 
 # Fields that the kubelet refuses or ignores unless a gate is on, and the values that need no gate.
@@ -65,11 +65,11 @@ _TAKEN_PORTS = {
 
 
 def check_release(path: str, settings: dict[str, Any], current: Release, report: Report) -> None:
-    """One `kubelet` section, against what this release has."""
+    """Check that the Kubernetes release has the fields and gates of one `kubelet` section."""
     for field in settings:
         if field not in current.facts("kubelet"):
             having = [other for other in releases() if field in other.facts("kubelet")]
-            report.error(join(path, field), f"the field {elsewhere(having, current)}")
+            report.error(join(path, field), f"the field {why_missing(having, current)}")
     check_names(f"{path}.featureGates", settings.get("featureGates", {}), "kubelet", current, report)
     for fault in hidden_metrics_faults(settings.get("showHiddenMetricsForVersion", ""), current):
         report.error(f"{path}.showHiddenMetricsForVersion", fault)
@@ -258,8 +258,8 @@ def _serving(kubelet: Kubelet) -> None:
         kubelet.warn("turns off kubectl logs, exec and port-forward", "enableDebuggingHandlers")
 
 
-def _doubtful(kubelet: Kubelet) -> None:
-    """Settings that the kubelet starts with, but that don't do what they seem to."""
+def _misleading(kubelet: Kubelet) -> None:
+    """Report settings that the kubelet starts with, but that don't do what they seem to."""
     for field, default in _ZERO_MEANS.items():
         value = kubelet.get(field)
         if value == 0 or (isinstance(value, str) and seconds(value) == 0):
@@ -288,7 +288,7 @@ def _doubtful(kubelet: Kubelet) -> None:
         seconds(kubelet.spec.kube_controller_manager.extra_args.get("node-monitor-grace-period", "")) or 50
     )
     if kubelet.get("nodeLeaseDurationSeconds", 40) / 4 >= grace:
-        message = f"the lease is renewed after a quarter of this, but {grace:g}s of silence is NotReady"
+        message = f"the lease is renewed after a quarter of this, and a node is NotReady after {grace:g}s"
         kubelet.error(f"{message}; keep it under {grace * 4:g}", "nodeLeaseDurationSeconds")
 
 
@@ -303,6 +303,6 @@ def check_kubelet(kubelet: Kubelet) -> None:
         _shutdown,
         _logging,
         _serving,
-        _doubtful,
+        _misleading,
     ):
         rule(kubelet)

@@ -1,4 +1,4 @@
-"""A group's kubelet settings: its own over the cluster's over Keelson's defaults."""
+"""Merges a group's kubelet settings: its own override the cluster's, which override Keelson's defaults."""
 
 import math
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ EVICTION_HARD = {
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """Maps merge key by key. Anything else, lists included, is replaced."""
+    """Return `base` with `over` merged in. Maps merge key by key; lists and other values are replaced."""
     result = dict(base)
     for key, value in over.items():
         below = result.get(key)
@@ -31,7 +31,7 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def pod_capacity(spec: ClusterSpec, group: Group) -> int:
-    """How many pod addresses a node of this group can have."""
+    """Return how many pod addresses a node of this group can have."""
     if spec.network.plugin == "vpc":
         # A prefix takes the place of one of the interface's addresses; the first is the node's own.
         return (smallest(group.machine_types).addresses_per_interface - 1) * PREFIX_SIZE
@@ -44,14 +44,17 @@ def max_pods(spec: ClusterSpec, group: Group) -> int:
 
 
 def prefix_count(spec: ClusterSpec, group: Group) -> int:
-    """How many /28 prefixes each of the group's machines takes."""
+    """Return how many /28 prefixes each of the group's machines takes."""
     if spec.network.plugin != "vpc" or group.role not in NODE_ROLES:
         return 0
     return math.ceil(min(max_pods(spec, group), pod_capacity(spec, group)) / PREFIX_SIZE)
 
 
 def _kube_reserved(machine: MachineType, chosen: Mapping[str, Any]) -> dict[str, str]:
-    """Room for the kubelet and containerd, except where the stack pins reservations to CPUs or NUMA nodes."""
+    """Return the default CPU and memory to reserve for the kubelet and containerd.
+
+    Each is left out if the stack pins its reservation to particular CPUs or NUMA nodes.
+    """
     reserved = {}
     if not chosen.get("reservedSystemCPUs"):
         reserved["cpu"] = f"{min(50 + 10 * machine.vcpus, 400)}m"
@@ -61,7 +64,7 @@ def _kube_reserved(machine: MachineType, chosen: Mapping[str, Any]) -> dict[str,
 
 
 def kubelet_settings(spec: ClusterSpec, group: Group) -> dict[str, Any]:
-    """Everything in the group's KubeletConfiguration that a stack may change."""
+    """Return the merged values of the KubeletConfiguration fields that a stack may change."""
     chosen = merged(spec.kubelet, group.node.kubelet)
     defaults = {
         "evictionHard": EVICTION_HARD,

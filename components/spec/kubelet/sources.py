@@ -1,4 +1,4 @@
-"""A group's kubelet settings as the checks see them: merged, but traceable to where they are written."""
+"""Gives the checks a group's merged kubelet settings, and the config path that each value came from."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +12,7 @@ from .settings import kubelet_settings
 
 
 class Kubelet:
-    """A group's merged settings, which reports each finding where its cause is written.
+    """A group's merged kubelet settings. It reports each finding at the path where the stack sets the field.
 
     A field is named by its top-level key, or by that and a key inside it: "evictionHard/memory.available".
     """
@@ -34,25 +34,30 @@ class Kubelet:
     def get(self, field: str, default: Any = None) -> Any:
         return _lookup(self.settings, field, default)
 
-    def written(self, *fields: str) -> str | None:
-        """The path of the first of these fields that the group sets, or else that the cluster does."""
+    def path_of(self, *fields: str) -> str | None:
+        """Return the config path of the first of these fields that the group sets, or else the cluster."""
         for path, layer in self.layers.items():
             for field in fields:
                 if _lookup(layer, field) is not None:
                     return join(path, *field.split("/"))
         return None
 
-    def places(self, fields: Iterable[str]) -> list[str]:
+    def possible_paths(self, fields: Iterable[str]) -> list[str]:
+        """Return every config path at which these fields could be set."""
         return [join(path, *field.split("/")) for path in self.layers for field in fields]
 
     def error(self, message: str, *fields: str) -> None:
-        self.report.error(self.written(*fields) or f"{self.group.path}.kubelet", message, self.places(fields))
+        self.report.error(
+            self.path_of(*fields) or f"{self.group.path}.kubelet", message, self.possible_paths(fields)
+        )
 
     def warn(self, message: str, *fields: str) -> None:
-        self.report.warn(self.written(*fields) or f"{self.group.path}.kubelet", message, self.places(fields))
+        self.report.warn(
+            self.path_of(*fields) or f"{self.group.path}.kubelet", message, self.possible_paths(fields)
+        )
 
     def needs_own_image(self, message: str, *fields: str) -> None:
-        """For what Debian's image lacks, but an AMI of the stack's own may have."""
+        """Report a setting that Debian's image can't support. With a custom AMI it is only a warning."""
         may_have = (self.group.machine.image or "").startswith("ami-")
         if may_have:
             self.warn(message, *fields)
@@ -60,11 +65,12 @@ class Kubelet:
             self.error(f"{message}; remove it, or set image to an AMI that is prepared for it", *fields)
 
     def needs_gate(self, field: str, gate: str) -> None:
+        """Report an error if the feature gate that this field needs is off."""
         known = field.partition("/")[0] in self.gates.release.facts("kubelet")
         if known and not self.gates.enabled(gate):
             message = f"needs the feature gate {gate}, which is off; set featureGates.{gate} to true"
             self.report.error(
-                self.written(field) or "kubelet", message, ["kubernetesVersion", *self.gates.paths(gate)]
+                self.path_of(field) or "kubelet", message, ["kubernetesVersion", *self.gates.paths(gate)]
             )
 
 

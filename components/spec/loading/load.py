@@ -1,4 +1,4 @@
-"""From a stack's config, in a file or as Pulumi hands it to a program, to a checked spec."""
+"""Loads a checked spec from a stack file, or from the config that Pulumi hands a program."""
 
 import json
 import re
@@ -32,7 +32,7 @@ class Loaded:
 
 
 class RefusedSpecError(ConfigError):
-    """`spec` has defaults in place of what could not be read. It serves only to find more errors."""
+    """A ConfigError with a spec in which defaults replace the invalid values, for finding further errors."""
 
     def __init__(self, errors: Iterable[Finding], warnings: Iterable[Finding], spec: ClusterSpec) -> None:
         super().__init__(errors, warnings)
@@ -40,12 +40,12 @@ class RefusedSpecError(ConfigError):
 
 
 def load_config(values: Mapping[str, object], stack_name: str, secret_keys: Collection[str] = ()) -> Loaded:
-    """`values` has Pulumi's full keys, parsed or as the text that a program gets. Raises ConfigError."""
+    """Load a spec from Pulumi's namespaced keys, with values parsed or as JSON text. Raises ConfigError."""
     return _load(values, stack_name, secret_keys, Report())
 
 
 def load_file(path: Path) -> Loaded:
-    """The stack's name is taken from Pulumi.<stack>.yaml. Raises ConfigError."""
+    """Load a spec from a stack file, whose name gives the stack's. Raises ConfigError."""
     report = Report()
     document = read_stack_file(path, report)
     if not isinstance(document, dict | None):
@@ -95,7 +95,7 @@ def _default_cluster_name(stack_name: str, report: Report) -> str:
     try:
         return names.cluster_name(stack_name)
     except ValueError as error:
-        report.error("clusterName", f"must be set, since the stack's name won't do: it {error}")
+        report.error("clusterName", f"must be set, since its default, the stack's name, {error}")
         report.mark_unread("clusterName")
         return "cluster"
 
@@ -127,7 +127,7 @@ def _own_settings(
 
 
 def _setting_name(key: str, report: Report) -> str | None:
-    """The setting that a config key stands for. None for a provider's key, or one that is reported."""
+    """Return the setting that a config key names. None for a provider's key or an invalid one."""
     parts = re.fullmatch(r"(?:([^:]*):(?:config:)?)?([^:]*)", key)
     if not parts:
         report.error(key, "is not a config key, which has the form namespace:name")
@@ -150,7 +150,7 @@ def _setting_name(key: str, report: Report) -> str | None:
 
 
 def _setting(name: str, value: object, is_secret: bool) -> Any:
-    """A value in the same form, whether it came from a file or through Pulumi."""
+    """Normalise a value, so that it is the same whether it came from a file or through Pulumi."""
     if isinstance(value, str) and len(value) > MAX_BYTES:
         raise ValueError(f"is larger than the limit of {MAX_BYTES // 2**20} MiB")
     value = plain(value)

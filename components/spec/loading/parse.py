@@ -1,4 +1,4 @@
-"""Builds a spec from as much of a config as can be read, and words what can't."""
+"""Builds a spec from the valid parts of a config, and turns pydantic's errors into plain messages."""
 
 from typing import Any, get_args
 
@@ -10,8 +10,8 @@ from ..models.cluster import ClusterSpec
 from ..readers import values
 from ..readers.values import Location
 
-# For the settings that have no default, so that the rest can be checked without them.
-_STAND_INS = {"region": "us-east-1", "clusterName": "cluster", "kubernetesVersion": "1.34.0"}
+# Used when a required setting is missing or invalid, so that the rest can still be checked.
+_FALLBACKS = {"region": "us-east-1", "clusterName": "cluster", "kubernetesVersion": "1.34.0"}
 _MISSING = {
     "region": "is required; set it with `pulumi config set aws:region eu-west-1`",
     "kubernetesVersion": "is required; set it with `pulumi config set kubernetesVersion 1.34.3`",
@@ -61,7 +61,7 @@ def _path(location: Location) -> str:
 
 
 def _smallest_part(config: dict[str, Any], location: Location) -> tuple[dict[str, Any], Location]:
-    """The map to take a faulty value out of, and the value's place. A list goes as a whole."""
+    """Return the map from which to remove an invalid value, and its path. A list is removed whole."""
     holder, depth = config, 1
     while depth < len(location):
         inner = holder.get(str(location[depth - 1]))
@@ -72,7 +72,10 @@ def _smallest_part(config: dict[str, Any], location: Location) -> tuple[dict[str
 
 
 def parse(config: dict[str, Any], report: Report) -> ClusterSpec:
-    """Takes what is faulty out of `config`, so the spec is the stack's own only if `report` has no errors."""
+    """Return a spec, after reporting each invalid value and removing it from `config`.
+
+    The spec is what the stack asked for only if the report has no errors.
+    """
     while True:
         try:
             # Python's names for the fields would give a value a second path.
@@ -84,4 +87,4 @@ def parse(config: dict[str, Any], report: Report) -> ClusterSpec:
         for holder, place in [_smallest_part(config, location) for location, _ in faults]:
             report.mark_unread(_path(place))
             holder.pop(str(place[-1]), None)
-        config = _STAND_INS | config
+        config = _FALLBACKS | config

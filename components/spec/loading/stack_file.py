@@ -29,7 +29,7 @@ _TYPED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bo
 
 
 def _resolve(text: str) -> object:
-    """What an unquoted scalar means."""
+    """Return the value that Pulumi reads from an unquoted scalar."""
     if text in _WORDS:
         return _WORDS[text]
     if _NOT_FINITE.fullmatch(text):

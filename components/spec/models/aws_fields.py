@@ -1,4 +1,4 @@
-"""The types of fields that name something in AWS, or hold one of its documents."""
+"""The types of the fields that hold AWS ids, ARNs, tags, SSH keys and policy statements."""
 
 import base64
 from typing import Annotated, Any

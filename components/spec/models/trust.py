@@ -58,7 +58,7 @@ class OidcSpec(Settings):
     )
     required_claims: fields.TextMap = setting("Claims that a token must have.", replaces(), default={})
     certificate_authority: fields.Authority = setting(
-        "The PEM certificates that vouch for the provider. Unset: the public ones.", replaces(), default=None
+        "The PEM certificates of the provider's CA. Unset: the public ones.", replaces(), default=None
     )
     admin_groups: fields.Texts = setting(
         "The provider's groups, without the prefix, that get cluster-admin.",

@@ -1,1 +1,1 @@
-"""Readers turn one value of the config into its proper form, or say why they cannot."""
+"""Readers: functions that validate one config value and return it in normal form."""

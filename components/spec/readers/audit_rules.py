@@ -1,4 +1,4 @@
-"""Reads the rules of an audit Policy as the API server would: it doesn't start with a faulty one."""
+"""Validates the rules of an audit Policy, since an API server won't start with an invalid one."""
 
 from typing import Any
 
@@ -53,12 +53,12 @@ def audit_rule(value: object) -> dict[str, Any]:
 
 
 def conditions(rule: dict[str, Any]) -> set[str]:
-    """The fields by which a rule picks its requests. With none, it matches them all."""
+    """Return the fields by which a rule selects requests. A rule with none matches every request."""
     return {key for key, value in rule.items() if value} - {"level", "omitStages", "omitManagedFields"}
 
 
 def covers_secrets(rule: dict[str, Any]) -> bool:
-    """Whether some request for a Secret can match."""
+    """True if the rule can match a request for a Secret."""
     if not rule.get("resources"):
         return not rule.get("nonResourceURLs")
     return any(

@@ -1,4 +1,4 @@
-"""Reads the cloud-config that a stack adds to Keelson's. cloud-init would only log most of these faults."""
+"""Validates the cloud-config that a stack adds to Keelson's. cloud-init would only log most mistakes."""
 
 import posixpath
 import re
@@ -14,7 +14,7 @@ from .values import Location, Reader, list_of, record
 _OWNED_KEYS = {
     "manage_etc_hosts": "Keelson keeps etcd's names in /etc/hosts",
     "swap": "Keelson's machines run without swap",
-    "power_state": "a machine that stops while it joins is taken for broken",
+    "power_state": "a machine that stops while it joins counts as broken",
     "disable_ec2_metadata": "a machine gets its identity and credentials there",
     **dict.fromkeys(("merge_how", "merge_type"), "Keelson merges this into its own cloud-config"),
     **dict.fromkeys(
@@ -84,7 +84,7 @@ def _package(value: object) -> object:
 def _path(value: object) -> str:
     path = values.matching("/.*[^/]", "a file's absolute path")(value)
     if any(fnmatchcase(posixpath.normpath("/" + path.lstrip("/")), owned) for owned in _OWNED_FILES):
-        raise ValueError(f"{path} is Keelson's to write; choose another file, such as a drop-in")
+        raise ValueError(f"{path} is written by Keelson; choose another file, such as a drop-in")
     return path
 
 
@@ -160,7 +160,7 @@ def cloud_config(value: object) -> dict[str, Any]:
     if isinstance(value, str) and value.startswith("#"):
         raise ValueError("must be a map of cloud-config's keys, not a file's text; a script goes in runcmd")
     document = values.as_map(value)
-    # On their own and first, so that no other message quotes one.
+    # Secrets are reported first and alone, so that no other message quotes one.
     if secrets := list(_secrets(document, ())):
-        raise values.Refusal(secrets)
+        raise values.NestedErrors(secrets)
     return values.map_of(_entry)(document)

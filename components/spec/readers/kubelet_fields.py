@@ -1,7 +1,7 @@
-"""Reads KubeletConfiguration fields: upstream's types, narrowed to the values that the kubelet starts with.
+"""Validates KubeletConfiguration fields by upstream's types, and by what the kubelet will start with.
 
-Fields of every supported release are read here. kubelet_checks.py judges them against the cluster's release
-and against each other.
+The fields of every supported release are accepted here. kubelet/checks.py then checks them against the
+cluster's release and against each other.
 """
 
 from functools import cache
@@ -9,11 +9,11 @@ from typing import Any
 
 from ..tables import table
 from . import units, values
-from .kubelet_values import INT32, NARROWER
+from .kubelet_values import INT32, STRICTER_READERS
 from .values import Reader, list_of, whole_between
 
 _SERVES_API = "the API servers and security groups expect every kubelet on port 10250 of its node's address"
-_AUTHENTICATES = "the kubelet accepts only callers that the cluster vouches for; grant access with RBAC"
+_AUTHENTICATES = "the kubelet accepts only callers that the cluster authenticates; grant access with RBAC"
 _ROTATES = "each kubelet requests and renews its own certificates; there is nothing to set"
 # Names that kOps and kubeadm give to the kubelet's flags.
 _NOT_FIELDS = {
@@ -72,8 +72,8 @@ def _read(kind: Any, path: str, value: object) -> Any:
         raise ValueError(values.NO_VALUE)
     if kind == "string" and value == "":  # the kubelet's own default
         return ""
-    if path in NARROWER:
-        return NARROWER[path](value)
+    if path in STRICTER_READERS:
+        return STRICTER_READERS[path](value)
     if isinstance(kind, str):
         return _SCALARS[kind](value)
     if isinstance(kind, dict):

@@ -1,4 +1,4 @@
-"""The values that the kubelet starts with, for the fields where those are fewer than their type allows."""
+"""Readers for the kubelet fields that accept fewer values than their type allows."""
 
 import re
 from typing import Any
@@ -114,7 +114,7 @@ def _shutdown_period(value: object) -> str:
 
 
 def _flush_frequency(value: object) -> str:
-    """The one duration that upstream also takes as a number, of nanoseconds. A small one is a slip."""
+    """Read the one duration that may also be a number of nanoseconds. A small number is a mistake."""
     return units.duration(f"{value}ns" if isinstance(value, int) and value >= 10**6 else value)
 
 
@@ -191,7 +191,7 @@ _ENFORCEMENTS = (
 _IMAGE_PATTERN = r"[^\s*]+/\*|([\w-]+(\.[\w-]+)+(:\d+)?|[\w-]+:\d+|localhost)(/[a-z0-9]+([._-]+[a-z0-9]+)*)+"
 
 # By path; the items of a list share the list's path.
-NARROWER: dict[str, Reader[Any]] = {
+STRICTER_READERS: dict[str, Reader[Any]] = {
     **dict.fromkeys(("eventBurst", "eventRecordQPS", "kubeAPIBurst", "kubeAPIQPS", "podsPerCore"), _COUNT),
     **dict.fromkeys(("registryBurst", "registryPullQPS", "nodeLeaseDurationSeconds"), _COUNT),
     **dict.fromkeys(("logging.verbosity", "logging.vmodule.verbosity", "reservedMemory.numaNode"), _COUNT),

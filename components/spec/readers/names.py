@@ -35,7 +35,7 @@ def is_within(name: str, domain: str) -> bool:
 
 
 def dns_name(value: object) -> str:
-    """In lower case, with no final dot."""
+    """Read a DNS name, and return it in lower case with no final dot."""
     name = text(value).lower().removesuffix(".")
     if not is_dns_name(name) or name.rpartition(".")[2].isdigit():
         rule = f"letters, digits and '-', at most 63 between dots and {MAX_DNS_NAME} in all"
@@ -75,7 +75,7 @@ def region(value: object) -> str:
 
 
 def partition(region: str) -> str:
-    """The second field of the region's ARNs."""
+    """Return the region's AWS partition, which is the second field of an ARN."""
     prefixes = {"cn-": "aws-cn", "us-gov-": "aws-us-gov", "eusc-": "aws-eusc"}
     return next((name for start, name in prefixes.items() if region.startswith(start)), "aws")
 
@@ -144,7 +144,7 @@ def label(key: str, value: object) -> str:
 
 
 def taint_fields(value: str) -> dict[str, str]:
-    """From kubectl's key=value:Effect."""
+    """Split kubectl's key=value:Effect into a taint's fields."""
     pair, colon, effect = value.rpartition(":")
     if not colon:
         raise expected(f"key=value:Effect or key:Effect, where the effect is {listed(TAINT_EFFECTS)}", value)

@@ -1,4 +1,4 @@
-"""Reads IAM policy statements by IAM's grammar, which AWS would apply only halfway through an update."""
+"""Validates IAM policy statements, which AWS would otherwise reject halfway through an update."""
 
 import json
 import re
@@ -81,11 +81,11 @@ def _repeated_sids(found: list[dict[str, Any]]) -> Iterator[tuple[Location, str]
 def statements(value: object) -> list[dict[str, Any]]:
     found = values.list_of(_statement)(value)
     if repeats := list(_repeated_sids(found)):
-        raise values.Refusal(repeats)
+        raise values.NestedErrors(repeats)
     return found
 
 
 def policy_size(found: list[dict[str, Any]]) -> int:
-    """As IAM counts it, without white space."""
+    """Return the size of a policy with these statements as IAM counts it, without white space."""
     policy = {"Version": "2012-10-17", "Statement": found}
     return len(json.dumps(policy, ensure_ascii=False).replace(" ", ""))

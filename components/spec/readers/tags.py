@@ -1,4 +1,4 @@
-"""The rules for AWS tags. One tag goes on many kinds of resource, so the strictest service's rules count."""
+"""Validates AWS tags. A tag goes on many kinds of resource, so the strictest service's rules apply."""
 
 import unicodedata
 
@@ -44,7 +44,7 @@ def tag(key: str, value: object) -> str:
 
 
 def check_tags(path: str, own: dict[str, str], inherited: dict[str, str], report: Report) -> None:
-    """`inherited` are the cluster's tags, which are checked on their own as well."""
+    """Check a section's tags for their number and for clashes, together with those that it inherits."""
     if not own:
         return
     spellings = {key.lower(): key for key in inherited}

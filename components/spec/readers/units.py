@@ -1,4 +1,4 @@
-"""Kubernetes' quantities, Go's durations and Linux's CPU lists."""
+"""Reads Kubernetes' quantities, Go's durations and Linux's CPU lists."""
 
 import re
 from decimal import Decimal
@@ -22,6 +22,7 @@ _LONGEST_SECONDS = 2**63 / 1e9
 
 
 def amount(quantity: str) -> Decimal:
+    """Return the number that a quantity such as 500Mi stands for."""
     parts = _QUANTITY.fullmatch(quantity)
     if not parts:
         unit = re.fullmatch(rf"({_NUMBER}) ?([kmgt])i?b?", quantity, re.IGNORECASE)
@@ -31,7 +32,7 @@ def amount(quantity: str) -> Decimal:
 
 
 def quantity(value: object) -> str:
-    """Always text, since the kubelet refuses `cpu: 1` as a number."""
+    """Read a quantity and return it as text, since the kubelet refuses `cpu: 1` as a number."""
     found = text_or_number(value)
     if amount(found) < 0:
         raise ValueError(f"must not be negative, but is {found}")
@@ -41,7 +42,7 @@ def quantity(value: object) -> str:
 
 
 def whole_quantity(value: object) -> str:
-    """Bytes, inodes or processes."""
+    """Read a quantity of bytes, inodes or processes, where the suffix m (thousandths) is a mistake."""
     found = quantity(value)
     if found.endswith("m"):
         raise ValueError(f"{found} is {found[:-1]} thousandths; did you mean {found[:-1]}Mi?")
@@ -49,6 +50,7 @@ def whole_quantity(value: object) -> str:
 
 
 def size(count: Decimal | float) -> str:
+    """Format a number of bytes in Mi or Gi, for a message."""
     return f"{count / GIB:.1f}Gi".replace(".0G", "G") if count >= 10 * GIB else f"{count / MIB:.0f}Mi"
 
 

@@ -1,6 +1,6 @@
-"""Readers: each turns a value, as YAML or `pulumi config set` left it, into its one proper form.
+"""The basic readers. Each takes a value as YAML or `pulumi config set` stored it, and normalises it.
 
-A reader raises ValueError with the cause and the fix, or a Refusal for several faults at once.
+A reader raises ValueError with the cause and the fix, or NestedErrors for several errors at once.
 """
 
 import json
@@ -22,8 +22,8 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
-class Refusal(ValueError):
-    """The faults inside a map or list, each with its place."""
+class NestedErrors(ValueError):
+    """The errors inside a map or list, each with its location."""
 
     def __init__(self, faults: list[tuple[Location, str]]) -> None:
         self.faults = faults
@@ -34,7 +34,7 @@ class Refusal(ValueError):
 
 
 def faults_of(error: ValueError, *location: str | int) -> list[tuple[Location, str]]:
-    inner = error.faults if isinstance(error, Refusal) else [((), str(error))]
+    inner = error.faults if isinstance(error, NestedErrors) else [((), str(error))]
     return [((*location, *deeper), message) for deeper, message in inner]
 
 
@@ -43,7 +43,7 @@ def expected(what: str, value: object) -> ValueError:
 
 
 def is_unset(value: object) -> bool:
-    """Pulumi hands over a top-level null as "", and `config set` stores null as text."""
+    """True for each form of null: Pulumi passes a top-level one as "", and `config set` stores "null"."""
     return value in (None, "", "null")
 
 
@@ -81,7 +81,7 @@ def whole_between(low: int, high: int) -> Reader[int]:
 
 
 def text(value: object) -> str:
-    """Whole numbers and booleans keep their spelling through YAML, but fractions and dates don't."""
+    """Read one line of text. A whole number or boolean will do, but YAML has altered a fraction or a date."""
     if isinstance(value, float):
         raise ValueError(f"must be text, but YAML read it as the number {value}; quote it")
     if isinstance(value, int):
@@ -96,11 +96,13 @@ def text(value: object) -> str:
 
 
 def text_or_number(value: object) -> str:
-    """For text that is itself a number, where 0.50 and 0.5 mean the same."""
+    """Read text that may also be a fraction, for settings where 0.50 and 0.5 mean the same."""
     return repr(value) if isinstance(value, float) else text(value)
 
 
 def matching(pattern: str, what: str) -> Reader[str]:
+    """Return a reader for text that matches the pattern. `what` describes it in the error."""
+
     def read(value: object) -> str:
         found = text(value)
         if not re.fullmatch(pattern, found, re.ASCII):
@@ -124,8 +126,9 @@ def one_of(*choices: str) -> Reader[str]:
 
 
 def unknown_key(key: str, known: Collection[str]) -> str:
+    """Return the message for a key that is not among the known ones."""
     if re.split(r"[.\[]", key)[0] in known:
-        return "is one key with a path for a name; nest it, or set it with `pulumi config set --path`"
+        return "is a path written as a single key; nest it, or set it with `pulumi config set --path`"
     if hint := suggestion(key, known):
         return f"is not a setting{hint}"
     return (
@@ -136,7 +139,7 @@ def unknown_key(key: str, known: Collection[str]) -> str:
 
 
 def plain(value: object, depth: int = 0) -> Any:
-    """A copy in JSON's terms, where Pulumi writes 2.0 as 2."""
+    """Return a copy as Pulumi's JSON would have it: keys are text, tuples are lists, and 2.0 is 2."""
     if depth > MAX_DEPTH:
         raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
@@ -150,7 +153,7 @@ def plain(value: object, depth: int = 0) -> Any:
 
 
 def decoded(value: object) -> Any:
-    """A map or list that `pulumi config set` stored as JSON text, or else the value itself."""
+    """Parse a map or list that `pulumi config set` stored as JSON text. Return other values unchanged."""
     if not (isinstance(value, str) and value.lstrip().startswith(("{", "["))):
         return value
     try:
@@ -189,7 +192,7 @@ def _read_all(entries: Iterable[tuple[Any, Any]], read: Callable[[Any, Any], T])
         except ValueError as error:
             faults += faults_of(error, place)
     if faults:
-        raise Refusal(faults)
+        raise NestedErrors(faults)
     return found
 
 
@@ -216,12 +219,12 @@ def list_of(read: Reader[T], *, unique: bool = False) -> Reader[list[T]]:
 
 
 def map_of(read: Callable[[str, Any], T]) -> Reader[dict[str, T]]:
-    """`read` is given each key and value."""
+    """Return a reader for a map, which calls `read` with each key and value."""
     return lambda value: _read_all(as_map(value).items(), read)
 
 
 def record(readers: Mapping[str, Reader[Any]], required: Collection[str] = ()) -> Reader[dict[str, Any]]:
-    """A map with fixed keys, in another program's document."""
+    """Return a reader for a map with fixed keys, each of which has its own reader."""
 
     def read_field(key: str, value: object) -> Any:
         if key not in readers:
@@ -231,14 +234,14 @@ def record(readers: Mapping[str, Reader[Any]], required: Collection[str] = ()) -
     def read_record(value: object) -> dict[str, Any]:
         found = map_of(read_field)(value)
         if missing := [key for key in required if key not in found]:
-            raise Refusal([((key,), "is required") for key in missing])
+            raise NestedErrors([((key,), "is required") for key in missing])
         return found
 
     return read_record
 
 
 def dotted_map_of(read: Callable[[str, Any], T]) -> Reader[dict[str, T]]:
-    """A map whose keys may hold dots, which `pulumi config set --path` turns into nested maps."""
+    """Like map_of, but rejoins keys with dots, which `pulumi config set --path` splits into nested maps."""
 
     def read_map(value: object) -> dict[str, T]:
         seen: set[str] = set()

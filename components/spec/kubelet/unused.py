@@ -1,4 +1,4 @@
-"""Warns of kubelet settings that other settings leave with no effect."""
+"""Warns of kubelet settings that have no effect because of other settings."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,28 +18,28 @@ _TURNED_OFF_BY = {
 }
 
 
-class Idle(NamedTuple):
+class Unused(NamedTuple):
     field: str
-    cause: str  # the field that leaves it idle
+    cause: str  # the field that takes its effect away
     why: str
 
 
-def _idle(kubelet: Kubelet) -> Iterator[Idle]:
+def _unused(kubelet: Kubelet) -> Iterator[Unused]:
     for field, gate in _NEEDS_GATE.items():
         if kubelet.get(field) and not kubelet.gates.enabled(gate):
-            yield Idle(field, "featureGates", f"while the feature gate {gate} is off")
+            yield Unused(field, "featureGates", f"while the feature gate {gate} is off")
     for field, needed in _NEEDS_FIELD.items():
         if kubelet.get(field) and not kubelet.get(needed):
-            yield Idle(field, needed, f"without {needed}")
+            yield Unused(field, needed, f"without {needed}")
     for field, switch in _TURNED_OFF_BY.items():
         if kubelet.get(field) and kubelet.get(switch) == 0:
-            yield Idle(field, switch, f"while {switch} is {str(kubelet.get(switch)).lower()}")
+            yield Unused(field, switch, f"while {switch} is {str(kubelet.get(switch)).lower()}")
     for signal in kubelet.get("evictionSoftGracePeriod", {}):
         if kubelet.get(soft := f"evictionSoft/{signal}") is None:
-            yield Idle(f"evictionSoftGracePeriod/{signal}", soft, f"without {join('evictionSoft', signal)}")
+            yield Unused(f"evictionSoftGracePeriod/{signal}", soft, f"without {join('evictionSoft', signal)}")
     by_cores = kubelet.get("podsPerCore", 0) * smallest(kubelet.group.machine_types).vcpus
     if 0 < by_cores < kubelet.get("maxPods", 0):
-        yield Idle("maxPods", "podsPerCore", "on the number of pods, since podsPerCore allows fewer")
+        yield Unused("maxPods", "podsPerCore", "on the number of pods, since podsPerCore allows fewer")
 
 
 def _check_overridden(kubelets: list[Kubelet]) -> None:
@@ -50,17 +50,23 @@ def _check_overridden(kubelets: list[Kubelet]) -> None:
             # Maps merge, so what a group sets inside one replaces only a part of it.
             if isinstance(first.get(field), dict):
                 continue
-            if all(kubelet.written(field) not in (path, None) for kubelet in kubelets):
+            if all(kubelet.path_of(field) not in (path, None) for kubelet in kubelets):
                 first.report.warn(path, "has no effect: the masters and every group set their own")
 
 
-def check_idle(kubelets: list[Kubelet]) -> None:
-    """A cluster-wide setting is idle only if it is so for every group that inherits it."""
-    found = [(kubelet, idle, kubelet.written(idle.field)) for kubelet in kubelets for idle in _idle(kubelet)]
-    fields = {idle.field for _, idle, _ in found}
-    heirs = Counter(kubelet.written(field) for kubelet in kubelets for field in fields)
-    idle_for = Counter(path for _, _, path in found)
-    for kubelet, idle, path in found:
-        if path and idle_for[path] == heirs[path]:
-            kubelet.report.warn(path, f"has no effect {idle.why}", kubelet.places([idle.field, idle.cause]))
+def check_unused(kubelets: list[Kubelet]) -> None:
+    """Warn of settings with no effect. A cluster-wide one must have none in any group that inherits it."""
+    found = [
+        (kubelet, unused, kubelet.path_of(unused.field))
+        for kubelet in kubelets
+        for unused in _unused(kubelet)
+    ]
+    fields = {unused.field for _, unused, _ in found}
+    inheriting = Counter(kubelet.path_of(field) for kubelet in kubelets for field in fields)
+    unused_in = Counter(path for _, _, path in found)
+    for kubelet, unused, path in found:
+        if path and unused_in[path] == inheriting[path]:
+            kubelet.report.warn(
+                path, f"has no effect {unused.why}", kubelet.possible_paths([unused.field, unused.cause])
+            )
     _check_overridden(kubelets)

@@ -1,11 +1,11 @@
-"""Warns of the settings of a section that is switched off."""
+"""Warns of settings that have no effect because their section is switched off."""
 
 from pydantic import BaseModel
 
 from ..findings import Report
 
 
-def warn_idle(
+def warn_unused(
     path: str,
     settings: BaseModel,
     why: str,
@@ -13,7 +13,10 @@ def warn_idle(
     report: Report,
     among: type[BaseModel] | None = None,
 ) -> None:
-    """Warns of each setting, of all or of those that `among` has, that the stack sets, but for the switch."""
+    """Warn that each setting which the stack sets in this section has no effect, and say `why`.
+
+    `switch` is the path of the setting that turns the section off. `among` limits this to one model's fields.
+    """
     if not settings.model_fields_set:
         return
     for name, field in (among or type(settings)).model_fields.items():

@@ -1,4 +1,4 @@
-"""Checks that every machine and pod has an address, with each group at its maximum and in a roll."""
+"""Checks that there are addresses for every machine and pod when all groups are full and rolling."""
 
 from collections import Counter
 from ipaddress import IPv4Network
@@ -17,7 +17,9 @@ AWS_RESERVED_ADDRESSES = 5  # a subnet's first four and its last
 BALANCER_ADDRESSES = 8  # that a load balancer wants free in each of its subnets
 
 
-class Need(NamedTuple):
+class AddressNeed(NamedTuple):
+    """What a group takes from its zones' subnets: `each` addresses, or /28 prefixes, for each machine."""
+
     group: Group
     zones: frozenset[int]
     machines: int
@@ -32,13 +34,14 @@ def is_default(network: NetworkSpec, *fields: str) -> bool:
     return all(getattr(network, field) == NetworkSpec.model_fields[field].default for field in fields)
 
 
-def _peak(group: Group) -> int:
+def _peak_size(group: Group) -> int:
+    """Return the most machines that the group can have: its maxSize, plus its surge during a roll."""
     surge = group.machine.max_surge if isinstance(group.machine, NodeGroupSpec) and group.max_size else 0
     return group.max_size + surge
 
 
 def _report_shortage(key: str, is_chosen: bool, largest: Group, message: str, report: Report) -> None:
-    """Points at the range if the stack chose it, and otherwise at the group that takes most of it."""
+    """Report the error at the range if the stack set it, or else at the group that uses most of it."""
     using = [f"network.{name}" for name in (key, "zones", "subnets", "plugin", "nodeCidrMaskSize")]
     using += [f"{largest.path}.{name}" for name in ("maxSize", "maxSurge", "machineType", "zones")]
     using += ["kubelet.maxPods", f"{largest.path}.kubelet.maxPods"]
@@ -46,7 +49,8 @@ def _report_shortage(key: str, is_chosen: bool, largest: Group, message: str, re
     report.error(f"{largest.path}.maxSize" if blames_group else f"network.{key}", message, using)
 
 
-def _room(spec: ClusterSpec, subnet: IPv4Network) -> int:
+def _capacity(spec: ClusterSpec, subnet: IPv4Network) -> int:
+    """Return how many addresses the subnet has for machines, or how many /28 prefixes with the vpc plugin."""
     if spec.network.plugin == "vpc":
         # AWS reserves addresses in the first and last /28, and a machine's own address may spoil another.
         return max(subnet.num_addresses // PREFIX_SIZE - 2, 0)
@@ -54,24 +58,24 @@ def _room(spec: ClusterSpec, subnet: IPv4Network) -> int:
     return subnet.num_addresses - kept
 
 
-def _known_rooms(spec: ClusterSpec) -> dict[int, int]:
-    """By zone. An existing subnet's range is unknown unless the stack states it."""
+def _known_capacities(spec: ClusterSpec) -> dict[int, int]:
+    """Return each zone's capacity. An existing subnet is left out unless the stack states its range."""
     network = spec.network
-    is_cut = not network.vpc_id and not any(zone.id or zone.cidr for zone in network.subnets.values())
+    is_derived = not network.vpc_id and not any(zone.id or zone.cidr for zone in network.subnets.values())
     return {
-        zone: _room(spec, node_subnet(network, zone))
+        zone: _capacity(spec, node_subnet(network, zone))
         for zone in range(zone_count(spec))
-        if is_cut or zone_settings(network, zone).cidr
+        if is_derived or zone_settings(network, zone).cidr
     }
 
 
-def _lack(needs: list[Need], rooms: dict[int, int]) -> int:
+def _shortfall(needs: list[AddressNeed], rooms: dict[int, int]) -> int:
     return sum(need.total for need in needs) - sum(rooms.values())
 
 
-def _fits(needs: list[Need], rooms: dict[int, int]) -> bool:
-    """Whether machines that can go nowhere else fit these zones. A machine's prefixes share one subnet."""
-    if _lack(needs, rooms) > 0:
+def _fits(needs: list[AddressNeed], rooms: dict[int, int]) -> bool:
+    """True if these zones can hold the groups that are confined to them. No machine can span two subnets."""
+    if _shortfall(needs, rooms) > 0:
         return False
     largest = max(needs, key=lambda need: need.total)
     left = Counter(rooms)
@@ -81,7 +85,9 @@ def _fits(needs: list[Need], rooms: dict[int, int]) -> bool:
     return sum(max(left[zone], 0) // largest.each for zone in largest.zones) >= largest.machines
 
 
-def _report_subnets(spec: ClusterSpec, needs: list[Need], rooms: dict[int, int], report: Report) -> None:
+def _report_subnets(
+    spec: ClusterSpec, needs: list[AddressNeed], rooms: dict[int, int], report: Report
+) -> None:
     network, largest = spec.network, max(needs, key=lambda need: need.total)
     is_stated = any(zone.cidr for zone in network.subnets.values())
     unit, lower = ("/28 prefixes", " or kubelet.maxPods") if network.plugin == "vpc" else ("addresses", "")
@@ -101,10 +107,10 @@ def _report_subnets(spec: ClusterSpec, needs: list[Need], rooms: dict[int, int],
 
 
 def check_subnet_room(spec: ClusterSpec, groups: list[Group], report: Report) -> None:
-    """Each set of zones must hold the groups confined to it. The one that lacks most is named."""
-    rooms = _known_rooms(spec)
+    """Check that each set of zones can hold the groups confined to it, and report the worst shortfall."""
+    rooms = _known_capacities(spec)
     needs = [
-        Need(group, frozenset(zones_of(spec, group)), _peak(group), prefix_count(spec, group) + 1)
+        AddressNeed(group, frozenset(zones_of(spec, group)), _peak_size(group), prefix_count(spec, group) + 1)
         for group in groups
     ]
     short = []
@@ -115,13 +121,14 @@ def check_subnet_room(spec: ClusterSpec, groups: list[Group], report: Report) ->
             if confined and not _fits(confined, chosen):
                 short.append((confined, chosen))
     if short:
-        _report_subnets(spec, *max(short, key=lambda found: _lack(*found)), report)
+        _report_subnets(spec, *max(short, key=lambda found: _shortfall(*found)), report)
 
 
 def check_pod_range(network: NetworkSpec, groups: list[Group], report: Report) -> None:
+    """Check that podCidr can give every node a range of its own."""
     bits = network.node_cidr_mask_size - network.pod_cidr.prefixlen
     nodes = [group for group in groups if group.role in NODE_ROLES]
-    count = sum(map(_peak, nodes))
+    count = sum(map(_peak_size, nodes))
     if not 0 < bits <= 16:
         report.error(
             "network.nodeCidrMaskSize" if is_default(network, "pod_cidr") else "network.podCidr",
@@ -135,4 +142,4 @@ def check_pod_range(network: NetworkSpec, groups: list[Group], report: Report) -
             f"and at their maximum plus surge there are {count} nodes; widen it or raise nodeCidrMaskSize"
         )
         is_chosen = not is_default(network, "pod_cidr", "node_cidr_mask_size")
-        _report_shortage("podCidr", is_chosen, max(nodes, key=_peak), message, report)
+        _report_shortage("podCidr", is_chosen, max(nodes, key=_peak_size), message, report)
