@@ -105,7 +105,7 @@ def _is_allowed(step):
     if step["op"] == "same" or state.may_come_and_go(address):
         return True
     if step["op"] == "create":
-        return not resource.get("custom")
+        return not resource.get("custom") or state.may_be_created(address)
     if step["op"] != "update":
         return False
     if kind == state.TEMPLATE:

@@ -99,6 +99,10 @@ def may_come_and_go(address):
     return _matches(address, MAY_COME_AND_GO)
 
 
+def may_be_created(address):
+    return _matches(address, MAY_BE_CREATED)
+
+
 def refused_by_pulumi(old, new):
     """The resources that an upgrade drops or replaces though they are protected, which fails `pulumi up`.
 
@@ -128,7 +132,7 @@ def forbidden_changes(old, new):
             found += [f"{address} {change}" for change in _changes(address, before[address], after[address])]
         elif address in before:
             found.append(f"{address} is deleted: keep its name, type and parent, or give it an alias")
-        elif after[address] and not _matches(address, MAY_BE_CREATED):
+        elif after[address] and not may_be_created(address):
             found.append(f"{address} is created")
     return found
 
