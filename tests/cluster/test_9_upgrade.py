@@ -79,7 +79,13 @@ def test_upgrade_from_a_release(rehearsal, release, tmp_path):
 
 def store_secret_and_back_up(cluster):
     cluster.kubectl("create", "secret", "generic", "password", "--from-literal=word=open-sesame")
-    return cluster.run("keelson", "etcd", "backup").stdout.strip()
+    backup = cluster.run("keelson", "etcd", "backup").stdout.strip()
+    cluster.kubectl("create", "configmap", "after-the-backup")
+    return backup
+
+
+def config_maps(cluster):
+    return {found["metadata"]["name"] for found in cluster.get("configmaps")["items"]}
 
 
 def take_over_and_restore(cluster, release, backup):
@@ -106,9 +112,11 @@ def take_over_and_restore(cluster, release, backup):
     assert replaced(machines, cluster.machines()) == (set(machines) if agent != old_agent else set())
     cluster.assert_settled()
     assert stored_word(cluster) == "open-sesame"
+    assert "after-the-backup" in config_maps(cluster)
 
     cluster.kubectl("delete", "secret", "password")
     cluster.run("keelson", "etcd", "restore", backup, "--yes", seconds=900)
     assert stored_word(cluster) == "open-sesame"
+    assert "after-the-backup" not in config_maps(cluster), "a later backup, such as the roll's, was restored"
     cluster.assert_etcd("main", *MASTERS)
     result.assert_unharmed(PLANNED_SECONDS)
