@@ -1,3 +1,4 @@
+import logging
 import warnings
 
 import pulumi_aws
@@ -10,3 +11,6 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
 
 # The SDK sends the call stack with each resource. No test reads it, and pytest's is deep and slow to collect.
 resource._get_stack_trace = source_pb2.StackTrace
+
+# As in Pulumi's language host: after a program's error, asyncio would log it again for every resource.
+logging.getLogger("asyncio").setLevel(logging.CRITICAL)
