@@ -1,4 +1,4 @@
-"""AWS on one machine."""
+"""The sandbox emulates an AWS account, with real machines, on one Linux host."""
 
 from . import emulator
 

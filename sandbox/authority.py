@@ -21,7 +21,7 @@ _SERVER_NAME = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Keelson sandb
 
 
 def ca_file() -> Path:
-    """The authority's certificate, made on first use."""
+    """Return the file of the authority's certificate, creating the authority on first use."""
     certificate = cache_dir() / "authority" / "ca.crt"
     if not certificate.exists():
         certificate.parent.mkdir(parents=True, exist_ok=True)
@@ -33,7 +33,7 @@ def ca_file() -> Path:
 
 
 def issue(names: Iterable[str]) -> str:
-    """A new key and its chain, as one PEM text, for host names (wildcards too) and addresses."""
+    """Issue a key and its certificate chain, as one PEM text, for host names, wildcards and addresses."""
     ca = ca_file()
     ca_key = serialization.load_pem_private_key(ca.with_suffix(".key").read_bytes(), None)
     assert isinstance(ca_key, ec.EllipticCurvePrivateKey)

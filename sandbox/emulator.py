@@ -19,7 +19,7 @@ def requirements() -> list[str]:
 
 
 def folder() -> Path:
-    """Return the place of the cached packages. Other requirements, or another Python, get another."""
+    """Return the folder of the cached packages. It differs for each Python and set of requirements."""
     python = f"{sys.implementation.cache_tag}{sys.abiflags}"
     key = hashlib.sha256(repr([sysconfig.get_platform(), requirements()]).encode()).hexdigest()
     return cache_dir() / "python" / f"{python}-{key[:12]}"

@@ -1,5 +1,5 @@
-"""The error that the command line reports without a traceback."""
+"""Defines the error that the command line reports without a traceback."""
 
 
 class SandboxError(Exception):
-    """Says what went wrong and what to do about it."""
+    """An error whose message says what went wrong and what to do about it."""

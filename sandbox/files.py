@@ -1,4 +1,4 @@
-"""Writing files that other processes may be using at the same moment."""
+"""Writes and locks files that other processes may be using at the same moment."""
 
 import fcntl
 import tempfile
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, content: str | bytes, mode: int = 0o644) -> None:
-    """Readers see the old content or the new. A link at `path` is replaced, not followed."""
+    """Write a file so that readers see its old content or its new. A link at `path` is replaced."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as draft:
         draft.write(content.encode() if isinstance(content, str) else content)

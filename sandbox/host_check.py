@@ -142,7 +142,7 @@ def machine_lacks(host: Host, goal: Goal) -> "list[Lack]":
 
 
 def _kernel_lacks(host: Host) -> "list[Lack]":
-    """Try each feature where that is possible: a kernel lists nowhere all that is built into it."""
+    """Find missing kernel features by trying them where possible, since no list of them is complete."""
     can_probe = host.is_root and host.has("unshare")
     refusal = host.failure_of(f"{UNSHARE} true") if can_probe else ""
     if refusal:
@@ -159,7 +159,7 @@ def _kernel_lacks(host: Host) -> "list[Lack]":
 
 
 def _absence_of(host: Host, module: str) -> str:
-    """Say so if the kernel comes with lists of its modules, and this one is on neither."""
+    """Report a module that the kernel lists neither as built in nor as loadable, if it has such lists."""
     listed = "".join(host.read(f"lib/modules/{host.release}/modules.{kind}") for kind in ("dep", "builtin"))
     is_absent = listed and f"/{module}.ko" not in listed and not (host.root / "sys/module" / module).exists()
     return "this kernel was built without it" if is_absent else ""

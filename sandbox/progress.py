@@ -17,7 +17,7 @@ def say(text: str) -> None:
 
 @contextmanager
 def step(text: str) -> Iterator[None]:
-    """Announces long work, shows that it is still going, and says how it ended."""
+    """Announce a long step, show that it is still going, and say how it ended."""
     started = time.monotonic()
     over = threading.Event()
 

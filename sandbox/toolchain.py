@@ -1,4 +1,4 @@
-"""The programs that the sandbox takes from conda-forge, installed into its cache on first use."""
+"""Installs the programs that the sandbox takes from conda-forge into its cache, on first use."""
 
 import shutil
 from pathlib import Path
@@ -20,7 +20,7 @@ COMPANIONS = {"runc": ("libseccomp 2.6.*",), "pulumi-core": (f"pulumi-sdk-python
 
 
 def package(name: str, version: str) -> Path:
-    """The folder of a conda-forge package, which is installed if need be."""
+    """Return the folder of a conda-forge package, installing the package first if need be."""
     folder = cache_dir() / "tools" / f"{name}-{version}"
     installed = folder / ".installed"
     if installed.exists():
@@ -53,7 +53,7 @@ def terraform_provider(name: str) -> Path:
 
 
 def prepare() -> None:
-    """Fetches the operator's tools, side by side."""
+    """Fetch Pulumi, kubectl and the Terraform providers, in parallel."""
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor() as pool:

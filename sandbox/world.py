@@ -1,4 +1,4 @@
-"""A plain snapshot of the account: what `aws` reports and `hosts` makes real."""
+"""Describes the AWS account as plain data. `aws` produces this snapshot, and `hosts` builds what it says."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -117,7 +117,7 @@ class LoadBalancer:
 
 @dataclass(frozen=True)
 class Record:
-    """A name and its addresses, with aliases and CNAMEs already followed."""
+    """A DNS name and its addresses, with aliases and CNAMEs already followed."""
 
     name: str
     addresses: tuple[str, ...]
@@ -126,7 +126,10 @@ class Record:
 
 @dataclass(frozen=True)
 class World:
-    """Only VPCs that something uses are listed."""
+    """The account's networks, machines, volumes and DNS at one moment.
+
+    VPCs with no interface are left out.
+    """
 
     vpcs: tuple[Vpc, ...] = ()
     subnets: tuple[Subnet, ...] = ()

@@ -1,1 +1,1 @@
-"""The AWS APIs: moto, and the corrections that make it behave as AWS does."""
+"""Emulates AWS's APIs with moto, plus corrections where moto behaves differently from AWS."""

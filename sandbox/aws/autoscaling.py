@@ -1,4 +1,4 @@
-"""Corrections to the Auto Scaling API: its bounds, its errors and its activities."""
+"""Corrects moto's Auto Scaling API: size limits, errors, lifecycle hooks and scaling activities."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -48,7 +48,7 @@ class AutoScaling(AutoScalingResponse):
         return result
 
     def update_auto_scaling_group(self) -> Any:
-        """New bounds pull the desired capacity along, unless that is given too."""
+        """Update a group. Unless it is given, the desired capacity moves to within the new limits."""
         group = self._group()
         if self._get_param("LaunchConfigurationName"):
             raise _only_templates()
@@ -72,7 +72,7 @@ class AutoScaling(AutoScalingResponse):
         return super().set_desired_capacity()
 
     def terminate_instance_in_auto_scaling_group(self) -> Any:
-        """Decrementing may not take a group below its minimum."""
+        """Terminate a group's instance, refusing to shrink the group below its minimum size."""
         instance_id = self._get_param("InstanceId")
         found = [
             (group, member)
@@ -98,7 +98,7 @@ class AutoScaling(AutoScalingResponse):
         return ActionResult({"Activity": activity | {"StatusCode": "InProgress", "Progress": 0}})
 
     def describe_scaling_activities(self) -> Any:
-        """Newest first. moto has none."""
+        """List scaling activities, newest first. moto records none."""
         name, ids = self._get_param("AutoScalingGroupName"), self._get_param("ActivityIds")
         activities = [
             activity
@@ -112,7 +112,7 @@ class AutoScaling(AutoScalingResponse):
         )
 
     def delete_auto_scaling_group(self) -> Any:
-        """A group must be empty, unless it is deleted by force."""
+        """Delete a group. One that still has instances is refused without ForceDelete."""
         group = self._group()
         if group.instance_states and not self._get_bool_param("ForceDelete"):
             raise ServiceException(
@@ -136,7 +136,7 @@ class AutoScaling(AutoScalingResponse):
         return ActionResult({"LifecycleHooks": found})
 
     def delete_lifecycle_hook(self) -> Any:
-        """Instances that wait for the hook go on."""
+        """Delete a hook, and release the instances that were waiting for it."""
         group, name = self._group(), self._get_param("LifecycleHookName")
         if group.history.hooks.pop(name, None) is None:
             raise _invalid(f"No Lifecycle Hook found with name '{name}' for group '{group.name}'")
@@ -182,7 +182,7 @@ class AutoScaling(AutoScalingResponse):
         return bool(given)
 
     def _check_template(self, subnets: str | None, current_policy: Any) -> None:
-        """AWS tries a dry run of the launch before it accepts a template."""
+        """Refuse a template that could not launch, as AWS does by a dry run."""
         ec2, template = backend("ec2", self.region), self._get_param("LaunchTemplate")
         if policy := self._get_param("MixedInstancesPolicy"):
             policy = self.params["MixedInstancesPolicy"] = mixed.complete(policy, current_policy)

@@ -1,4 +1,4 @@
-"""Reads a WSGI request: which service it is for, who signed it, and its body in plain form."""
+"""Parses a WSGI request into the service that it is for, the key that signed it, and its decoded body."""
 
 import io
 import re
@@ -66,7 +66,7 @@ def read(environ: dict[str, Any]) -> Call:
 
 
 def _decode_aws_chunked(body: bytes) -> tuple[bytes, dict[str, str]]:
-    """The payload, and the trailers as WSGI headers.
+    """Decode an aws-chunked body into its payload, and its trailers as WSGI headers.
 
     S3 keeps a trailing checksum as if it were a header; moto looks for it by its Base64 padding.
     """

@@ -1,4 +1,4 @@
-"""Corrections to ACM, and the certificates that a stack expects to exist."""
+"""Corrects moto's ACM, and makes up the certificates that a stack expects to exist."""
 
 import re
 from typing import Any
@@ -14,7 +14,7 @@ from .identity import ACCOUNT_ID
 
 @replace(CertBundle, "check")
 def _issue_once_validated(certificate: Any) -> None:
-    """ACM issues when public DNS has every validation record; moto issues after a minute."""
+    """Issue a certificate once public DNS has all its validation records. moto just waits a minute."""
     if certificate.status != "PENDING_VALIDATION":
         return
     published = {
@@ -31,7 +31,10 @@ def _issue_once_validated(certificate: Any) -> None:
 
 
 def find(ledger: Ledger, region: str, arn: str) -> Any:
-    """The certificate, made up if the ARN could be one of this region's and has never been seen."""
+    """Return the certificate with this ARN.
+
+    An unknown one in this region is made up, unless it was deleted.
+    """
     acm = backend("acm", region)
     if arn not in acm._certificates:
         is_plausible = re.fullmatch(rf"arn:aws:acm:{region}:\d{{12}}:certificate/[\w-]+", arn)
@@ -48,14 +51,14 @@ class Acm(AWSCertificateManagerResponse):
     ledger: Ledger
 
     def request_certificate(self) -> Any:
-        """The first name becomes the common name, which holds 64 characters."""
+        """Refuse a first domain name over 64 characters, the limit of a certificate's common name."""
         if len(self._get_param("DomainName")) > 64:
             message = "The first domain name can be no longer than 64 characters."
             raise ServiceException("InvalidDomainValidationOptionsException", message)
         return super().request_certificate()
 
     def describe_certificate(self) -> Any:
-        """A certificate is in use only while a listener has it; moto never forgets one."""
+        """Report a certificate as in use only while a listener has it. moto reports it so for ever."""
         if certificate := find(self.ledger, self.region, self._get_param("CertificateArn", "")):
             certificate.in_use_by = self._users(certificate.arn)
         return super().describe_certificate()

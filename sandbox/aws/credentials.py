@@ -1,4 +1,4 @@
-"""The access keys that the account accepts."""
+"""Issues instances' access keys, and checks the key of each request."""
 
 import secrets
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from .identity import ACCOUNT_ID, OPERATOR_CREDENTIALS
 
 @dataclass(frozen=True)
 class Session:
-    """An instance acting as the role in its instance profile."""
+    """The temporary credentials with which an instance acts as its IAM role."""
 
     instance: Any
     role: Any
@@ -34,7 +34,7 @@ class Session:
         return self.instance.is_running() and self.role.id in backend("iam").roles
 
     def document(self) -> dict[str, str]:
-        """What the metadata service returns."""
+        """Return the credentials in the metadata service's format."""
         now = datetime.now(UTC)
         return {
             "Code": "Success",
@@ -61,7 +61,7 @@ class Keyring:
         return session
 
     def authenticate(self, call: Call) -> Session | None:
-        """The calling instance's session, or None for the operator. Signatures are not checked."""
+        """Return the calling instance's session, or None for the operator. Signatures are not checked."""
         if call.access_key is None:
             raise refusal.unsigned(call.service)
         session = self._sessions.get(call.access_key)

@@ -1,4 +1,4 @@
-"""What EBS allows of a volume's type, speed and key. `disk` has the field names of CreateVolume."""
+"""Checks a volume's type, speed and KMS key against EBS's limits. `disk` has CreateVolume's field names."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Corrections to Route 53, and the hosted zones that a stack expects to exist."""
+"""Corrects moto's Route 53, and makes up the hosted zones that a stack expects to exist."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ class Dns(Route53):
     ledger: Ledger
 
     def call_action(self) -> Any:
-        """A made-up zone is reported once something uses it, not for having been listed."""
+        """Report a made-up zone in `status` once a request uses it. Merely listing it doesn't count."""
         for zone_id in self.ledger.offered_zones:
             if zone_id in self.path and (zone := backend("route53").zones.get(zone_id)):
                 kind = "private" if zone.private_zone else "public"
@@ -29,7 +29,7 @@ class Dns(Route53):
         return super().call_action()
 
     def _associate_made_up_vpcs(self, zone: Any) -> None:
-        """Whoever has a VPC and a private zone already has tied them together."""
+        """Associate a private zone with the made-up VPCs, as the owner of real ones would have done."""
         for vpc_id, region in self.ledger.made_up_vpcs.items():
             if zone.private_zone and all(vpc["vpc_id"] != vpc_id for vpc in zone.vpcs):
                 zone.add_vpc(vpc_id, region)
@@ -40,20 +40,20 @@ class Dns(Route53):
         return super().list_hosted_zones_by_name()
 
     def list_hosted_zones(self) -> Any:
-        """This call doesn't say which name it is after, so the names reserved for examples are offered."""
+        """Make up zones for example.com, .net and .org, since this call doesn't name the zone it wants."""
         for name in _EXAMPLE_DOMAINS:
             self._offer(name)
         return super().list_hosted_zones()
 
     def associate_vpc_with_hosted_zone(self) -> Any:
-        """The VPC must exist."""
+        """Refuse a VPC that doesn't exist."""
         vpc_id, region = self._get_param("VPC.VPCId"), self._get_param("VPC.VPCRegion")
         if vpc_id not in backend("ec2", region).vpcs:
             raise ServiceException("InvalidVPCId", f"The VPC {vpc_id} in {region} is invalid.")
         return super().associate_vpc_with_hosted_zone()
 
     def _offer(self, name: str) -> None:
-        """Both kinds, since a lookup by name doesn't say which it wants."""
+        """Make up a public and a private zone of this name, since a lookup doesn't say which it wants."""
         route53 = backend("route53")
         if any(bare(zone.name) == name for zone in route53.zones.values()):
             return

@@ -36,7 +36,7 @@ def _make_vpc(ec2: Any, vpc_id: str, cidr: str) -> None:
 
 
 def _make_subnet(vpc: Any, subnet_id: str, zone: str, cidr: str | None) -> None:
-    """No lookup says whether it should be public or private, so it serves as either."""
+    """Make up a subnet that is both public and behind NAT, since a lookup doesn't say which it wants."""
     ec2, cidr = vpc.ec2_backend, cidr or _free_range(vpc)
     with patch.object(subnets, "random_subnet_id", return_value=subnet_id):
         subnet = ec2.create_subnet(vpc.id, cidr, availability_zone=zone)
@@ -46,7 +46,7 @@ def _make_subnet(vpc: Any, subnet_id: str, zone: str, cidr: str | None) -> None:
 
 
 def _free_range(vpc: Any) -> str:
-    """A sixteenth of the VPC, from its end, where a stack's own ranges are least likely to be."""
+    """Pick the last free sixteenth of the VPC, where a stack's own ranges are least likely to be."""
     whole = IPv4Network(vpc.cidr_block)
     taken = [subnet.cidr for subnet in vpc.ec2_backend.describe_subnets(filters={"vpc-id": [vpc.id]})]
     for block in reversed(list(whole.subnets(new_prefix=min(whole.prefixlen + 4, 28)))):
@@ -56,7 +56,7 @@ def _free_range(vpc: Any) -> str:
 
 
 class Expected(EC2Response):
-    """What has been deleted stays so, or Terraform would wait for ever for it to go."""
+    """Makes up resources on lookup. It never makes up a deleted one: Terraform would wait for it to go."""
 
     ledger: Ledger
 
@@ -74,7 +74,7 @@ class Expected(EC2Response):
         return super().describe_vpcs()
 
     def describe_subnets(self) -> Any:
-        """Only in a made-up VPC: in one that somebody built, an unknown subnet is a mistake."""
+        """Make up an unknown subnet, but only in a made-up VPC. In any other VPC it is a mistake."""
         ec2, vpc_id = self.ec2_backend, self._filter("vpc-id")
         zone = self._filter("availabilityZone", "availability-zone")
         if vpc_id in self.ledger.made_up and vpc_id in ec2.vpcs and zone and ec2.get_zone_by_name(zone):

@@ -54,7 +54,7 @@ _HANDLERS: dict[str, Any] = {
 
 
 def _handler_for(call: Call) -> Any:
-    """S3 Control, which holds a bucket's tags, and classic load balancers sign as their namesakes do."""
+    """Pick moto's handler. S3 Control signs its requests as S3 does, and classic ELB as ELBv2 does."""
     if call.service == "s3" and "X-Amz-Account-Id" in call.request.headers:
         return S3ControlResponse()
     if call.service == "elasticloadbalancing" and call.request.values.get("Version") == "2012-06-01":
@@ -83,7 +83,7 @@ class Gateway:
         return response(environ, start_response)
 
     def _answer_once(self, call: Call) -> Response:
-        """Repeats the answer to a change that an SDK sends again, rather than making the change twice.
+        """Answer a request. If an SDK retries a change, repeat the answer rather than the change.
 
         Go's HTTP client can lose an answer that arrives before it has finished with its request. No
         network is that quick, but loopback on a busy computer is.

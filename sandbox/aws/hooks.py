@@ -1,4 +1,4 @@
-"""Termination lifecycle hooks, which hold an instance in Terminating:Wait. moto only stores them."""
+"""Runs termination lifecycle hooks, which hold an instance in Terminating:Wait. moto only stores them."""
 
 import uuid
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _LONGEST_WAIT_SECONDS = 48 * 3600
 
 @dataclass
 class Action:
-    """One hook's hold on one instance."""
+    """A lifecycle action: one hook that is delaying the termination of one instance."""
 
     hook: dict[str, Any]
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -29,7 +29,7 @@ class Action:
 
 
 def define(group: Any, wanted: dict[str, Any]) -> dict[str, Any]:
-    """The hook as it is described. What a request leaves out of an existing hook stays."""
+    """Validate a hook and return it as AWS describes it. An update keeps the fields that it leaves out."""
     hook = {"HeartbeatTimeout": 3600, "DefaultResult": "ABANDON"}
     hook |= group.history.hooks.get(wanted["LifecycleHookName"], {}) | wanted
     if hook.get("LifecycleTransition") == "autoscaling:EC2_INSTANCE_LAUNCHING":
@@ -50,7 +50,7 @@ def check_result(result: object) -> None:
 
 
 def hold(group: Any, member: Any) -> None:
-    """Ends the instance, unless a hook makes it wait."""
+    """Terminate the instance or, if its group has hooks, make it wait for them."""
     member.instance.target_lifecycle_state = "Terminated"
     member.actions = {name: Action(hook) for name, hook in group.history.hooks.items()}
     if not member.actions:
@@ -58,7 +58,7 @@ def hold(group: Any, member: Any) -> None:
 
 
 def complete(member: Any, name: str, result: str) -> None:
-    """Either result lets the instance end, but ABANDON doesn't wait for the other hooks."""
+    """Finish one hook's wait. The instance terminates after the last hook, or at once on ABANDON."""
     del member.actions[name]
     if result == "ABANDON":
         member.actions.clear()

@@ -1,4 +1,4 @@
-"""Corrections to IAM and STS."""
+"""Corrects moto's IAM and STS."""
 
 import json
 import re
@@ -21,7 +21,7 @@ _MAX_MANAGED_POLICY_SIZE = 6144
 
 
 def _size(document: str) -> int:
-    """IAM doesn't count white space."""
+    """Measure a policy as IAM does, without its white space."""
     return len("".join(document.split()))
 
 
@@ -31,7 +31,7 @@ def _aws_managed_policies() -> Any:
 
 
 class _MadeUpPolicy(ManagedPolicy):
-    """Grants only what needs no grant. Its ARN may name any account, as the stack does."""
+    """A policy that a stack names but nobody created. It grants nothing, and may be in any account."""
 
     def __init__(self, arn: str) -> None:
         statement = {"Effect": "Allow", "Action": "sts:GetCallerIdentity", "Resource": "*"}
@@ -45,7 +45,7 @@ class _MadeUpPolicy(ManagedPolicy):
 
 
 def _expect_policy(arn: str | None) -> None:
-    """AWS's own policies always exist. moto loads all of them or none; this loads the one named."""
+    """Make a policy exist: load it if it is one of AWS's, or make it up if it is a customer's."""
     policies = backend("iam").managed_policies
     if not arn or arn in policies:
         return
@@ -70,7 +70,7 @@ class Iam(IamResponse):
         return super().create_instance_profile()
 
     def put_role_policy(self) -> Any:
-        """The size limit is on all of a role's inline policies together."""
+        """Refuse a policy that takes the role's inline policies, all together, over IAM's size limit."""
         self._check_name("PolicyName", 128)
         role = backend("iam").get_role(self._get_param("RoleName"))
         policies = {**role.policies, self._get_param("PolicyName"): self._get_param("PolicyDocument")}
@@ -99,7 +99,7 @@ class Iam(IamResponse):
         return result
 
     def _check_name(self, parameter: str, limit: int) -> None:
-        """IAM limits the length and characters of names."""
+        """Refuse a name that is too long for IAM, or has a character that IAM forbids."""
         name = self._get_param(parameter)
         if not re.fullmatch(rf"[\w+=,.@-]{{1,{limit}}}", name, re.ASCII):
             message = f"{parameter} '{name}' must be at most {limit} alphanumeric characters or +=,.@_-"
@@ -110,7 +110,7 @@ class Sts(TokenResponse):
     session: Session | None
 
     def get_caller_identity(self) -> Any:
-        """An instance is a session of its role, named after the instance."""
+        """Identify an instance as a session of its role, named after the instance's id."""
         if self.session is None:
             return super().get_caller_identity()
         return ActionResult({"UserId": self.session.user_id, "Account": ACCOUNT_ID, "Arn": self.session.arn})

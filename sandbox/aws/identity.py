@@ -1,4 +1,4 @@
-"""Who the account and its operator are. Cheap to import: no moto here."""
+"""The account's id and the operator's keys. This module doesn't import moto, so it loads quickly."""
 
 ACCOUNT_ID = "123456789012"
 

@@ -1,4 +1,4 @@
-"""The machine images on offer: Debian's, in place of moto's thousand or so."""
+"""Offers Debian's AMIs, in place of the thousand or so that moto has."""
 
 import hashlib
 from datetime import datetime
@@ -40,7 +40,7 @@ def _offer_debian(ec2: Any) -> None:
 
 
 def add_own(ec2: Any, image_id: str, architecture: str) -> None:
-    """An image of the account's, which boots as Debian's do."""
+    """Add a private AMI to the account. It boots the same Debian as the others."""
     ec2.amis[image_id] = Ami(
         ec2,
         image_id,

@@ -12,7 +12,7 @@ Kinds = Iterator[tuple[str, Iterable[str]]]
 
 
 def take(ledger: Ledger) -> dict[str, list[str]]:
-    """Kinds of which nothing exists are left out, so an account that was cleaned up gives {}."""
+    """List the account's resources by kind. Empty kinds are left out, so a clean account gives {}."""
     found = defaultdict(list)
     for kinds in (*map(_ec2, in_use("ec2")), _other_regional(), _global(ledger)):
         for kind, names in kinds:

@@ -1,4 +1,4 @@
-"""KMS, and the keys that a stack expects to exist. Nothing is really encrypted with them."""
+"""Makes up the KMS keys that a stack expects to exist. Nothing is really encrypted with them."""
 
 import re
 from typing import Any
@@ -11,7 +11,7 @@ _KEY_ARN = re.compile(r"arn:aws:kms:(?P<region>[a-z0-9-]+):\d{12}:key/(?P<id>[\w
 
 
 def expect(arn: str | None, region: str) -> None:
-    """Makes the key up, if the ARN could be one of this region's."""
+    """Make up the key, if the ARN is in this region and the key doesn't exist."""
     named, kms = _KEY_ARN.fullmatch(arn or ""), backend("kms", region)
     if named and named["region"] == region and named["id"] not in kms.keys:
         key = kms.keys.pop(kms.create_key(None, "ENCRYPT_DECRYPT", "SYMMETRIC_DEFAULT", "made up", None).id)

@@ -1,4 +1,4 @@
-"""Mixed-instances policies: which type a group launches next, and whether on the spot market."""
+"""Applies mixed-instances policies: which type a group launches next, and whether on the spot market."""
 
 import math
 from collections import Counter
@@ -25,7 +25,7 @@ _SPOT_STRATEGIES = (
 
 @replace(FakeAutoScalingGroup, "launch_template")
 def _template_unless_mixed(group: Any) -> dict[str, str] | None:
-    """A group is described with a template or with a policy. moto shows both."""
+    """Describe a group's template only if it has no mixed-instances policy. moto shows both."""
     if group.mixed_instances_policy:
         return None
     return {
@@ -36,7 +36,10 @@ def _template_unless_mixed(group: Any) -> dict[str, str] | None:
 
 
 def complete(wanted: Any, current: Any) -> dict[str, Any]:
-    """The policy after a request: what that leaves out stays as it was, or takes its default."""
+    """Merge a request into the current policy.
+
+    A field that it omits keeps its value, or takes its default.
+    """
     current = current or {}
     template = current.get("LaunchTemplate", {}) | wanted.get("LaunchTemplate", {})
     if "LaunchTemplateSpecification" not in template:
@@ -68,7 +71,7 @@ def _distribution(wanted: Any, current: Any) -> dict[str, Any]:
 
 
 def variants(policy: Any, data: Any) -> list[Any]:
-    """The template's data for each type that the policy may launch."""
+    """Return the template's data once for each machine type that the policy may launch."""
     if data.get("InstanceMarketOptions"):
         message = "A template that requests Spot Instances can't be used with a mixed instances policy."
         raise ServiceException("InvalidQueryParameter", message)
@@ -76,7 +79,7 @@ def variants(policy: Any, data: Any) -> list[Any]:
 
 
 def next_launch(group: Any, data: Any) -> Any:
-    """On-demand capacity is filled first, with the first type.
+    """Return the settings of the group's next instance. On-demand is filled first, with the first type.
 
     AWS picks a spot type by price and spare capacity. Here the types take turns, so that each is seen.
     """

@@ -1,4 +1,4 @@
-"""Pages a listing that moto cuts short or doesn't have."""
+"""Splits a listing into pages, for the calls that moto cuts short or lacks."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Evaluates IAM policy documents. Knows nothing of moto or HTTP."""
+"""Evaluates IAM policy documents, independently of moto and HTTP."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -48,7 +48,7 @@ class Need:
 
 
 def judge(need: Need, identity_policies: Iterable[Any], resource_policy: Any = None) -> Verdict:
-    """Within one account, either kind of policy may allow, and a denial in either wins."""
+    """Evaluate identity and resource policies together: either may allow, and a denial in either wins."""
     effects = {
         statement["Effect"]
         for policy in identity_policies
@@ -64,7 +64,7 @@ def judge(need: Need, identity_policies: Iterable[Any], resource_policy: Any = N
 
 
 def is_public(bucket_policy: Any) -> bool:
-    """Whether it allows anything to everyone, as S3's public-access blocks judge that."""
+    """True if the policy allows anything to everyone, as S3's public-access blocks judge that."""
     return any(
         statement["Effect"] == "Allow"
         and _names_caller(statement, {})
@@ -146,7 +146,7 @@ def _equals_in_any_case(pattern: str, value: str, context: Context) -> bool:
 
 
 def _arn_like(pattern: str, value: str, context: Context) -> bool:
-    """An ARN's six parts are compared one by one."""
+    """Match an ARN against a pattern, comparing its six parts one by one."""
     patterns, parts = re.split(r":(?![^{]*\})", pattern, maxsplit=5), value.split(":", 5)
     if len(patterns) != 6 or len(parts) != 6:
         return pattern == "*"

@@ -1,4 +1,4 @@
-"""S3's public-access blocks, and what a bucket's policy lets anyone read."""
+"""Enforces S3's public-access blocks, and decides what anonymous requests may read."""
 
 import json
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from .policy import Need, Unsupported, is_public, judge
 
 
 def block_everything(bucket: Any) -> None:
-    """As a new bucket does."""
+    """Turn on all four public-access blocks, as S3 does for a new bucket."""
     bucket.public_access_block = PublicAccessBlock("true", "true", "true", "true")
 
 
@@ -25,7 +25,7 @@ def check_policy(bucket: Any, policy: Any) -> None:
 
 
 def authorize(call: Call, needs: Iterable[Need]) -> None:
-    """Refuses an unsigned request, unless it only reads and the bucket's policy allows all of it."""
+    """Refuse an unsigned request, unless it only reads and the bucket's policy allows all of it."""
     name, _, key = call.request.path[1:].partition("/")
     bucket = backend("s3").buckets.get(name)
     if not bucket or not bucket.policy or call.request.method not in ("GET", "HEAD"):

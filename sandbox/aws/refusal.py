@@ -1,4 +1,4 @@
-"""Errors raised in front of moto, in the shape that each protocol gives them."""
+"""Builds the errors that the sandbox returns without moto, in each AWS protocol's format."""
 
 import json
 import uuid
@@ -9,6 +9,8 @@ from werkzeug.wrappers import Response
 
 
 class Refusal(Exception):
+    """An AWS error response: its HTTP status, error code and message."""
+
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(f"{code}: {message}")
         self.status, self.code, self.message = status, code, message

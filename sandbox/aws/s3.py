@@ -1,4 +1,4 @@
-"""Corrections to S3."""
+"""Corrects moto's S3."""
 
 import json
 from typing import Any
@@ -19,7 +19,10 @@ _MAX_POLICY_BYTES = 20 * 1024
 
 @replace(FakeBucket, "get_permission")
 def _leave_to_the_gateway(*_: Any) -> PermissionResult:
-    """AWS heeds a bucket policy's principals and conditions. moto would apply every Deny to everyone."""
+    """Turn off moto's check of bucket policies, which applies every Deny to everyone.
+
+    `access` checks them.
+    """
     return PermissionResult.PERMITTED
 
 
@@ -55,7 +58,7 @@ class S3(S3Response):
 
 
 def _check_policy(bucket: str, document: bytes) -> None:
-    """S3 refuses a policy that is too long or speaks of another bucket; moto stores anything."""
+    """Refuse a bucket policy that is malformed, too long or about another bucket. moto stores anything."""
     try:
         policy = json.loads(document)
         statements = policy["Statement"]
@@ -76,14 +79,14 @@ def _check_policy(bucket: str, document: bytes) -> None:
 
 
 def _keep_creation_tags(bucket: str, body: bytes) -> None:
-    """CreateBucket takes tags; moto drops them."""
+    """Store the tags given to CreateBucket, which moto drops."""
     configuration = xmltodict.parse(body, force_list=("Tag",)).get("CreateBucketConfiguration") or {}
     if tags := (configuration.get("Tags") or {}).get("Tag"):
         backend("s3").put_bucket_tagging(bucket, {tag["Key"]: tag["Value"] or "" for tag in tags})
 
 
 def _lifecycle_as_written(bucket: Any, request: Any) -> tuple[dict[str, str], bytes]:
-    """S3 returns the rules that it was given, and Terraform waits until it does. moto rewrites them."""
+    """Return lifecycle rules exactly as they were sent. moto rewrites them, so Terraform would hang."""
     name = "x-amz-transition-default-minimum-object-size"
     if request.method == "PUT":
         bucket.lifecycle = {name: request.headers.get(name, "all_storage_classes_128K")}, request.data
@@ -92,13 +95,13 @@ def _lifecycle_as_written(bucket: Any, request: Any) -> tuple[dict[str, str], by
 
 
 def _forget_false_checksum(key: Any) -> None:
-    """Without the AWS C runtime, moto passes off a CRC32 as these. A client accepts having none."""
+    """Drop a CRC64NVME or CRC32C checksum: without the AWS C runtime, moto's is really a CRC32."""
     if key and key.checksum_algorithm in ("CRC64NVME", "CRC32C"):
         key.checksum_algorithm = key.checksum_value = None
 
 
 def _delete_what_is_allowed(session: Session, call: Call, bucket: str) -> Any:
-    """DeleteObjects succeeds as a whole, and lists the keys that were refused."""
+    """Answer DeleteObjects: delete the keys that the caller may delete, and list the others as errors."""
     if bucket not in backend("s3").buckets:
         raise Refusal(404, "NoSuchBucket", "The specified bucket does not exist")
     wanted = xmltodict.parse(call.request.data, force_list=("Object",))["Delete"]

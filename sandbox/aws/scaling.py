@@ -1,4 +1,4 @@
-"""What auto-scaling groups do between requests.
+"""Launches and terminates the instances of auto-scaling groups, between requests.
 
 On AWS a group launches in its own time, across its zones, and records and retries failures.
 moto launches within the request, into the first subnet.
@@ -21,7 +21,7 @@ _LONGEST_PAUSE_TICKS = 20
 
 @dataclass
 class Member:
-    """An instance as its group describes it."""
+    """An instance's membership of an auto-scaling group, with the fields that the API reports."""
 
     instance: Any
     instance_id: str
@@ -59,12 +59,13 @@ def _notice_on_the_next_tick(*_: Any) -> None:
 
 
 def template_version(group: Any) -> Any:
-    """The version in force now: $Default and $Latest are looked up at each launch."""
+    """Return the launch template version that the group would launch now, resolving $Default and $Latest."""
     template = group.ec2_backend.get_launch_template(group.ec2_launch_template.id)
     return template.get_version(group.launch_template_version)
 
 
 def act(group: Any, now: datetime) -> None:
+    """Move the group towards its desired capacity: replace failed instances, then shrink or grow."""
     for member in group.instance_states:
         hooks.expire(member, now)
         # A hook holds even an instance that is gone already, since the group only finds it unhealthy.
@@ -90,7 +91,7 @@ def terminate(group: Any, member: Member, cause: str) -> dict[str, Any]:
 
 
 def _next_to_leave(group: Any) -> Any:
-    """The default policy: the fullest zone, then the oldest template version."""
+    """Pick the instance to terminate by AWS's default policy: fullest zone, then oldest template version."""
     members = group.active_instances()
     per_zone = Counter(member.availability_zone for member in members)
     return min(
@@ -101,7 +102,7 @@ def _next_to_leave(group: Any) -> Any:
 
 
 def _try_to_launch(group: Any) -> None:
-    """Tries the emptiest zone first, then the others. Pauses grow while all of them fail."""
+    """Launch one instance, trying the emptiest zone first. If every zone fails, pause longer each time."""
     cause = "an instance was started in response to a difference between desired and actual capacity"
     subnets = group.vpc_zone_identifier.split(",") if group.vpc_zone_identifier else []
     places = [(subnet, None) for subnet in subnets] or [(None, zone) for zone in group.availability_zones]

@@ -197,7 +197,7 @@ def _address_records() -> list[tuple[Any, Any]]:
 
 
 def _target(record: Any) -> str | None:
-    """The name that an alias or a CNAME points at."""
+    """Return the name that an alias or a CNAME points at, or None for any other record."""
     if record.alias_target:
         return bare(record.alias_target["DNSName"]).removeprefix("dualstack.")
     return bare(record.records[0]) if record.type == "CNAME" else None

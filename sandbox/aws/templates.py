@@ -1,4 +1,4 @@
-"""Corrections to launch templates."""
+"""Corrects moto's launch templates."""
 
 import re
 from typing import Any
@@ -29,7 +29,7 @@ def _describe(template: Any) -> dict[str, Any]:
 
 class Templates(EC2Response):
     def create_launch_template(self) -> Any:
-        """The template's own tags stay out of its data, where moto copies them."""
+        """Create a template, keeping its own tags out of its launch data. moto copies them there."""
         self.error_on_dryrun()
         name = self._get_param("LaunchTemplateName")
         if not re.fullmatch(r"[a-zA-Z0-9().\-/_]{3,128}", name):
@@ -41,7 +41,7 @@ class Templates(EC2Response):
         return ActionResult({"LaunchTemplate": _describe(template)})
 
     def create_launch_template_version(self) -> Any:
-        """A version inherits from its source version, if it names one."""
+        """Create a version, which inherits from its source version if it names one."""
         self._description()
         data = self._data()
         if source := self._get_param("SourceVersion"):
@@ -49,7 +49,7 @@ class Templates(EC2Response):
         return super().create_launch_template_version()
 
     def modify_launch_template(self) -> Any:
-        """The version may be given as $Latest."""
+        """Set a template's default version, which may be given as $Latest."""
         self.error_on_dryrun()
         template = self._template()
         version = template.get_version(self._get_param("DefaultVersion", "$Default"))
@@ -57,7 +57,7 @@ class Templates(EC2Response):
         return ActionResult({"LaunchTemplate": _describe(template)})
 
     def describe_launch_templates(self) -> Any:
-        """Reports an unknown id, shows the current tags, and pages where moto stops at 15."""
+        """List templates with their current tags, in pages, refusing an unknown id. moto stops at 15."""
         ids = self._get_param("LaunchTemplateIds", [])
         for template_id in ids:
             self.ec2_backend.get_launch_template(template_id)
@@ -68,7 +68,7 @@ class Templates(EC2Response):
         return page("LaunchTemplates", [_describe(template) for template in templates], token, size)
 
     def describe_launch_template_versions(self) -> Any:
-        """Pages where moto stops at 15."""
+        """List all of a template's versions, in pages. moto stops at 15."""
         size, token = self._get_param("MaxResults", _PAGE_SIZE), self._get_param("NextToken")
         self.params["MaxResults"] = 10_000  # as many as a template can have
         found: Any = super().describe_launch_template_versions().result

@@ -1,1 +1,1 @@
-"""Makes the account real: machines, networks, volumes, load balancers and DNS."""
+"""Builds on the host what the emulated account says: machines, networks, volumes, load balancers and DNS."""

@@ -1,4 +1,4 @@
-"""Who has which address outside the VPCs, and AWS's reserved ones inside."""
+"""Lists the fixed addresses of the sandbox's internet, and those that AWS reserves in each VPC."""
 
 import hashlib
 from ipaddress import ip_address, ip_network
@@ -18,7 +18,7 @@ LINK_LOCAL = "169.254.0.0/16"
 
 
 def router(index: int) -> str:
-    """A VPC's router as the internet sees it."""
+    """Return the address that a VPC's router has on the sandbox's internet."""
     return str(ip_address("198.19.1.0") + index)
 
 
@@ -31,7 +31,7 @@ def resolver(vpc: Vpc) -> str:
 
 
 def vpn_client(vpc: Vpc) -> str:
-    """AWS reserves this address, so no interface has it."""
+    """Return the address from which the operator enters a VPC. AWS reserves it, so no interface has it."""
     return str(ip_network(vpc.cidr)[3])
 
 
@@ -40,5 +40,5 @@ def owned_by(interface: Interface) -> list[str]:
 
 
 def link_name(resource_id: str) -> str:
-    """A network device's name, which may have 15 characters."""
+    """Derive a network device's name from a resource's id, within Linux's limit of 15 characters."""
     return "v" + hashlib.sha256(resource_id.encode()).hexdigest()[:12]

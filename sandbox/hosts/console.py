@@ -1,4 +1,4 @@
-"""A machine's serial console: a terminal whose output is kept in a file."""
+"""Gives a machine a serial console: a terminal whose output is kept in a file."""
 
 import os
 import select

@@ -1,4 +1,4 @@
-"""A VPC's security groups, route tables and gateways, as nftables JSON for its router."""
+"""Turns a VPC's security groups, route tables and gateways into nftables JSON for its router."""
 
 from collections.abc import Collection, Iterable, Iterator
 from ipaddress import IPv4Network, collapse_addresses
@@ -54,7 +54,7 @@ def router_ruleset(view: VpcView, cut_zones: Collection[str], vpn: bool) -> list
 
 
 def vpn_ruleset(vpcs: Iterable[Vpc]) -> list[Json]:
-    """For the internet's namespace: the operator enters each VPC from an address in its range."""
+    """Build the rules by which the operator's traffic enters each VPC from an address in that VPC's range."""
     rules = [
         [
             _is(_SOURCE, addresses.OPERATOR),
@@ -120,7 +120,7 @@ def _traffic(rule: Rule) -> Iterator[Json]:
 
 
 def _ways_out(view: VpcView) -> Iterator[tuple[Statements, Json]]:
-    """What may leave the VPC, each with the address that it leaves from. The first match counts."""
+    """List what may leave the VPC, each with its public source address. The first match counts."""
     for subnet in view.subnets.values():
         in_subnet = _within(_SOURCE, [subnet.cidr])
         if subnet.has_s3_endpoint:

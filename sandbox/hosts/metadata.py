@@ -1,4 +1,4 @@
-"""The instance metadata service. It tells machines apart by their address, which the router has checked."""
+"""Serves instance metadata. It tells machines apart by their source address, which the router has checked."""
 
 import hmac
 import json
@@ -23,7 +23,7 @@ LONGEST_LIFETIME = 21600
 
 
 def documents(instance: Instance, view: VpcView) -> dict[str, bytes]:
-    """What an instance can read about itself, by path. What it doesn't have is left out."""
+    """Return the instance's metadata by path, leaving out the entries that don't apply to it."""
     interface = instance.interface
     subnet = view.subnets[interface.subnet_id]
     network = f"meta-data/network/interfaces/macs/{interface.mac}"
@@ -68,7 +68,7 @@ def documents(instance: Instance, view: VpcView) -> dict[str, bytes]:
 
 
 def read(path: str, available: dict[str, bytes]) -> bytes | None:
-    """A document, or the listing of a folder."""
+    """Return the document at a metadata path, or the listing if the path is a folder."""
     if path in available:
         return available[path]
     below = (each.removeprefix(f"{path}/") for each in available if each.startswith(f"{path}/"))
@@ -132,7 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._respond(HTTPStatus.NOT_FOUND if body is None else HTTPStatus.OK, body or b"")
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Requests are not logged."""
+        """Log nothing, where the base class would log every request."""
 
     def _caller(self, view: VpcView) -> Instance | None:
         address = ip_address(self.client_address[0])

@@ -1,4 +1,4 @@
-"""What each DNS name stands for, as seen from inside some VPCs or from none."""
+"""Resolves DNS names to addresses, as seen from inside given VPCs or from the internet."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -18,7 +18,7 @@ def is_aws_api(name: str) -> bool:
 def look_up(
     name: str, world: World, inside: Collection[Vpc], mirror_hosts: Collection[str]
 ) -> tuple[str, ...] | None:
-    """The name's addresses, or None if there is no such name."""
+    """Return the name's addresses, or None if there is no such name."""
     name = _plain(name)
     resolving = {vpc.id for vpc in inside if vpc.resolves_private_zones}
     private = [record for record in world.records if resolving & set(record.private_to or ())]

@@ -1,4 +1,4 @@
-"""Network namespaces that have no name on the host: each lasts as long as the daemon holds it."""
+"""Creates anonymous network namespaces. Each lasts only as long as the daemon holds it open."""
 
 import ctypes
 import json
@@ -52,7 +52,7 @@ class Namespace:
         self.call(write)
 
     def load_ruleset(self, ruleset: list[dict[str, Any]]) -> None:
-        """Replaces all rules in one transaction."""
+        """Replace all of the namespace's nftables rules in one transaction."""
         if ruleset != self._ruleset:
             commands = [{"flush": {"ruleset": None}}, *({"add": entry} for entry in ruleset)]
             run(*self.enter, "nft", "--json", "--file", "-", stdin=json.dumps({"nftables": commands}))
@@ -69,7 +69,7 @@ class Namespace:
 
 
 class Routes:
-    """A namespace's routes of one kind, as destination -> the rest of an `ip route` line."""
+    """Keeps a set of routes in a namespace, each as its destination and the rest of its `ip route` line."""
 
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
@@ -88,7 +88,7 @@ class Routes:
 
 
 def _in_a_thread(function: Callable[[], T]) -> T:
-    """A namespace is entered by a thread, so this one is thrown away afterwards."""
+    """Call the function in a new thread, so that entering a namespace affects no other code."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(function).result()
 

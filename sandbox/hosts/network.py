@@ -1,4 +1,4 @@
-"""The internet, the operator's host and a router for each VPC. No namespace has a way to the host's."""
+"""Builds the sandbox's internet, the operator's host and each VPC's router. None can reach the real host."""
 
 import itertools
 from collections.abc import Callable, Collection
@@ -18,7 +18,7 @@ Credentials = Callable[[str], dict[str, Any]]
 
 
 class Router:
-    """Every interface has a link of its own to the router, so that no packet avoids its groups."""
+    """A VPC's router. Each interface has its own link to it, so no packet avoids the security groups."""
 
     def __init__(self, network: "Network", view: VpcView, address: str) -> None:
         self.view = view
@@ -149,7 +149,7 @@ class Network:
         return self._router_of(interface).view
 
     def plug(self, interface: Interface, host: Namespace, device: str, table: str = "main") -> None:
-        """Gives the host the interface, with a default route in that routing table."""
+        """Create the interface in the namespace `host`, with a default route in the given routing table."""
         self._router_of(interface).plug(interface, host, device, table)
 
     def unplug(self, interface: Interface) -> None:

@@ -9,7 +9,7 @@ _POD = re.compile(r'"Error syncing pod.* pod="(?P<namespace>[^"/]+)/(?P<name>[^"
 
 
 def without_images(journal: str, log_folders: Collection[str]) -> set[str]:
-    """As namespace/name. A pod that no longer has a folder in /var/log/pods has been deleted."""
+    """Return the pods as namespace/name, leaving out deleted ones: those with no folder in /var/log/pods."""
     found = (_POD.search(line) for line in journal.splitlines() if re.search(PULL_FAILURES, line))
     return {
         f"{pod['namespace']}/{pod['name']}" for pod in found if pod and "_".join(pod.groups()) in log_folders

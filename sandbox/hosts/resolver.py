@@ -1,4 +1,4 @@
-"""A DNS server that knows address records only."""
+"""Serves DNS over UDP and TCP, with A records only."""
 
 import socket
 import socketserver

@@ -1,4 +1,4 @@
-"""The part of a world that lies in one VPC."""
+"""Selects the part of the account that lies in one VPC."""
 
 from dataclasses import dataclass
 

@@ -23,7 +23,7 @@ IDLE_SECONDS = 120
 
 
 def serve(listener: socket.socket, app: WSGIApplication, tls: bool = False) -> None:
-    """Serves in the background for as long as the daemon lives."""
+    """Serve the application in the background, for as long as the daemon lives."""
 
     def with_raw_uri(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         environ["RAW_URI"] = environ["REQUEST_URI"]  # moto reads S3 keys from it

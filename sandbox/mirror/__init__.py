@@ -1,4 +1,4 @@
-"""The machine image, and a local stand-in for the sites that machines download from."""
+"""Builds the machine image, and serves local copies of the sites that machines download from."""
 
 from . import image, site, tools
 from .contents import prepare

@@ -39,7 +39,7 @@ def require_root() -> None:
 
 
 def run_isolated(argv: Sequence[str], scratch: Path, *, online: bool, purpose: str) -> str:
-    """Runs a host command in the scratch folder and returns its output. Offline, it has no network at all."""
+    """Run a host command in the scratch folder and return its output. Offline, it has no network at all."""
     log = scratch / "command.log"
     environment = _ENVIRONMENT | (_download_settings() if online else {})
     try:
@@ -64,7 +64,7 @@ def run_isolated(argv: Sequence[str], scratch: Path, *, online: bool, purpose: s
 
 
 def _download_settings() -> dict[str, str]:
-    """The host's proxies, from the environment or else from apt, and the CAs that it trusts."""
+    """Return variables for the host's trusted CAs and its proxies, from the environment or else from apt."""
     settings = {}
     for name in ("http_proxy", "https_proxy", "no_proxy"):
         if value := os.environ.get(name) or os.environ.get(name.upper()) or _apt_proxy(name):
@@ -108,7 +108,7 @@ class Chroot:
     suite: str = SUITE
 
     def run(self, *argv: str, layer: str = "", online: bool = False, purpose: str = "") -> str:
-        """Runs a command in the tree. With a `layer`, changes go to that overlay and spare the tree."""
+        """Run a command in the tree. With a `layer`, changes go to that overlay and spare the tree."""
         (self.scratch / "tree").mkdir(exist_ok=True)
         if layer:
             (self.scratch / layer / "work").mkdir(parents=True, exist_ok=True)
@@ -120,7 +120,7 @@ class Chroot:
         return self.scratch / layer / "upper"
 
     def update(self) -> None:
-        """Fetches the suite's index, which apt verifies against the tree's Debian keyring."""
+        """Fetch the suite's index, which apt verifies against the tree's Debian keyring."""
         for folder in ("lists/partial", "archives/partial", "no-parts"):
             (self.scratch / self.suite / folder).mkdir(parents=True)
         write_files(self.scratch, {f"{self.suite}/sources.list": f"deb {self.upstream} {self.suite} main\n"})
@@ -133,17 +133,17 @@ class Chroot:
         self.download("update", "--error-on=any")
 
     def download(self, *arguments: str, folder: str = "/") -> None:
-        """Runs an apt-get command that needs the network and changes nothing in the tree."""
+        """Run an apt-get command that needs the network and changes nothing in the tree."""
         command = ["env", "--unset=SSL_CERT_FILE", f"--chdir={folder}", *self._apt_get(), *arguments]
         self.run(*command, layer="online", online=True, purpose=f"apt-get {arguments[0]}")
 
     def fetch(self, packages: Sequence[str]) -> list[Path]:
-        """Downloads the packages with whatever they need that the tree lacks; returns all fetched so far."""
+        """Download the packages and their missing dependencies. Return all that were fetched so far."""
         self.download("install", "--download-only", *packages)
         return sorted((self.scratch / self.suite / "archives").glob("*.deb"))
 
     def install(self, packages: Sequence[str], layer: str = "") -> None:
-        """Installs fetched packages with no network, and lets none of them start a service."""
+        """Install fetched packages with no network, and let none of them start a service."""
         target = self.upper(layer) if layer else self.root
         write_files(target, {"usr/sbin/policy-rc.d": "#!/bin/sh\nexit 101\n"}, mode=0o755)
         self.run(*self._apt_get(), "install", *packages, layer=layer)

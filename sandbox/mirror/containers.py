@@ -1,4 +1,4 @@
-"""The container images that are served under any tag: pause, CoreDNS and busybox."""
+"""Builds the container images that are served under any tag: pause, CoreDNS and busybox."""
 
 import struct
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Everything that the site serves, and the order in which it is built."""
+"""Builds everything that the mirror serves, in the right order."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ from . import containers, debian, etcd, kubernetes, ssh, store
 
 @dataclass(frozen=True)
 class Contents:
-    """Folders in the cache."""
+    """The folders in the cache that hold what the mirror serves."""
 
     archive: Path
     etcd: Path
@@ -19,14 +19,14 @@ class Contents:
     kubernetes: Mapping[str, Path]
 
     def nearest_kubernetes(self, version: str) -> str | None:
-        """The version itself, or else the one of the same minor."""
+        """Return `version` if the mirror has it, or else the mirror's version of the same minor, if any."""
         minor = version.split(".")[:2]
         same_minor = (held for held in self.kubernetes if held.split(".")[:2] == minor)
         return version if version in self.kubernetes else next(same_minor, None)
 
 
 def prepare() -> Contents:
-    """Builds whatever the cache lacks. The site runs with no route out, so nothing is left for later."""
+    """Build whatever the cache lacks. This can't wait, since the running sandbox has no route out."""
     store.architecture()  # refuses an unknown processor before anything is downloaded
     versions = toolchain.KUBERNETES_VERSIONS
     with ThreadPoolExecutor(4) as pool:

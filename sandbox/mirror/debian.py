@@ -1,4 +1,4 @@
-"""What the mirror takes from Debian besides the image: an apt archive, and programs with their libraries."""
+"""Builds an apt archive for machines, and bundles Debian's programs with their libraries."""
 
 import hashlib
 import re
@@ -30,7 +30,10 @@ _BUNDLES = {
 
 
 def folder() -> Path:
-    """Holds `archive`, one folder per bundle, and `applets`, the list of busybox's commands."""
+    """Return the built folder.
+
+    It has `archive`, a folder for each bundle, and busybox's commands in `applets`.
+    """
     return store.built("debian", [_REVISION, image.folder().name, INSTALLABLE, _BUNDLES], _build)
 
 
@@ -66,7 +69,7 @@ def _write_archive(chroot: Chroot, packages: list[Path], archive: Path) -> None:
 
 @cache
 def security_archive() -> dict[str, str]:
-    """Its files, by path. It has no packages."""
+    """Return the files, by path, of a security archive that has no packages."""
     return _index(f"{SUITE}-security", "")
 
 
@@ -85,7 +88,7 @@ def _index(suite: str, packages: str) -> dict[str, str]:
 
 
 def _repack(chroot: Chroot, package: Path, target: Path) -> str:
-    """Swaps xz for zstd, which every machine then unpacks several times faster. Returns the control file."""
+    """Recompress a package with zstd, which unpacks several times faster than xz. Return its control file."""
     unpacked = chroot.scratch / "unpacked"
     chroot.run(
         "dpkg-deb", "--raw-extract", _inside(chroot, package), _inside(chroot, unpacked), layer="repack"

@@ -1,4 +1,4 @@
-"""etcd's release archives, laid out as upstream's and filled with Debian's build."""
+"""Builds etcd release archives that have upstream's layout and Debian's binaries."""
 
 import re
 import tarfile
@@ -18,7 +18,7 @@ _PACKAGES = ("etcd-server", "etcd-client")
 
 
 def folder() -> Path:
-    """Holds the programs, and `version`."""
+    """Return the folder with etcd's programs, and their version in the file `version`."""
     return store.built("etcd", [_REVISION, image.folder().name, _SUITE, _PACKAGES], _build)
 
 
@@ -31,7 +31,7 @@ def archive_names(version: str) -> list[str]:
 
 
 def release(programs: Path, version: str) -> Path:
-    """A folder with SHA256SUMS and each architecture's archive of `version`, whichever the programs are."""
+    """Return a folder of release archives and SHA256SUMS, labelled `version` whichever etcd they hold."""
     names = archive_names(version)
 
     def pack(output: Path, _scratch: Path) -> None:

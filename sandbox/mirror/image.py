@@ -1,4 +1,4 @@
-"""The machine image: Debian 13 with a subset of the packages of Debian's EC2 AMI, and no others."""
+"""Builds the machine image: Debian 13 with a subset of the packages of Debian's EC2 AMI, and no others."""
 
 import os
 import shutil
@@ -64,7 +64,7 @@ _FILES = {
 
 
 def root() -> Path:
-    """The image's root file system, built on first use. Use it only as an overlay's lower folder."""
+    """Return the image's root file system, built on first use. Use it only as an overlay's lower folder."""
     return folder() / "root"
 
 
@@ -74,7 +74,7 @@ def folder() -> Path:
 
 
 def upstream() -> str:
-    """The archive to download from: the user's choice, or the one that the image came from."""
+    """Return the Debian archive to download from: the user's choice, or the one that the image came from."""
     return _chosen_upstream() or (folder() / "upstream").read_text()
 
 
@@ -105,7 +105,7 @@ def _build(output: Path, scratch: Path) -> None:
 
 
 def _bootstrap(tree: Path, scratch: Path) -> str:
-    """Installs a minimal Debian, and returns the address of the archive that it came from."""
+    """Install a minimal Debian, and return the address of the archive that it came from."""
     keyring = min(_KEYRINGS.glob("debian-archive-keyring.*"), default=None)
     if keyring is None:
         raise SandboxError(_KEYRING_ADVICE)
@@ -121,7 +121,7 @@ def _bootstrap(tree: Path, scratch: Path) -> str:
 
 
 def _finish(tree: Path) -> None:
-    """Configures the tree, and removes what it learnt of the host that built it."""
+    """Configure the image's files, and remove the details that they took from the build host."""
     write_files(tree, _FILES)
     for name in ("var/cache/apt/archives", "var/lib/apt/lists"):
         shutil.rmtree(tree / name)

@@ -1,4 +1,4 @@
-"""One Kubernetes release, from conda-forge's builds: its downloads and its container images."""
+"""Builds a Kubernetes release's downloads and container images from conda-forge's binaries."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def programs(version: str) -> dict[str, Path]:
 
 
 def folder(version: str) -> Path:
-    """Holds the images, and `bin` with each download and its checksum file."""
+    """Return the release's folder. It has the images, and in `bin` each download with its checksum file."""
     recipe = [_REVISION, debian.folder().name, version]
     return store.built(f"kubernetes-{version}", recipe, lambda output, _scratch: _build(output, version))
 

@@ -17,7 +17,7 @@ _PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 @dataclass(frozen=True)
 class Layer:
-    """Each key is a path in the image, with no leading slash."""
+    """The contents of one image layer. Each key is a path in the image, with no leading slash."""
 
     files: Mapping[str, Path] = field(default_factory=dict)
     links: Mapping[str, str] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Layer:
 
 
 def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    """Drops what depends on the build, so that equal layers have equal digests and are pulled once."""
+    """Drop a tar entry's build-specific fields, so that equal layers get one digest and are pulled once."""
     entry.uid = entry.gid = entry.mtime = 0
     entry.uname = entry.gname = "root"
     entry.mode = 0o755 if entry.mode & 0o100 else 0o644
@@ -38,7 +38,10 @@ def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def write_image(output: Path, repository: str, layers: Sequence[Layer], **config: object) -> None:
-    """`config` takes the image configuration's own names, such as Entrypoint and User."""
+    """Write an image's blobs and manifest.
+
+    `config` takes OCI's own field names, such as Entrypoint and User.
+    """
     draft = output / "blobs" / "draft"
     draft.parent.mkdir(exist_ok=True)
     descriptors = []

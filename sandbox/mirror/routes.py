@@ -1,4 +1,4 @@
-"""Which host and path lead to which of the site's answers, on an open network and on a closed one."""
+"""Maps hosts and paths to the mirror's handlers, for an open network and for a closed one."""
 
 from werkzeug.routing import BaseConverter, Map, Rule
 
@@ -35,7 +35,10 @@ def public() -> Map:
 
 
 def closed(mirror: str) -> Map:
-    """A file's path starts with its original host, once the site has taken any prefix off."""
+    """Return a closed network's routes.
+
+    There a file's path, less any prefix, starts with its original host.
+    """
     rules = [_rule(mirror, *archive) for archive in _ARCHIVES]
     rules += [_rule(mirror, f"/{host}{path}", endpoint) for host, path, endpoint in _FILES]
     return _map(rules + _registry(mirror, mirror))

@@ -1,4 +1,4 @@
-"""The download sites, apt archive and image registries, as one read-only WSGI application."""
+"""Serves the download sites, apt archive and image registries, as one read-only WSGI application."""
 
 import json
 import re
@@ -24,7 +24,7 @@ _ORIGINAL_HOST = re.compile("|".join(re.escape(f"/{host}/") for host in routes.F
 
 
 class Site:
-    """Answers by the Host header, and remembers where it differed from the real sites.
+    """Serves the site that the Host header names, and records where it differed from the real one.
 
     Given a `mirror`, it answers under that name alone, as a closed network's own server would.
 
@@ -43,17 +43,17 @@ class Site:
         self._fetched: set[str] = set()
 
     def substitutions(self) -> list[str]:
-        """What was asked for and answered with something else."""
+        """List the requests that were answered with another version than the one asked for."""
         with self._lock:
             return sorted(self._substitutions)
 
     def missing(self) -> list[str]:
-        """What was asked for in vain: image references and URLs."""
+        """List the images and URLs that were asked for and that the mirror lacks."""
         with self._lock:
             return sorted(self._missing)
 
     def fetched(self) -> list[str]:
-        """What the closed network's mirror has served: image references and URLs."""
+        """List the images and URLs that a closed network's mirror has served."""
         with self._lock:
             return sorted(self._fetched)
 
@@ -61,7 +61,7 @@ class Site:
         return self._answer(self._routes, environ)(environ, start_response)
 
     def as_private_registry(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        """Serves the images, and nothing else, under whichever host is asked for."""
+        """Serve only the container images, under any host name."""
         host = Request(environ).host.partition(":")[0].lower()
         return self._answer(routes.registry_alone(host), environ)(environ, start_response)
 
@@ -163,7 +163,7 @@ class Site:
         raise NotFound
 
     def _original(self, registry: str, name: str) -> str:
-        """A mirror keeps an image's whole path, under any prefix. In ECR its last part is enough."""
+        """Map a mirrored image's name to its original repository. In ECR, only the last part must match."""
         for repository in _REPOSITORIES:
             path = repository.partition("/")[2] if registry == self._mirror else repository.rpartition("/")[2]
             if f"/{name}".endswith(f"/{path}"):

@@ -1,4 +1,4 @@
-"""The AMI's SSH server, as a layer over the machine image. Nothing else in the cache is built on it."""
+"""Builds the AMI's SSH server as a layer over the machine image. No other build depends on it."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ _PACKAGES = ("openssh-server",)
 
 
 def layer() -> Path:
-    """Built on first use. Use it only as an overlay's lower folder, above the image."""
+    """Return the layer, built on first use. Use it only as an overlay's lower folder, above the image."""
     return store.built("ssh", [_REVISION, image.folder().name, _PACKAGES], _build) / "layer"
 
 

@@ -1,4 +1,7 @@
-"""The mirror's folders in the cache: each is named after its recipe, and is whole or absent."""
+"""Keeps the mirror's builds in the cache.
+
+Each folder is named after its recipe, and is complete or absent.
+"""
 
 import fcntl
 import hashlib
@@ -17,7 +20,7 @@ ARCHITECTURES = tuple(_ARCHITECTURES.values())
 
 
 def architecture() -> str:
-    """The host's architecture, as Debian, Go and OCI all spell it."""
+    """Return the host's architecture, as Debian, Go and OCI all spell it."""
     machine = platform.machine()
     if machine not in _ARCHITECTURES:
         raise SandboxError(
@@ -28,7 +31,7 @@ def architecture() -> str:
 
 
 def built(name: str, recipe: object, build: Callable[[Path, Path], None]) -> Path:
-    """The folder for this recipe. If there is none, `build(output, scratch)` fills it first."""
+    """Return the folder for this recipe. If there is none, `build(output, scratch)` fills it first."""
     key = hashlib.sha256(json.dumps([architecture(), recipe], sort_keys=True).encode()).hexdigest()
     folder = cache_dir() / "mirror" / f"{name}-{key[:12]}"
     if folder.exists():

@@ -5,7 +5,10 @@ from . import debian
 
 
 def command(name: str) -> list[str]:
-    """An argv prefix. It starts with Debian's loader, so the program can't re-execute itself (haproxy -W)."""
+    """Return an argv prefix that runs the program by Debian's loader.
+
+    It can't re-execute itself (haproxy -W).
+    """
     bundle = debian.folder() / "tools"
     programs = {path.name: path for path in (bundle / "usr" / "sbin").iterdir()}
     if name not in programs:

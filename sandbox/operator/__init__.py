@@ -1,1 +1,1 @@
-"""The person at the keyboard: their commands, run against the sandbox and nothing else."""
+"""Runs the user's commands, such as pulumi and kubectl, so that they reach the sandbox and nothing else."""

@@ -1,4 +1,4 @@
-"""The operator's files in the sandbox's state, and the variables that point programs at them."""
+"""Locates the operator's files in the state folder, and builds the variables that point programs at them."""
 
 import configparser
 import io
@@ -21,7 +21,7 @@ def folder() -> Path:
 
 
 def commands() -> Path:
-    """The wrappers that come first on the operator's PATH."""
+    """Return the folder of the wrappers that come first on the operator's PATH."""
     return folder() / "bin"
 
 
@@ -47,7 +47,7 @@ def api_urls() -> list[str]:
 
 
 def is_users_setting(name: str) -> bool:
-    """Whether the variable could lead to the user's own account, backend or cluster."""
+    """True if the variable could lead a program to the user's real account, backend or cluster."""
     return name.startswith(USERS_PREFIXES) or name.upper() in USERS_NAMES
 
 
@@ -78,7 +78,7 @@ def variables(api_url: str) -> dict[str, str]:
 
 
 def add_profiles(names: Iterable[str]) -> None:
-    """Makes each AWS profile one more name for the sandbox's operator."""
+    """Define these AWS profiles, each with the keys of the sandbox's operator."""
     path = folder() / "aws-config"
     config = configparser.RawConfigParser()
     config.read(path)

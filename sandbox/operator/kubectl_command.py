@@ -1,4 +1,4 @@
-"""The operator's `kubectl`, which talks to the selected stack's cluster."""
+"""Wraps `kubectl` so that it talks to the selected stack's cluster."""
 
 import hashlib
 import json
@@ -62,7 +62,7 @@ def _stack_kubeconfig() -> Path:
 
 
 def find_kubeconfig(resources: list[dict[str, Any]]) -> str | None:
-    """The stack's output or, until the first update has ended, its Kubernetes provider's setting."""
+    """Return the stack's kubeconfig output or, before the first update has ended, its provider's setting."""
     for kind, side in (("pulumi:pulumi:Stack", "outputs"), ("pulumi:providers:kubernetes", "inputs")):
         for resource in resources:
             if resource["type"] != kind or resource.get("delete"):

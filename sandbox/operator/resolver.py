@@ -1,4 +1,4 @@
-"""Gives this process, and none of the host's, the sandbox's DNS server."""
+"""Points this process at the sandbox's DNS server, without affecting the host's other processes."""
 
 import ctypes
 import os

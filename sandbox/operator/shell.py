@@ -1,4 +1,4 @@
-"""The operator's interactive shell."""
+"""Builds the command for the operator's interactive shell."""
 
 import shlex
 import shutil
@@ -10,7 +10,7 @@ PROMPT = r"(sandbox) \w \$ "
 
 
 def interactive_shell() -> list[str]:
-    """It reads none of the user's start-up files, which may well set AWS_PROFILE, KUBECONFIG or PATH."""
+    """Return a shell's argv. It skips the user's start-up files, which may set AWS_PROFILE or KUBECONFIG."""
     if not shutil.which("bash"):
         return ["env", "-u", "ENV", "PS1=(sandbox) $ ", "sh"]
     start_up = home.folder() / "bashrc"

@@ -1,4 +1,4 @@
-"""Keeps the sandbox's copy of a stack file: the user's file, less what ties it to the real world."""
+"""Keeps the sandbox's copy of a stack file, without the secrets and settings that lead to real accounts."""
 
 import base64
 import hashlib
@@ -29,7 +29,7 @@ STRING = "tag:yaml.org,2002:str"
 
 
 def refresh(source: Path, copy: Path) -> None:
-    """Copies the file if it is new or has changed. Otherwise the copy keeps what was set in the sandbox."""
+    """Copy the stack file if it is new or changed. Otherwise keep the copy, with any edits made to it."""
     record = home.folder() / "copied" / hashlib.sha256(bytes(source)).hexdigest()
     last = json.loads(record.read_text()) if record.exists() else None
     have_copy = copy.exists() and not copy.is_symlink()
@@ -56,7 +56,7 @@ def refresh(source: Path, copy: Path) -> None:
 
 
 def _confine(copy: Path, source: Path) -> None:
-    """Deals with the AWS identity, whether the file or `pulumi config set` has given it."""
+    """Remove from the copy the AWS credentials, endpoints and accounts that lead outside the sandbox."""
     if not (document := _parse(copy.read_bytes())):
         return
     if dropped := _drop_aws_settings(document):
@@ -70,7 +70,10 @@ def _confine(copy: Path, source: Path) -> None:
 
 
 def _for_rehearsal(content: bytes, source: Path) -> bytes:
-    """Works on YAML's nodes, since loading and dumping would turn `1.30` into `1.3`."""
+    """Strip a stack file's secrets and AWS settings.
+
+    It edits YAML nodes, as reloading turns 1.30 into 1.3.
+    """
     if not (document := _parse(content)):
         return content
     dropped = _drop(document, SECRETS_SETTINGS) + _drop_aws_settings(document)
@@ -89,7 +92,7 @@ def _for_rehearsal(content: bytes, source: Path) -> bytes:
 
 
 def _parse(content: bytes) -> yaml.MappingNode | None:
-    """None for a broken file, which whoever reads it will report."""
+    """Parse a stack file, or return None if it is broken. The program that reads it will report that."""
     try:
         document = yaml.compose(content, yaml.SafeLoader)
     except yaml.YAMLError:
@@ -128,7 +131,7 @@ def _drop_aws_settings(document: yaml.MappingNode) -> list[str]:
 
 
 def _move_roles(document: yaml.MappingNode) -> bool:
-    """The sandbox is one account, so the roles to assume have to be that one's."""
+    """Rewrite the ARNs of roles to assume so that they are in the sandbox's account. True if any changed."""
     config = _child(document, "config")
     chain = _child(config, "aws:assumeRoles")
     roles = [_child(config, "aws:assumeRole"), *(chain.value if isinstance(chain, yaml.SequenceNode) else ())]
@@ -142,7 +145,7 @@ def _move_roles(document: yaml.MappingNode) -> bool:
 
 
 def _secrets(node: yaml.Node | None, path: str, seen: set[int]) -> dict[str, yaml.Node]:
-    """The ciphertext of each secret, by its path."""
+    """Return the YAML node of each secret's ciphertext, by its config path."""
     if not isinstance(node, yaml.CollectionNode) or id(node) in seen:
         return {}
     seen.add(id(node))
@@ -156,7 +159,7 @@ def _secrets(node: yaml.Node | None, path: str, seen: set[int]) -> dict[str, yam
 
 
 def _encrypted_placeholder() -> tuple[str, str]:
-    """An `encryptionsalt`, and the placeholder under it, as Pulumi's passphrase provider writes them."""
+    """Return an `encryptionsalt` and the placeholder encrypted with it, in Pulumi's passphrase format."""
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     record = home.folder() / "placeholder.json"

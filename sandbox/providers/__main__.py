@@ -1,4 +1,4 @@
-"""What Pulumi starts as a plugin: `python -m keelson_sandbox.providers PACKAGE ENGINE_ADDRESS`."""
+"""Pulumi starts this as a plugin: `python -m keelson_sandbox.providers PACKAGE ENGINE_ADDRESS`."""
 
 import os
 import sys

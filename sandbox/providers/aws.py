@@ -1,4 +1,4 @@
-"""What is particular to the AWS provider: above all, that it reaches nothing but the sandbox."""
+"""Holds the AWS provider's special cases, and keeps it from reaching anything but the sandbox."""
 
 import os
 from typing import Any
@@ -29,7 +29,7 @@ SANDBOX_SETTINGS: dict[str, Any] = {
 
 
 def announce_lookup(data_source: str, arguments: dict[str, Any]) -> None:
-    """The provider lists every zone to find one, so the sandbox must be told which name to make up."""
+    """Tell the sandbox which hosted zone to make up. The provider's own lookup lists zones without a name."""
     if data_source == "aws_route53_zone" and arguments.get("name"):
         import boto3  # slow, and seldom needed
 
@@ -41,7 +41,7 @@ def announce_lookup(data_source: str, arguments: dict[str, Any]) -> None:
 
 
 def confined_environment() -> dict[str, str]:
-    """The environment of an AWS provider's process, in which every request ends at the sandbox."""
+    """Return the environment for an AWS provider's process, which sends every request to the sandbox."""
     url = os.environ.get("AWS_ENDPOINT_URL", "")
     if url not in home.api_urls():
         raise SandboxError(

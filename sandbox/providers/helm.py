@@ -1,4 +1,4 @@
-"""Helm releases, which the stand-in keeps in the state but can't install: the sandbox has no charts."""
+"""Stands in for Helm releases. They are kept in the state but not installed, as the sandbox has no charts."""
 
 import re
 from importlib import resources
@@ -26,7 +26,7 @@ def notice(release: Properties) -> str:
 
 
 def substitute_network() -> list[Manifest]:
-    """Runs pod_network.py on each node, with the node's own Python and tools."""
+    """Return the manifests that run pod_network.py on each node, with the node's own Python and tools."""
     named = {"name": SUBSTITUTE, "namespace": NAMESPACE}
     labels = {"app": SUBSTITUTE}
     rules = [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}]

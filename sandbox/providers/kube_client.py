@@ -1,4 +1,4 @@
-"""Just enough of a Kubernetes client to apply, read and delete any kind of object."""
+"""A minimal Kubernetes client, which applies, reads and deletes any kind of object."""
 
 import base64
 import json
@@ -32,7 +32,7 @@ class Unreachable(SandboxError):
 
 
 def active_context(kubeconfig: str, name: str | None) -> Manifest:
-    """The context, with its cluster and user in place of their names. Takes a kubeconfig or its path."""
+    """Return a kubeconfig's context with its cluster and user filled in. `kubeconfig` is text or a path."""
     try:
         config = yaml.safe_load(kubeconfig)
         if isinstance(config, str):
@@ -115,7 +115,7 @@ class Client:
         return f"{group}/{resource['name']}/{quote(metadata['name'], safe=':')}"
 
     def _request(self, method: str, path: str, manifest: Manifest | None = None) -> Manifest | None:
-        """None if there is nothing to get or delete at that path."""
+        """Send a request and return its answer, or None if there is nothing to get or delete at that path."""
         headers = self._headers | ({"Content-Type": "application/apply-patch+yaml"} if manifest else {})
         body = json.dumps(manifest, ensure_ascii=False).encode() if manifest else None
         try:

@@ -49,7 +49,7 @@ IDENTITY = [["metadata", "name"], ["metadata", "namespace"]]
 
 
 class KubernetesProvider(Provider):
-    """While its settings are unknown, in a preview, the engine asks it nothing about resources."""
+    """The Kubernetes provider. In a preview, Pulumi doesn't call it while its settings are unknown."""
 
     _settings: Properties
 
@@ -220,7 +220,7 @@ def _is_served_by_pods(manifest: Manifest) -> bool:
 
 
 def as_found(wanted: Any, live: Any) -> Any:
-    """The inputs with the values that the cluster has now, so that the next update undoes any drift."""
+    """Return the inputs with the cluster's present values, so that the next update undoes any drift."""
     if isinstance(wanted, dict) and isinstance(live, dict):
         return {
             key: as_found(value, live[key]) if key in live else value

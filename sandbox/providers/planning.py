@@ -1,4 +1,4 @@
-"""The share of planning that Terraform does itself, before and after it asks the provider."""
+"""Does the part of planning that Terraform does itself, before and after it asks the provider."""
 
 import json
 from typing import Any
@@ -8,7 +8,7 @@ from .values import UNKNOWN, at
 
 
 def propose(prior: Any, config: Any, shape: Shape) -> Any:
-    """The configuration, with the prior value of whatever it leaves for the provider to compute."""
+    """Return the configuration, with prior values for the attributes that the provider computes."""
     if prior is None or config is None or config is UNKNOWN:
         return config
     match shape.kind:
@@ -29,7 +29,7 @@ def propose(prior: Any, config: Any, shape: Shape) -> Any:
 
 
 def _matching(candidates: list[Any], config: Any, shape: Shape) -> Any:
-    """A set's members have no position: the prior one is the one that the configuration leaves as it is."""
+    """Find a set member's prior value. Sets have no order, so it is the one that `config` wouldn't change."""
     proposals = ((prior, propose(prior, config, shape)) for prior in candidates)
     return next((proposal for prior, proposal in proposals if same(prior, proposal, shape)), config)
 
@@ -39,7 +39,7 @@ def same(first: Any, second: Any, shape: Shape) -> bool:
 
 
 def _canonical(value: Any, shape: Shape) -> Any:
-    """Providers don't keep the order of a set, nor tell what is empty from what is absent."""
+    """Normalise a value for comparison: providers keep neither a set's order nor empty apart from absent."""
     if value is UNKNOWN:
         return value
     if value in (None, "", [], {}):
@@ -63,5 +63,5 @@ def changed(prior: Any, planned: Any, shape: Shape) -> list[str]:
 
 
 def replacing(prior: Any, planned: Any, paths: list[list[Any]]) -> set[str]:
-    """The attributes that force a replacement. Providers also list paths that stay as they are."""
+    """Return the attributes that force a replacement: those of the provider's `paths` that really change."""
     return {path[0] for path in paths if (at(prior, path) or None) != (at(planned, path) or None)}

@@ -1,4 +1,4 @@
-"""What every stand-in does as a Pulumi plugin.
+"""Implements the parts of Pulumi's plugin protocol that all the stand-in providers share.
 
 None accepts secrets. The engine then reveals them on the way in, and itself marks as secret each
 output that is named like a secret input.
@@ -37,7 +37,7 @@ class PartialFailure(SandboxError):
 
 
 class Provider:
-    """A method named like one of the service's takes its request and returns its response."""
+    """The base of the stand-in providers. A method that is named after a gRPC call handles that call."""
 
     def __init__(self, package: str, engine_address: str) -> None:
         self.package = package
@@ -66,7 +66,7 @@ def type_token(urn: str) -> str:
 
 
 def generated_name(request: Any) -> str:
-    """Pulumi's auto-naming: the resource's name and seven random digits."""
+    """Name a resource as Pulumi's auto-naming does: its logical name and seven random digits."""
     return f"{request.urn.split('::', 3)[3]}-{(request.randomSeed or os.urandom(4)).hex()[:7]}"
 
 
@@ -78,7 +78,7 @@ def diff_response(
     delete_first: bool = False,
     of_inputs: bool = True,
 ) -> Any:
-    """Tells the engine of the changed paths, and which of them replace the resource."""
+    """Build the answer to Diff: the changed paths, and which of them replace the resource."""
 
     def describe(path: list[Any]) -> Any:
         kind = "ADD" if at(old, path) is None else "DELETE" if at(new, path) is None else "UPDATE"
@@ -111,7 +111,7 @@ def _handler(method: Callable[[Any], Any], request_type: Any) -> Any:
 
 
 def serve(provider: Provider) -> None:
-    """Answers the engine for as long as it lives."""
+    """Serve the provider to Pulumi's engine, for as long as the engine lives."""
     handlers = {
         method.name: _handler(getattr(provider, method.name), method.input_type)
         for method in provider_pb2.DESCRIPTOR.services_by_name["ResourceProvider"].methods

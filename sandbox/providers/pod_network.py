@@ -27,7 +27,7 @@ class Node(NamedTuple):
 
     @property
     def mac(self) -> str:
-        """It follows from the address, so no node has to publish its own."""
+        """Derive the tunnel's MAC address from the node's IP address, so no node has to publish it."""
         return f"02:00:{self.address.packed.hex(':')}"
 
 
@@ -36,7 +36,7 @@ def _run(command: str, stdin: str | None = None) -> None:
 
 
 def nodes_in(listing: dict[str, Any]) -> dict[str, Node]:
-    """Those that have been given a range."""
+    """Return the listed nodes that have been given a range of pod addresses."""
     return {
         node["metadata"]["name"]: Node(IPv4Address(found["address"]), IPv4Network(node["spec"]["podCIDR"]))
         for node in listing["items"]

@@ -77,7 +77,7 @@ _POOL = _describe()
 
 
 def message(name: str) -> Any:
-    """The class of that message."""
+    """Return the protobuf class of the named message."""
     return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))
 
 

@@ -1,4 +1,4 @@
-"""Learns from a Pulumi SDK's classes what it calls each property, and which are lists."""
+"""Reads from a Pulumi SDK's classes what each property is called, and which ones are lists."""
 
 import importlib
 import importlib.metadata
@@ -26,7 +26,10 @@ _importing = threading.Lock()
 
 
 def properties(token: str) -> dict[str, Property]:
-    """Those of a resource, or of a function's result. Cached, since the modules are huge."""
+    """Return the properties of a resource or a function's result.
+
+    They are cached, as the SDK is slow to load.
+    """
     cached = cache_dir() / "providers" / _release(token.split(":")[0]) / f"{token.replace('/', '.')}.json"
     if not cached.exists():
         with _importing:

@@ -1,4 +1,4 @@
-"""A Terraform schema joined with Pulumi's names for its parts."""
+"""Joins a Terraform schema with Pulumi's names for its fields."""
 
 import json
 from dataclasses import dataclass, field
@@ -71,7 +71,7 @@ def _of_type(described: Any, known: Property) -> Shape:
 
 
 def pulumi_names(terraform_names: list[str], candidates: list[str]) -> dict[str, str]:
-    """Pulumi writes names in camel case, and those of lists in the plural."""
+    """Match Terraform's names to Pulumi's, which are in camel case and, for lists, in the plural."""
     unclaimed = {candidate.replace("_", "").lower(): candidate for candidate in candidates}
     names: dict[str, str] = {}
     for singular, plural in (("", ""), ("", "s"), ("", "es"), ("y", "ies"), ("s", "")):
@@ -83,7 +83,7 @@ def pulumi_names(terraform_names: list[str], candidates: list[str]) -> dict[str,
 
 
 def of_settings(block: Any) -> Shape:
-    """A provider's own settings, for which the SDK has no class to learn from."""
+    """Return the shape of a provider's own settings. The SDK has no class for them, so names are derived."""
     return of_block(block, _in_camel_case(block))
 
 

@@ -1,4 +1,4 @@
-"""Pulumi's property values, on the wire and as plain Python."""
+"""Converts Pulumi's property values between protobuf and plain Python, and compares them."""
 
 import enum
 import json
@@ -68,7 +68,7 @@ def has_unknown(value: Any) -> bool:
 
 
 def at(value: Any, path: list[Any]) -> Any:
-    """What lies at that path, or None."""
+    """Return the value at that path, or None if there is none."""
     for step in path:
         if value is UNKNOWN:
             break
@@ -80,7 +80,7 @@ def at(value: Any, path: list[Any]) -> Any:
 
 
 def parse_path(path: str) -> list[str | int]:
-    """The steps of a property path such as `tags["a.b"]` or `rules[0].id`."""
+    """Split a property path, such as `tags["a.b"]` or `rules[0].id`, into its keys and indexes."""
     return [json.loads(bracketed) if bracketed else name for bracketed, name in PATH_STEP.findall(path)]
 
 
@@ -90,7 +90,7 @@ def format_path(path: list[Any]) -> str:
 
 
 def keep_old(old: Any, new: Any, path: list[Any]) -> Any:
-    """`new`, but with what `old` has at the path, in which `*` stands for every key or index."""
+    """Return `new` with the value that `old` has at the path. In the path, `*` matches any key or index."""
     if not path:
         return old
     step, rest = path[0], path[1:]
@@ -107,7 +107,7 @@ def keep_old(old: Any, new: Any, path: list[Any]) -> Any:
 
 
 def differences(old: Any, new: Any) -> Iterator[list[Any]]:
-    """The deepest paths at which two values differ."""
+    """Yield the deepest paths at which two values differ."""
     if isinstance(old, dict) and isinstance(new, dict):
         steps = sorted(old.keys() | new.keys())
     elif isinstance(old, list) and isinstance(new, list):
