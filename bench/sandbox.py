@@ -1,6 +1,7 @@
 """A copy of the project in a sandbox of its own, driven through the commands that a user would type."""
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Mapping
@@ -40,7 +41,10 @@ class Sandbox:
         (self.project / ".venv").symlink_to(sys.prefix)
 
     def command(self, *arguments: str | Path) -> str:
-        variables = {"KEELSON_SANDBOX_STATE": str(self.folder / "state")}
+        variables = {
+            "KEELSON_SANDBOX_STATE": str(self.folder / "state"),
+            "KEELSON_SANDBOX_OWNER": str(os.getpid()),
+        }
         return timing.run([SCRIPTS / "keelson-sandbox", *arguments], self.project, variables).stdout
 
     def run(self, command: Command) -> str:

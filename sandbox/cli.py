@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from . import lifecycle, progress
+from . import daemon_files, progress
 from .errors import SandboxError
 from .operator import session
 
@@ -29,8 +29,8 @@ def main() -> None:
     """AWS on one machine, for rehearsing a stack with real Pulumi and real machines."""
 
 
-def _running() -> lifecycle.Running:
-    if sandbox := lifecycle.running():
+def _running() -> daemon_files.Running:
+    if sandbox := daemon_files.running():
         return sandbox
     raise SandboxError(NOT_RUNNING)
 
@@ -42,10 +42,10 @@ def start(vpn: bool, mirror: str | None) -> None:
     """Start the sandbox, unless it is running. The first start fetches its tools."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from . import toolchain
+    from . import lifecycle, toolchain
     from .operator import report
 
-    if lifecycle.running():
+    if daemon_files.running():
         progress.say("Already running.")
     # The operator's tools arrive while the machines' image is built.
     with ThreadPoolExecutor(1) as background:
@@ -57,11 +57,17 @@ def start(vpn: bool, mirror: str | None) -> None:
 
 
 @main.command()
-def stop() -> None:
+@click.option(
+    "--all", "everything", is_flag=True, help="Also stop the other sandboxes, such as those of tests."
+)
+def stop(everything: bool) -> None:
     """Stop the sandbox, and discard its account, machines and stacks."""
-    was_running = lifecycle.running()
+    from . import lifecycle
+
+    was_running = daemon_files.running()
+    stopped = lifecycle.stop_all() if everything else 0
     lifecycle.stop()
-    progress.say("Stopped." if was_running else "Not running.")
+    progress.say("Stopped." if was_running or stopped else "Not running.")
 
 
 @main.command()
@@ -74,7 +80,7 @@ def status(as_json: bool) -> None:
     from . import control
     from .operator import report
 
-    if not (sandbox := lifecycle.running()):
+    if not (sandbox := daemon_files.running()):
         click.echo(json.dumps({"running": False}) if as_json else NOT_RUNNING)
         sys.exit(1)
     if as_json:

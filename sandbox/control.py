@@ -1,4 +1,4 @@
-"""Asks the running daemon about its machines, and has it break them.
+"""Sends requests to the running daemon: for its status, for logs, and to inject faults.
 
 An instance is named by its id, its Name tag or one of its addresses.
 """
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from multiprocessing.connection import Client
 from typing import Any, cast
 
-from . import lifecycle
+from . import daemon_files
 from .errors import SandboxError
 from .paths import state_dir
 from .world import World
@@ -20,7 +20,7 @@ ANSWER_SECONDS = 120
 
 
 def status() -> dict[str, Any]:
-    """Has the keys instances and inventory, and those of `operator.report.SECTIONS`."""
+    """Return the instances, the inventory, and a list for each key of `operator.report.SECTIONS`."""
     return cast(dict[str, Any], _ask("status"))
 
 
@@ -29,27 +29,32 @@ def world() -> World:
 
 
 def logs(instance: str) -> str:
-    """The machine's journal, also after it is gone."""
+    """Return the machine's journal, even if the machine has been terminated."""
     return cast(str, _ask("logs", instance))
 
 
 def exec_argv(instance: str) -> list[str]:
-    """A prefix that runs a command as root on the machine, on a terminal if the caller has one."""
+    """Return an argv prefix that runs a command as root on the machine, with a terminal if we have one."""
     runc_exec = cast(list[str], _ask("exec_argv", instance, os.isatty(0) and os.isatty(1)))
-    namespaces = f"/proc/{lifecycle.daemon_pid()}/ns"
+    namespaces = f"/proc/{daemon_files.daemon_pid()}/ns"
     return ["nsenter", f"--mount={namespaces}/mnt", f"--pid={namespaces}/pid_for_children", *runc_exec]
 
 
 def fault(kind: str, target: str) -> None:
-    """The target is an instance for the first three, a volume's id for wipe-volume, or else a zone."""
+    """Inject a fault. `target` is an instance, a volume's id or a zone, depending on `kind`."""
     if kind not in FAULTS:
         raise SandboxError(f"There is no fault {kind!r}. Choose from {', '.join(FAULTS)}.")
     _ask(kind.replace("-", "_"), target)
 
 
+def power_off_all() -> None:
+    """Have the daemon power off every machine and unmount its disks. It boots none after this."""
+    _ask("power_off_all")
+
+
 @contextmanager
 def socket_path() -> Iterator[str]:
-    """Names the daemon's socket within the hundred or so bytes that a socket's path may have."""
+    """Yield a short path to the daemon's socket, since a socket's path may have only about 100 bytes."""
     folder = os.open(state_dir(), os.O_RDONLY)
     try:
         yield f"/proc/self/fd/{folder}/control" if sys.platform == "linux" else str(state_dir() / "control")
@@ -58,9 +63,9 @@ def socket_path() -> Iterator[str]:
 
 
 def _ask(request: str, *arguments: object) -> object:
-    if lifecycle.running() is None:
+    if daemon_files.running() is None:
         raise SandboxError("The sandbox is not running. Start it with `keelson-sandbox start`.")
-    see_log = f"See {state_dir() / lifecycle.LOG_FILE}."
+    see_log = f"See {state_dir() / daemon_files.LOG_FILE}."
     try:
         with socket_path() as path, Client(path, "AF_UNIX") as daemon:
             daemon.send((request, arguments))

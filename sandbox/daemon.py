@@ -1,4 +1,4 @@
-"""The sandbox's one long-lived process. `lifecycle.start` runs it, and killing it is how it is stopped."""
+"""The process that serves AWS's APIs and runs the machines. `lifecycle.start` launches it."""
 
 import argparse
 import logging
@@ -12,10 +12,12 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Listener
 from typing import NoReturn
 
-from . import control, lifecycle
+from . import control, daemon_files
 from .aws.account import Account
 from .errors import SandboxError
 from .hosts import addresses, console, services, web
+from .hosts.capacity import Capacity
+from .hosts.cgroups import Limits
 from .hosts.fleet import Fleet, Problems
 from .hosts.network import Network
 from .hosts.supervisor import Supervisor
@@ -29,24 +31,28 @@ log = logging.getLogger(__name__)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--machines", action="store_true")
+    parser.add_argument("--memory", type=int, help="bytes that all sandboxes on the host may take")
+    parser.add_argument("--tasks", type=int, help="tasks that all sandboxes on the host may have")
     parser.add_argument("--vpn", action="store_true")
     parser.add_argument("--mirror")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     os.umask(0o022)  # machines inherit it, and the files that they are given
+    capacity = None
     if options.machines:
         _become_init()
-    supervisor, description = _assemble(options.machines, options.vpn, options.mirror)
+        capacity = Capacity(Limits(options.memory, options.tasks))
+    supervisor, description = _assemble(capacity, options.vpn, options.mirror)
     with control.socket_path() as path, Listener(path, "AF_UNIX", backlog=64) as listener:
         threading.Thread(target=_take_requests, args=[listener, supervisor], daemon=True).start()
-        lifecycle.announce(description)
+        daemon_files.announce(description)
         while True:
             supervisor.step()
             time.sleep(STEP_SECONDS)
 
 
 def _become_init() -> None:
-    """Returns in a child. The parent reaps the machines that runc leaves to it, and ends with the child."""
+    """Fork, and return in the child. The parent stays as pid 1 to reap machines until the child ends."""
     if os.getpid() != 1:
         sys.exit("Machines are booted only inside the daemon's own namespaces: use `keelson-sandbox start`.")
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -57,14 +63,17 @@ def _become_init() -> None:
         os._exit(1)
 
 
-def _assemble(machines: bool, vpn: bool, mirror: str | None) -> tuple[Supervisor, lifecycle.Running]:
-    account, problems = Account(console.output), Problems()
+def _assemble(
+    capacity: Capacity | None, vpn: bool, mirror: str | None
+) -> tuple[Supervisor, daemon_files.Running]:
+    """Start the servers. Without `capacity` no machines boot, and only the APIs run."""
+    account, problems = Account(console.output, capacity.shortage if capacity else None), Problems()
     loopback = socket.create_server(("127.0.0.1", 0))
     port = loopback.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     web.serve(loopback, account.app)
-    if not machines:
-        description = lifecycle.Running(False, vpn, url, url, [], None, mirror)
+    if capacity is None:
+        description = daemon_files.Running(False, vpn, url, url, [], None, mirror)
         return Supervisor(account, problems, None, None), description
 
     site = Site(mirror=mirror)
@@ -74,13 +83,13 @@ def _assemble(machines: bool, vpn: bool, mirror: str | None) -> tuple[Supervisor
     web.serve(network.internet.listen("0.0.0.0", 80), internet)
     web.serve(network.internet.listen("0.0.0.0", 443), internet, tls=True)
     # Our /proc is reached from outside through the root of the process that `start` launched.
-    enter_operator = ["nsenter", f"--net=/proc/{lifecycle.daemon_pid()}/root{network.operator.path}"]
-    description = lifecycle.Running(True, vpn, url, url, enter_operator, addresses.PUBLIC_RESOLVER, mirror)
+    enter_operator = ["nsenter", f"--net=/proc/{daemon_files.daemon_pid()}/root{network.operator.path}"]
+    description = daemon_files.Running(True, vpn, url, url, enter_operator, addresses.PUBLIC_RESOLVER, mirror)
     return Supervisor(account, problems, Fleet(network, problems), site), description
 
 
 def _take_requests(listener: Listener, supervisor: Supervisor) -> NoReturn:
-    """Only the sandbox's owner can reach the socket: the state's folder is closed to others."""
+    """Answer each client in a thread. Other users can't connect, as the state folder is closed to them."""
     while True:
         threading.Thread(target=_answer, args=[listener.accept(), supervisor], daemon=True).start()
 
@@ -94,7 +103,7 @@ def _answer(client: Connection, supervisor: Supervisor) -> None:
             answer = error
         except Exception as error:
             log.exception(request)
-            answer = SandboxError(f"The sandbox failed: {error!r}. Its {lifecycle.LOG_FILE} has more.")
+            answer = SandboxError(f"The sandbox failed: {error!r}. Its {daemon_files.LOG_FILE} has more.")
         client.send(answer)
 
 

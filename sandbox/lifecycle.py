@@ -1,119 +1,96 @@
-"""Starts and stops the daemon, and says whether it runs.
+"""Starts and stops a sandbox, which is two processes: the daemon, and the monitor that watches over it.
 
-With machines, the daemon lives in pid and mount namespaces of its own. Ending one process therefore
-ends every machine, mount and network namespace, however that process ends.
+With machines, the daemon lives in pid and mount namespaces of its own. However it ends, its machines,
+mounts and network namespaces end with it.
 """
 
 import fcntl
-import json
 import os
 import re
-import shutil
-import signal
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
-from . import progress
+from . import host_log, owner, progress, registry, teardown
+from .daemon_files import LOG_FILE, PID_FILE, Running, daemon_pid, running
 from .errors import SandboxError
-from .hosts import cgroups, loop
-from .hosts.system import sandbox_name, search_path, wait_until
-from .paths import cache_dir, state_dir
+from .hosts import capacity, cgroups
+from .hosts.system import can_boot_machines, search_path, wait_until
+from .paths import cache_dir, sandbox_name, state_dir
 
-PID_FILE = "daemon.pid"  # locked by the process that it names, so a recycled pid is never believed
-READY_FILE = "running.json"
-LOG_FILE = "daemon.log"
+__all__ = ["PID_FILE", "Running", "daemon_pid", "running", "start", "stop", "stop_all"]
+
 START_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Running:
-    machines: bool  # False without root or Linux: then only the APIs run
-    vpn: bool
-    api_url: str  # the APIs on the host's loopback
-    operator_api_url: str  # the same, as the operator sees them
-    enter_operator: list[str]  # argv prefix that enters the operator's network namespace
-    operator_resolver: str | None
-    mirror: str | None = None  # the one download site of a closed network
-
-
-def running() -> Running | None:
-    if daemon_pid() is None:
-        return None
-    try:
-        return Running(**json.loads((state_dir() / READY_FILE).read_text()))
-    except FileNotFoundError:
-        return None
-
-
 def start(vpn: bool = False, mirror: str | None = None) -> Running:
-    """Starts the sandbox, unless it runs already."""
+    """Start the sandbox, unless it is running already."""
     if mirror is not None and not re.fullmatch(r"([a-z0-9][a-z0-9-]*\.)+[a-z][a-z0-9-]*", mirror):
         raise SandboxError(
             f"--mirror: {mirror!r} is not a host name. Give one in lower case, with no scheme, port or path, "
             "such as mirror.example.com."
         )
-    machines = sys.platform == "linux" and os.geteuid() == 0
-    with _one_at_a_time():
+    owner.check()
+    machines = can_boot_machines()
+    with _exclusive():
         if current := running():
-            if vpn and not current.vpn:
-                raise SandboxError(
-                    "The sandbox is running without a VPN. Run `keelson-sandbox stop` first, "
-                    "which discards its account."
-                )
-            if mirror and mirror != current.mirror:
-                raise SandboxError(
-                    f"The sandbox is running without the mirror {mirror}. Run `keelson-sandbox stop` first, "
-                    "which discards its account."
-                )
+            _require_settings(current, vpn, mirror)
             return current
-        _remove_everything()
+        teardown.remove_everything()
         if machines:
+            capacity.refuse_state_in_memory()
             _fetch_machine_tools()
         try:
             with progress.step("Starting the sandbox"):
                 return _launch(machines, vpn, mirror)
         except BaseException:
-            _remove_everything()
+            teardown.remove_everything()
             raise
 
 
 def stop() -> None:
-    """Removes the sandbox, or whatever a crash left of it."""
-    with _one_at_a_time():
-        _remove_everything()
+    """Power off the machines and remove the sandbox, or remove whatever a crash left of it."""
+    with _exclusive():
+        teardown.remove_everything()
 
 
-def daemon_pid() -> int | None:
-    """The outermost process of the daemon, if it is alive."""
-    try:
-        with (state_dir() / PID_FILE).open() as file:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                return int(file.read())
-    except (FileNotFoundError, NotADirectoryError):
-        pass
-    except PermissionError:
-        raise SandboxError(
-            f"The sandbox in {state_dir()} belongs to another user. "
-            "Run this as that user, or set KEELSON_SANDBOX_STATE to another folder."
-        ) from None
-    return None
+def stop_all() -> int:
+    """Stop every sandbox in the registry, and return their number. One failure doesn't spare the others."""
+    folders, failures = registry.state_folders(), []
+    for folder in folders:
+        try:
+            with _state_folder(folder), progress.step(f"Stopping the sandbox in {folder}"):
+                stop()
+        except SandboxError as error:
+            failures.append(f"{folder}: {error}")
+    if failures:
+        raise SandboxError("\n".join(["Not every sandbox could be removed.", *failures]))
+    return len(folders)
 
 
-def announce(description: Running) -> None:
-    """Called by the daemon once it serves."""
-    draft = state_dir() / f"{READY_FILE}.new"
-    draft.write_text(json.dumps(asdict(description)))
-    draft.replace(state_dir() / READY_FILE)
+def clean_up_after_crash() -> bool:
+    """If the daemon is gone, free what it held on the host and return True. Its log stays until `stop`."""
+    with _exclusive():
+        if has_crashed := daemon_pid() is None:
+            host_log.note("the daemon ended without being stopped")
+            teardown.release_host()
+        return has_crashed
+
+
+def _require_settings(current: Running, vpn: bool, mirror: str | None) -> None:
+    advice = "Run `keelson-sandbox stop` first, which discards its account."
+    if vpn and not current.vpn:
+        raise SandboxError(f"The sandbox is running without a VPN. {advice}")
+    if mirror and mirror != current.mirror:
+        raise SandboxError(f"The sandbox is running without the mirror {mirror}. {advice}")
 
 
 @contextmanager
-def _one_at_a_time() -> Iterator[None]:
+def _exclusive() -> Iterator[None]:
+    """Keep other processes from starting or stopping this sandbox meanwhile."""
     locks = cache_dir() / "locks"
     locks.mkdir(parents=True, exist_ok=True)
     with (locks / sandbox_name()).open("w") as lock:
@@ -121,8 +98,19 @@ def _one_at_a_time() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _state_folder(folder: Path) -> Iterator[None]:
+    """Make this process act on the sandbox in `folder` meanwhile."""
+    before = os.environ.get("KEELSON_SANDBOX_STATE", "")
+    os.environ["KEELSON_SANDBOX_STATE"] = str(folder)
+    try:
+        yield
+    finally:
+        os.environ["KEELSON_SANDBOX_STATE"] = before
+
+
 def _fetch_machine_tools() -> None:
-    # Imported late, so that `running` stays cheap.
+    # These are slow to import, and only `start` needs them.
     from . import mirror, toolchain
 
     toolchain.runc()
@@ -132,35 +120,25 @@ def _fetch_machine_tools() -> None:
 def _launch(machines: bool, vpn: bool, mirror: str | None) -> Running:
     state = state_dir()
     state.mkdir(parents=True, mode=0o700)
-    command = [sys.executable, "-P", "-m", f"{__package__}.daemon"]
+    (state / PID_FILE).touch()
+    registry.add()
+    # The monitor comes first, so that it cleans up should this process be killed from here on.
+    with (registry.entry() / "monitor.log").open("w") as log:
+        monitor = [*_python("monitor"), *(["--machines"] if machines else [])]
+        _spawn(monitor, registry.entry() / teardown.MONITOR_PID_FILE, log)
+    command = _python("daemon")
     command += ["--vpn"] if vpn else []
     command += ["--mirror", mirror] if mirror else []
+    groups = []
     if machines:
-        command = ["unshare", "--pid", "--kill-child", "--mount-proc", *command, "--machines"]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | {
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "KEELSON_SANDBOX_CACHE": str(cache_dir()),
-        "KEELSON_SANDBOX_STATE": str(state),
-        "PATH": search_path(),
-    }
-    with (state / PID_FILE).open("w") as pid_file, (state / LOG_FILE).open("w") as log:
-
-        def claim_pid_file() -> None:
-            os.write(pid_file.fileno(), str(os.getpid()).encode())
-            fcntl.lockf(pid_file, fcntl.LOCK_EX)
-
-        fcntl.flock(log, fcntl.LOCK_EX)  # unlike the other lock, this one is shared by the daemon's children
-        daemon = subprocess.Popen(
-            command,
-            cwd="/",
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=[pid_file.fileno()],
-            preexec_fn=claim_pid_file,
-            start_new_session=True,
-        )
+        # Measured here, since the daemon's pid namespace has a pid_max of its own.
+        share = capacity.host_share()
+        command += ["--machines", f"--memory={share.memory}", f"--tasks={share.tasks}"]
+        command = ["unshare", "--pid", "--kill-child", "--mount-proc", *command]
+        groups = cgroups.create(share)
+    with (state / LOG_FILE).open("w") as log:
+        fcntl.flock(log, fcntl.LOCK_EX)  # the daemon's children inherit it, so it is free once all have ended
+        daemon = _spawn(command, state / PID_FILE, log, groups)
     wait_until(lambda: daemon.poll() is not None or bool(running()), "the sandbox to start", START_SECONDS)
     if started := running():
         return started
@@ -168,40 +146,35 @@ def _launch(machines: bool, vpn: bool, mirror: str | None) -> Running:
     raise SandboxError("\n".join(["The sandbox failed to start:", *last_lines]))
 
 
-def _remove_everything() -> None:
-    state = state_dir()
-    if pid := daemon_pid():
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-    wait_until(_log_is_closed, "the daemon to end", 30)
-    if sys.platform == "linux" and os.geteuid() == 0:
-        cgroups.remove(cgroups.find(sandbox_name()))
-        loop.remove_leftovers()
-    if state.exists():
-        _remove_state(state)
+def _python(module: str) -> list[str]:
+    return [sys.executable, "-P", "-m", f"{__package__}.{module}"]
 
 
-def _log_is_closed() -> bool:
-    try:
-        with (state_dir() / LOG_FILE).open() as log:
-            fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except (FileNotFoundError, NotADirectoryError):
-        pass
-    return True
+def _spawn(
+    command: list[str], pid_path: Path, log: IO[str], groups: Sequence[Path] = ()
+) -> "subprocess.Popen[bytes]":
+    """Start a background process in the given cgroups. It holds the lock on its pid file until it ends."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "KEELSON_SANDBOX_CACHE": str(cache_dir()),
+        "KEELSON_SANDBOX_STATE": str(state_dir()),
+        "PATH": search_path(),
+    }
+    with pid_path.open("w") as pid_file:
 
+        def prepare_child() -> None:
+            os.write(pid_file.fileno(), str(os.getpid()).encode())
+            fcntl.lockf(pid_file, fcntl.LOCK_EX)
+            cgroups.join(groups)
 
-def _remove_state(state: Path) -> None:
-    if not state.is_dir() or (any(state.iterdir()) and not (state / PID_FILE).exists()):
-        raise SandboxError(
-            f"{state} is not a sandbox's state, so it was left alone. "
-            "Set KEELSON_SANDBOX_STATE to a new or empty folder."
+        return subprocess.Popen(
+            command,
+            cwd="/",
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[pid_file.fileno()],
+            preexec_fn=prepare_child,
+            start_new_session=True,
         )
-    # The pid file goes last: it marks the folder as ours, should this be interrupted.
-    for entry in sorted(state.iterdir(), key=lambda entry: entry.name == PID_FILE):
-        if entry.is_dir() and not entry.is_symlink():
-            shutil.rmtree(entry)
-        else:
-            entry.unlink()
-    state.rmdir()

@@ -6,6 +6,8 @@ import pytest
 
 # Nothing that a test starts may fall back on EC2's metadata service.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Sandboxes stop when this process ends, even if it is killed. Each xdist worker owns those that it starts.
+os.environ["KEELSON_SANDBOX_OWNER"] = "" if os.environ.get("KEELSON_TEST_KEEP") else str(os.getpid())
 
 # The SDKs load millions of objects that never die, and by default the collector keeps walking over them.
 gc.set_threshold(100_000, 20, 100)

@@ -68,12 +68,12 @@ def authorize_anonymous(call: Call, operation: str, labels: Mapping[str, str]) -
 
 
 def require(session: Session, call: Call, need: Need) -> None:
-    if reason := objection(session, need, call.region, call.over_tls):
+    if reason := denial_reason(session, need, call.region, call.over_tls):
         raise refusal.denied(call.service, reason)
 
 
-def objection(session: Session, need: Need, region: str, over_tls: bool) -> str | None:
-    """Why the instance may not do this, if it may not."""
+def denial_reason(session: Session, need: Need, region: str, over_tls: bool) -> str | None:
+    """Return the message with which AWS would deny the instance this permission, or None if it has it."""
     role, need = session.role, _in_context(session, need, region, over_tls)
     # Nobody knows what a made-up boundary would forbid.
     boundary = role.permissions_boundary_arn
@@ -148,7 +148,7 @@ def _tag_context(service: str, tags: Mapping[str, str]) -> dict[str, str]:
 
 
 def _ec2_needs(call: Call, action: str) -> list[Need]:
-    """One for each resource named, so AttachVolume needs both the volume and the instance."""
+    """List one permission for each resource that the call names: for AttachVolume, volume and instance."""
     tags = backend("ec2", call.region).tags
     needs = []
     for name, value in call.request.values.items():
@@ -170,7 +170,7 @@ def _autoscaling_needs(call: Call, action: str) -> list[Need]:
 
 
 def s3_need(action: str, path: str, version: Any = None, context: Mapping[str, str] | None = None) -> Need:
-    """`path` is a bucket or bucket/key. Naming a version turns GetObject into GetObjectVersion."""
+    """Build the permission for an S3 action on `bucket` or `bucket/key`, or on one version of an object."""
     if version:
         action = action.replace("Object", "ObjectVersion")
     return Need(f"s3:{action}", f"arn:aws:s3:::{path}", context or {})
@@ -193,7 +193,7 @@ def _s3_needs(call: Call, operation: str, labels: Mapping[str, str]) -> list[Nee
         context |= {f"s3:{name}": arguments[name] for name in listing if name in arguments}
     needs = [s3_need(action, path, arguments.get("versionId"), context)]
     if action == "GetObject":
-        needs += _to_learn_of_absence(path)
+        needs += _needs_if_key_is_missing(path)
     if action == "PutObject" and "If-Match" in headers:
         needs.append(s3_need("GetObject", path))
     if action == "PutObject" and "x-amz-tagging" in headers:
@@ -201,12 +201,12 @@ def _s3_needs(call: Call, operation: str, labels: Mapping[str, str]) -> list[Nee
     if action == "PutObject" and "x-amz-copy-source" in headers:
         source, _, version = headers["x-amz-copy-source"].partition("?versionId=")
         source = unquote(source).lstrip("/")
-        needs += [s3_need("GetObject", source, version), *_to_learn_of_absence(source)]
+        needs += [s3_need("GetObject", source, version), *_needs_if_key_is_missing(source)]
     return needs
 
 
 def _key_needs(call: Call, operation: str) -> list[Need]:
-    """Every key's own policy is taken to leave the decision to IAM, as the default one does."""
+    """List the KMS permissions that an S3 call needs. Each key's policy is assumed to defer to IAM."""
     name, _, key = unquote(call.request.raw_path)[1:].partition("/")
     bucket, headers = backend("s3").buckets.get(name), call.request.headers
     if bucket is None or operation not in _KEY_ACTIONS:
@@ -231,8 +231,8 @@ def _key_needs(call: Call, operation: str) -> list[Need]:
     return [Need(f"kms:{action}", arn, context) for action in _KEY_ACTIONS[operation]]
 
 
-def _to_learn_of_absence(path: str) -> list[Need]:
-    """S3 admits that a key is missing only to those who may list the bucket.
+def _needs_if_key_is_missing(path: str) -> list[Need]:
+    """Require ListBucket if the key is missing: without it, S3 answers 403 instead of 404.
 
     AWS documents s3:prefix for list requests alone, so a grant that depends on it doesn't count.
     """

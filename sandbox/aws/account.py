@@ -21,9 +21,13 @@ _lock = threading.Lock()
 
 
 class Account:
-    """Safe to call from any thread. A process holds one at a time: a new one empties the last."""
+    """The emulated account. It is thread-safe. moto's state is global, so a new Account empties the last."""
 
-    def __init__(self, console_output: Callable[[str], str]) -> None:
+    def __init__(
+        self, console_output: Callable[[str], str], host_shortage: Callable[[int], str | None] | None = None
+    ) -> None:
+        """`host_shortage` says why the host can't run a given number of machines, or None if it can."""
+
         def read_console(instance_id: str) -> str:
             # The callback may wait for a thread that is waiting for this account.
             _lock.release()
@@ -32,14 +36,14 @@ class Account:
             finally:
                 _lock.acquire()
 
-        self._ledger = backends.Ledger(read_console)
+        self._ledger = backends.Ledger(read_console, host_shortage)
         with _lock:
             backends.reset(self._ledger)
         self._keyring = Keyring()
         self.app = Gateway(self._ledger, self._keyring, _lock)
 
     def tick(self, now: datetime | None = None) -> None:
-        """Lets the groups act, then ends the instances that were shutting down.
+        """Let auto-scaling groups launch and terminate, then finish off instances that were shutting down.
 
         In that order, a replacement is first tried while the old machine holds its interface, as on AWS.
         """
@@ -60,7 +64,7 @@ class Account:
             return snapshot.take(self._ledger)
 
     def instance_credentials(self, instance_id: str) -> dict[str, str]:
-        """The metadata service's document for the instance's role."""
+        """Return the credentials of the instance's role, as the metadata service serves them."""
         with _lock:
             instance = _running(instance_id)
             if instance.role is None:
@@ -68,7 +72,7 @@ class Account:
             return self._keyring.session(instance, instance.role).document()
 
     def terminate(self, instance_id: str) -> None:
-        """Does nothing to an instance that is ending already."""
+        """Start to terminate an instance, unless it is terminating already."""
         with _lock:
             _find(instance_id).terminate()
 
@@ -77,7 +81,7 @@ class Account:
             _running(instance_id).reboot()
 
     def interrupt(self, instance_id: str) -> None:
-        """Gives a spot instance its notice. A second notice doesn't put off the end."""
+        """Give a spot instance its two-minute notice. A second notice doesn't delay the end."""
         with _lock:
             instance = _running(instance_id)
             if instance.lifecycle != "spot":
@@ -88,13 +92,18 @@ class Account:
             instance.interrupted_at = instance.interrupted_at or datetime.now(UTC) + SPOT_NOTICE
 
     def authorize_pull(self, host: str, path: str, authorization: str) -> None:
-        """Raises a `Refusal` unless ECR would answer this request to one of its registries."""
+        """Raise a `Refusal` unless ECR would answer this request to one of its registries."""
         with _lock:
             ecr.authorize_pull(self._ledger, host, path, authorization)
 
     def made_up(self) -> list[str]:
         with _lock:
             return list(self._ledger.made_up.values())
+
+    def refused_launches(self) -> list[str]:
+        """List the launches that were refused for lack of room since the last one that succeeded."""
+        with _lock:
+            return [f"{kind}: {why}" for kind, why in self._ledger.refused_launches.items()]
 
     def inventory(self) -> dict[str, list[str]]:
         with _lock:

@@ -1,4 +1,4 @@
-"""moto's state, and what the sandbox records beside it.
+"""Gives access to moto's state, and to the sandbox's own records beside it.
 
 The corrections add attributes to moto's objects, so these are handed out untyped.
 """
@@ -40,9 +40,11 @@ _BACKENDS: dict[str, Any] = {
 
 @dataclass
 class Ledger:
-    """What one account knows and moto doesn't."""
+    """The facts about the account that moto doesn't keep, such as which resources were made up."""
 
     console_output: Callable[[str], str]
+    host_shortage: Callable[[int], str | None] | None = None  # why that many machines don't fit
+    refused_launches: dict[str, str] = field(default_factory=dict)  # machine type: why, until one launches
     made_up: dict[str, str] = field(default_factory=dict)  # id or ARN: how it is reported
     made_up_vpcs: dict[str, str] = field(default_factory=dict)  # id: region
     offered_zones: set[str] = field(default_factory=set)  # made up, whether used yet or not
@@ -62,12 +64,12 @@ def ledger() -> Ledger:
 
 
 def backend(service: str, region: str = "aws") -> Any:
-    """A service's state in a region, or that of a global service."""
+    """Return moto's state for a service in a region, or for a global service."""
     return _BACKENDS[service][ACCOUNT_ID][region]
 
 
 def in_use(service: str) -> list[Any]:
-    """A service's state in each region that has been asked about. moto builds a region on first use."""
+    """Return moto's state for a service in every region that has had a request."""
     return list(_BACKENDS[service][ACCOUNT_ID].values())
 
 
@@ -78,7 +80,7 @@ def reset(fresh: Ledger) -> None:
 
 
 def replace(owner: object, name: str) -> Callable[[Any], Any]:
-    """Decorator that puts its function in place of one of moto's, where no subclass can reach it."""
+    """Return a decorator that patches a function into moto, for places that no subclass can reach."""
 
     def install(replacement: Any) -> Any:
         original = getattr(owner, name)  # fails at import if another version of moto has renamed it
@@ -94,6 +96,6 @@ replace(responses, "method_names_from_class")(cache(utils.method_names_from_clas
 
 @replace(TaggedEC2Resource, "get_tags")
 def _tags_by_lookup(resource: Any) -> list[dict[str, str]]:
-    """For speed only: moto matches a regular expression against every tag in the region."""
+    """Look a resource's tags up by id. moto matches a regular expression against all tags, which is slow."""
     tags = resource.ec2_backend.tags.get(resource.id, {})
     return [{"resource_id": resource.id, "key": key, "value": value} for key, value in tags.items()]

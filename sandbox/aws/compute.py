@@ -1,6 +1,7 @@
-"""Corrections to EC2's calls on instances and volumes."""
+"""Corrects moto's EC2 calls on instances and volumes."""
 
 import base64
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from moto.ec2.responses import EC2Response
 from . import disks, instances
 from .backends import Ledger
 from .images import ROOT_SIZE_GIB
+from .refusal import Refusal
 
 _CONSOLE_BYTES = 64 * 1024
 
@@ -19,7 +21,7 @@ class Compute(EC2Response):
     ledger: Ledger
 
     def run_instances(self) -> Any:
-        """Launches as a group does: the request's settings lie over those of its template."""
+        """Launch instances. The request's settings override those of its launch template."""
         self.error_on_dryrun()
         ec2, data = self.ec2_backend, dict(self.params)
         if template := data.get("LaunchTemplate"):
@@ -29,21 +31,29 @@ class Compute(EC2Response):
             settings = instances.primary_interface(data) | {"PrivateIpAddress": address}
             data |= {"NetworkInterfaces": [settings], "SecurityGroupIds": []}
         place = data.get("SubnetId"), self._get_param("Placement.AvailabilityZone")
-        reservation = instances.launch(ec2, data, *place)
-        for _ in range(data["MaxCount"] - 1):
-            reservation.instances += ec2.reservations.pop(instances.launch(ec2, data, *place).id).instances
+        instances.check(ec2, data, place[0])
+        try:
+            instances.require_capacity(data["InstanceType"], data["MinCount"])
+            reservation = instances.launch(ec2, data, *place)
+        except instances.NoCapacity as error:
+            raise Refusal(500, error.code, error.message) from None  # moto would answer 400
+        with suppress(instances.NoCapacity):  # beyond MinCount, EC2 launches as many as it can
+            for _ in range(data["MaxCount"] - 1):
+                reservation.instances += ec2.reservations.pop(
+                    instances.launch(ec2, data, *place).id
+                ).instances
         return ActionResult(
             {"ReservationId": reservation.id, "OwnerId": ec2.account_id, "Instances": reservation.instances}
         )
 
     def get_console_output(self) -> Any:
-        """The last 64 KB of what the machine wrote."""
+        """Return the last 64 KB that the machine wrote to its console."""
         instance = self.ec2_backend.get_instance(self._get_param("InstanceId"))
         output = base64.b64encode(self.ledger.console_output(instance.id).encode()[-_CONSOLE_BYTES:]).decode()
         return ActionResult({"InstanceId": instance.id, "Timestamp": datetime.now(UTC), "Output": output})
 
     def create_volume(self) -> Any:
-        """A volume lies in a zone of its region."""
+        """Refuse a zone outside the region, and a type or speed that EBS doesn't offer."""
         zone = self._get_param("AvailabilityZone")
         if self.ec2_backend.get_zone_by_name(zone) is None:
             raise ServiceException("InvalidZone.NotFound", f"The zone '{zone}' does not exist.")
@@ -52,7 +62,7 @@ class Compute(EC2Response):
         return super().create_volume()
 
     def modify_volume(self) -> Any:
-        """A volume can only grow."""
+        """Refuse to shrink a volume."""
         volume = self.ec2_backend.get_volume(self._get_param("VolumeId"))
         if self._get_param("Size", volume.size) < volume.size:
             raise ServiceException("InvalidParameterValue", "New size cannot be smaller than existing size")
@@ -72,7 +82,7 @@ class Compute(EC2Response):
             raise ServiceException("InvalidParameterValue", message)
 
     def attach_volume(self) -> Any:
-        """A volume has one holder, in its own zone. moto hands it to whoever asks."""
+        """Refuse a volume that is attached already or lies in another zone. moto allows both."""
         volume = self.ec2_backend.get_volume(self._get_param("VolumeId"))
         instance = self.ec2_backend.get_instance(self._get_param("InstanceId"))
         device = self._get_param("Device")

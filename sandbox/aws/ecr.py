@@ -1,4 +1,4 @@
-"""ECR's authorization tokens, and who may pull with one."""
+"""Issues ECR authorization tokens, and decides who may pull images with them."""
 
 import base64
 import json
@@ -27,7 +27,7 @@ class Ecr(ECRResponse):
     session: Session | None
 
     def get_authorization_token(self) -> Any:
-        """A token stands for its caller, at every registry of one region."""
+        """Issue a token that carries the caller's permissions to every registry in the region."""
         token = base64.b64encode(f"AWS:{secrets.token_urlsafe(48)}".encode()).decode()
         self.ledger.registry_tokens[token] = self.region, self.session
         data = {
@@ -45,5 +45,7 @@ def authorize_pull(ledger: Ledger, host: str, path: str, authorization: str) -> 
         raise Refusal(401, "UNAUTHORIZED", "Not Authorized")
     if session and (pull := _PULL.fullmatch(path)):
         arn = f"arn:aws:ecr:{region}:{registry['account']}:repository/{pull['repository']}"
-        if reason := access.objection(session, Need(_ACTIONS[pull["part"]], arn), registry["region"], True):
+        if reason := access.denial_reason(
+            session, Need(_ACTIONS[pull["part"]], arn), registry["region"], True
+        ):
             raise Refusal(403, "DENIED", reason)

@@ -1,4 +1,4 @@
-"""Corrections to security groups."""
+"""Corrects moto's security groups."""
 
 import re
 from typing import Any
@@ -21,12 +21,12 @@ _TEXT = re.compile(r"[a-zA-Z0-9. _\-:/()#,@\[\]+=&;{}!$*]{0,255}")
 
 @replace(SecurityGroupRule, "description")
 def _description(rule: Any) -> Any:
-    """A rule that refers to a group has a description too."""
+    """Return a rule's description, also for a rule that refers to another group."""
     return rule.ip_range.get("Description") or rule.source_group.get("Description")
 
 
 def _check_text(text: str) -> None:
-    """Names and descriptions are limited to these characters, among which is no apostrophe."""
+    """Refuse a name or description with a character that EC2 forbids, such as an apostrophe."""
     if not _TEXT.fullmatch(text):
         raise ServiceException(
             "InvalidParameterValue",
@@ -48,16 +48,16 @@ class Firewall(EC2Response):
 
     def authorize_security_group_ingress(self) -> Any:
         self._check_peers()
-        self._open_portless()
+        self._fill_in_missing_ports()
         return super().authorize_security_group_ingress()
 
     def authorize_security_group_egress(self) -> Any:
         self._check_peers()
-        self._open_portless()
+        self._fill_in_missing_ports()
         return super().authorize_security_group_egress()
 
     def modify_security_group_rules(self) -> Any:
-        """A rule is replaced whole. moto can't change the group it refers to, and wants ports always."""
+        """Replace each rule whole. moto can't change a rule's source group, and always wants ports."""
         group = self.ec2_backend.get_security_group_from_id(self._get_param("GroupId"))
         if group is None:
             raise InvalidSecurityGroupNotFoundError(self._get_param("GroupId"))
@@ -79,7 +79,7 @@ class Firewall(EC2Response):
         return ActionResult({"Return": True})
 
     def delete_security_group(self) -> Any:
-        """A group stays while an interface has it or another group's rule refers to it."""
+        """Refuse to delete a group that an interface or another group's rule still uses."""
         ec2, group_id = self.ec2_backend, self._get_param("GroupId")
         needed = {group.id for interface in ec2.enis.values() for group in interface.group_set}
         for other in ec2.describe_security_groups():
@@ -90,8 +90,8 @@ class Firewall(EC2Response):
             raise DependencyViolationError(f"resource {group_id} has a dependent object")
         return super().delete_security_group()
 
-    def _open_portless(self) -> None:
-        """A protocol such as IP-in-IP is given no ports, and EC2 reports them as -1."""
+    def _fill_in_missing_ports(self) -> None:
+        """Set the ports to -1, as EC2 does, for a protocol that has none, such as IP-in-IP."""
         for permission in self._get_param("IpPermissions", []):
             if permission.get("IpProtocol") not in ("-1", "tcp", "udp", "icmp", "1", "6", "17"):
                 permission.update(FromPort=-1, ToPort=-1)

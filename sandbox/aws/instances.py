@@ -14,14 +14,18 @@ from moto.ec2.models.instance_types import INSTANCE_TYPES
 from moto.ec2.utils import convert_tag_spec, parse_user_data, random_reservation_id
 
 from . import disks, expected, interfaces
-from .backends import backend
+from .backends import backend, in_use, ledger
 from .images import ROOT_DEVICE, ROOT_SIZE_GIB
 
 _MAX_USER_DATA_BYTES = 16384
 
 
+class NoCapacity(ServiceException):
+    code = "InsufficientInstanceCapacity"
+
+
 class Instance(moto_instances.Instance):
-    """Named as moto's class is, because moto's serialiser finds fields by the name of the class."""
+    """An EC2 instance. It has the name of moto's class, by which moto's serialiser finds its fields."""
 
     profile: Any = None
     public_key: str | None = None
@@ -49,7 +53,7 @@ class Instance(moto_instances.Instance):
 
     @property
     def security_groups(self) -> Any:
-        """They are the interface's, and change when its do."""
+        """Return the security groups of the instance's network interface."""
         return self.nics[0]._group_set if getattr(self, "nics", None) else []
 
     @security_groups.setter
@@ -63,7 +67,7 @@ class Instance(moto_instances.Instance):
         self.reboots += 1
 
     def terminate(self) -> moto_instances.InstanceState:
-        """An instance keeps its interface and volumes while it is shutting down."""
+        """Start shutting down. The instance keeps its interface and volumes until `finish_terminating`."""
         previous = self._state
         if previous.name != "terminated":
             self._state = moto_instances.InstanceState("shutting-down", 32)
@@ -92,7 +96,7 @@ def check_user_data(encoded: str) -> None:
 
 
 def primary_interface(data: Any) -> Any:
-    """The settings of the one interface that an instance has here."""
+    """Return the settings of the instance's network interface, refusing more than one."""
     wanted = data.get("NetworkInterfaces") or [{"Groups": data.get("SecurityGroupIds", [])}]
     if len(wanted) > 1 or wanted[0].get("DeviceIndex", 0) != 0:
         raise ServiceException("NotEmulated", "The sandbox's instances have one interface, at index 0.")
@@ -100,7 +104,10 @@ def primary_interface(data: Any) -> Any:
 
 
 def check(ec2: Any, data: Any, subnet_id: str | None) -> None:
-    """What EC2 refuses whatever the state of the subnet. `data` is shaped like a launch template's."""
+    """Refuse launch settings that EC2 would refuse in any subnet.
+
+    `data` is shaped like a launch template's.
+    """
     if not data.get("ImageId"):
         raise ServiceException("MissingParameter", "The request must contain the parameter ImageId")
     image, machine_type = ec2.describe_images(ami_ids=[data["ImageId"]])[0], data.get("InstanceType")
@@ -140,10 +147,25 @@ def _check_interface(ec2: Any, data: Any, subnet_id: str | None) -> None:
     interfaces.check_fit(machine_type, len(existing.private_ip_addresses), len(interfaces.prefixes(existing)))
 
 
+def require_capacity(machine_type: str, count: int) -> None:
+    """Raise EC2's error for a lack of capacity unless the host has room for `count` more machines."""
+    if (host_shortage := ledger().host_shortage) is None:
+        return
+    existing = sum(each.state != "terminated" for ec2 in in_use("ec2") for each in everything(ec2))
+    if reason := host_shortage(existing + count):
+        ledger().refused_launches[machine_type] = reason
+        raise NoCapacity(
+            f"We currently do not have sufficient {machine_type} capacity in the Availability Zone "
+            f"you requested. The sandbox's host has {reason}."
+        )
+
+
 def launch(ec2: Any, data: Any, subnet_id: str | None, zone: str | None) -> Any:
-    """Starts one instance, and returns its reservation."""
+    """Start one instance, and return its reservation."""
     check(ec2, data, subnet_id)
+    require_capacity(data["InstanceType"], 1)
     interface = _take_interface(ec2, primary_interface(data), subnet_id, zone)
+    ledger().refused_launches.clear()
     instance = Instance(  # type: ignore[abstract]
         ec2,
         data["ImageId"],
@@ -206,7 +228,7 @@ def _take_interface(ec2: Any, settings: Any, subnet_id: str | None, zone: str | 
 
 
 def _disks(data: Any) -> dict[str, Any]:
-    """A mapping of the image's root device changes it; any other name adds a disk."""
+    """Return the instance's disks by device name: the root disk, and any that the settings add."""
     named = {item["DeviceName"]: item["Ebs"] for item in data.get("BlockDeviceMappings", []) if "Ebs" in item}
     root = {"VolumeSize": ROOT_SIZE_GIB, "VolumeType": "gp3", **named.get(ROOT_DEVICE, {})}
     return named | {ROOT_DEVICE: root}

@@ -1,4 +1,4 @@
-"""Network interfaces and their addresses.
+"""Creates network interfaces, and allocates their addresses and prefixes.
 
 On AWS every address in a subnet has one holder and is free again when that is deleted.
 moto draws addresses at random without looking, and has no prefixes.
@@ -35,7 +35,7 @@ def set_prefixes(interface: Any, blocks: Sequence[str]) -> None:
 
 
 def free_addresses(subnet: Any) -> set[int]:
-    """AWS keeps a subnet's first four addresses and its last."""
+    """Return the subnet's unused addresses, without the first four and the last, which AWS reserves."""
     free = set(range(int(subnet.cidr[4]), int(subnet.cidr[-1])))
     for interface in in_subnet(subnet):
         free -= {int(IPv4Address(item["PrivateIpAddress"])) for item in interface.private_ip_addresses}
@@ -44,7 +44,7 @@ def free_addresses(subnet: Any) -> set[int]:
 
 
 def pick_address(subnet: Any, wanted: str | None = None) -> str:
-    """Any free address, as on AWS, where single addresses get in the way of prefixes."""
+    """Return `wanted` if it is free, or a random free address. As on AWS, these can block prefixes."""
     free = free_addresses(subnet)
     if wanted is None:
         if not free:
@@ -68,7 +68,7 @@ def pick_public_address() -> str:
 
 
 def add_prefixes(interface: Any, count: int, wanted: Sequence[str] = ()) -> list[str]:
-    """A prefix is an aligned /28 of which no address is reserved or in use."""
+    """Give the interface prefixes: aligned /28 blocks in which no address is reserved or in use."""
     if not count and not wanted:
         return []
     free = free_addresses(interface.subnet)
@@ -85,7 +85,7 @@ def add_prefixes(interface: Any, count: int, wanted: Sequence[str] = ()) -> list
 
 
 def check_fit(machine_type: str, address_count: int, prefix_count: int) -> None:
-    """Prefixes need Nitro, and each counts as one of the addresses that the type allows an interface."""
+    """Refuse more addresses and prefixes than the machine type allows, or any prefix without Nitro."""
     facts = INSTANCE_TYPES[machine_type]
     if prefix_count and facts.get("Hypervisor") != "nitro" and not facts["BareMetal"]:
         message = f"The instance type {machine_type} does not support prefixes: it is not built on Nitro."
@@ -96,7 +96,7 @@ def check_fit(machine_type: str, address_count: int, prefix_count: int) -> None:
 
 
 def expect_group(ec2: Any, vpc_id: str, group_id: str) -> None:
-    """Makes up a group that has never existed, in the first VPC that wants it."""
+    """Make up a security group that has never existed, in the first VPC that uses it."""
     if ledger().may_make_up("sg", group_id) and ec2.get_security_group_from_id(group_id) is None:
         with patch.object(security_groups, "random_security_group_id", return_value=group_id):
             group = ec2.create_security_group(f"made-up-{group_id}", "made up", vpc_id)
@@ -105,7 +105,7 @@ def expect_group(ec2: Any, vpc_id: str, group_id: str) -> None:
 
 
 def check_groups(subnet: Any, group_ids: Sequence[str]) -> None:
-    """AWS refuses a deleted group or another VPC's; moto invents it."""
+    """Refuse too many groups, a deleted group or another VPC's. moto would invent the group."""
     if len(group_ids) > _MAX_GROUPS:
         message = "The maximum number of security groups per interface has been reached."
         raise ServiceException("SecurityGroupsPerInterfaceLimitExceeded", message)
@@ -116,7 +116,10 @@ def check_groups(subnet: Any, group_ids: Sequence[str]) -> None:
 
 
 def create(subnet: Any, settings: Any) -> Any:
-    """`settings` has the field names that CreateNetworkInterface and launch templates share."""
+    """Create an interface.
+
+    `settings` has the fields common to CreateNetworkInterface and launch templates.
+    """
     ec2, groups = subnet.ec2_backend, settings.get("Groups", [])
     check_groups(subnet, groups)
     listed = sorted(settings.get("PrivateIpAddresses", []), key=lambda item: not item.get("Primary"))
@@ -143,13 +146,13 @@ def add_addresses(interface: Any, wanted: Sequence[str | None]) -> list[dict[str
     return added
 
 
-def hand_to_service(interface: Any, interface_type: str, description: str) -> None:
+def mark_as_managed_by_aws(interface: Any, interface_type: str, description: str) -> None:
     interface.interface_type, interface.description = interface_type, description
     interface.requester_managed, interface.status = True, "in-use"
 
 
 def delete(interface: Any) -> None:
-    """An Elastic IP outlives the interface that it was associated with."""
+    """Delete an interface. Its Elastic IP is disassociated, not released."""
     ec2 = interface.ec2_backend
     for address in ec2.addresses:
         if address.eni is interface:

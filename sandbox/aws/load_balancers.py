@@ -1,4 +1,4 @@
-"""Corrections to network load balancers."""
+"""Corrects moto's network load balancers."""
 
 import re
 from ipaddress import IPv4Address, IPv4Network
@@ -26,7 +26,7 @@ class LoadBalancing(ELBV2Response):
     ledger: Ledger
 
     def create_load_balancer(self) -> Any:
-        """A load balancer has an interface in each subnet, and a DNS name that holds its id."""
+        """Create a load balancer with an interface in each subnet, and its id in its DNS name."""
         name, ec2 = self._checked_name(), backend("ec2", self.region)
         if self._get_param("Type") != "network":
             raise ServiceException("NotEmulated", "The sandbox has only network load balancers.")
@@ -48,7 +48,9 @@ class LoadBalancing(ELBV2Response):
         balancer.interfaces = []
         for subnet, mapping in zip(subnets, mappings, strict=True):
             interface = interfaces.create(subnet, {"PrivateIpAddress": mapping.get("PrivateIPv4Address")})
-            interfaces.hand_to_service(interface, "network_load_balancer", f"ELB net/{name}/{balancer_id}")
+            interfaces.mark_as_managed_by_aws(
+                interface, "network_load_balancer", f"ELB net/{name}/{balancer_id}"
+            )
             if allocation := mapping.get("AllocationId"):
                 ec2.associate_address(eni=interface, allocation_id=allocation)
             elif is_public:
@@ -58,7 +60,7 @@ class LoadBalancing(ELBV2Response):
         return result
 
     def set_security_groups(self) -> Any:
-        """Only a network load balancer that was created with groups can have any."""
+        """Refuse security groups for a load balancer that was created without any, as AWS does."""
         balancer = self._balancers.get(self._get_param("LoadBalancerArn"))
         if balancer and not balancer.security_groups:
             message = "You can't set security groups on a load balancer that was created without any"
@@ -71,7 +73,7 @@ class LoadBalancing(ELBV2Response):
         raise ServiceException("NotEmulated", "The sandbox can't change a load balancer's subnets.")
 
     def delete_load_balancer(self) -> Any:
-        """Its interfaces go with it."""
+        """Delete a load balancer and its interfaces, unless it has deletion protection."""
         if balancer := self._balancers.get(self._get_param("LoadBalancerArn")):
             if balancer.attrs["deletion_protection.enabled"] == "true":
                 message = f"Load balancer '{balancer.arn}' cannot be deleted: deletion protection is enabled"
@@ -87,7 +89,7 @@ class LoadBalancing(ELBV2Response):
         return super().create_target_group()
 
     def register_targets(self) -> Any:
-        """An address must be in a subnet of the group's VPC, or private and registered for all zones."""
+        """Refuse an address outside the VPC's subnets, unless it is private and registered for all zones."""
         group = backend("elbv2", self.region).target_groups.get(self._get_param("TargetGroupArn"))
         if group:
             subnets = backend("ec2", self.region).describe_subnets(filters={"vpc-id": [group.vpc_id]})
@@ -100,7 +102,7 @@ class LoadBalancing(ELBV2Response):
         return super().register_targets()
 
     def create_listener(self) -> Any:
-        """A port has one listener, and a TLS listener has an issued certificate."""
+        """Refuse a second listener on a port, and a TLS listener without an issued certificate."""
         balancer = self._balancers.get(self._get_param("LoadBalancerArn"))
         if balancer and self._get_param("Port") in [int(item.port) for item in balancer.listeners.values()]:
             raise ServiceException("DuplicateListener", "A listener already exists on this port")
@@ -110,7 +112,7 @@ class LoadBalancing(ELBV2Response):
         return super().create_listener()
 
     def modify_listener(self) -> Any:
-        """A TLS listener can be changed too; moto refuses the protocol and ignores the certificate."""
+        """Change a listener, also a TLS one. moto refuses that protocol and ignores the certificate."""
         self._check_listener()
         (listener,) = backend("elbv2", self.region).describe_listeners(None, [self._get_param("ListenerArn")])
         protocol = self.params.pop("Protocol", listener.protocol)
@@ -152,7 +154,7 @@ class LoadBalancing(ELBV2Response):
                 raise ServiceException("InvalidSubnet", message)
 
     def _file_under_new_arn(self, balancer: Any) -> None:
-        """A network load balancer's ARN says net, where moto's says app."""
+        """Store the load balancer under its corrected ARN, which says `net` where moto's says `app`."""
         self._balancers[balancer.arn] = self._balancers.popitem()[1]
         backend("elbv2", self.region).tagging_service.tag_resource(balancer.arn, self._get_param("Tags"))
 

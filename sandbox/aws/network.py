@@ -1,4 +1,4 @@
-"""Corrections to EC2's networking: addresses, limits, and what can't be deleted while it is used."""
+"""Corrects moto's EC2 networking: addresses, limits, and what can't be deleted while it is in use."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def _describe_zone(zone: Zone) -> dict[str, Any]:
 
 class Network(EC2Response):
     def describe_availability_zones(self) -> Any:
-        """Zones have an opt-in status and a group, and can be filtered by any field."""
+        """Describe zones with their opt-in status and group, and filter them by any field."""
         zones = self.ec2_backend.describe_availability_zones(
             zone_names=self._get_param("ZoneNames"), zone_ids=self._get_param("ZoneIds")
         )
@@ -47,7 +47,7 @@ class Network(EC2Response):
         return ActionResult({"AvailabilityZones": found})
 
     def create_subnet(self) -> Any:
-        """A subnet lies in its own region, and is between /16 and /28."""
+        """Refuse a subnet in another region's zone, or one smaller than /28."""
         zones = [zone.name for zone in self.ec2_backend.describe_availability_zones()]
         if not self._get_param("AvailabilityZoneId"):
             wanted = self.params.setdefault("AvailabilityZone", zones[0])
@@ -59,7 +59,7 @@ class Network(EC2Response):
         return super().create_subnet()
 
     def delete_subnet(self) -> Any:
-        """A subnet must be empty, and takes its route table association with it."""
+        """Delete a subnet and its route table association, unless it still has an interface."""
         subnet = self.ec2_backend.get_subnet(self._get_param("SubnetId"))
         if interfaces.in_subnet(subnet):
             message = f"The subnet '{subnet.id}' has dependencies and cannot be deleted."
@@ -69,7 +69,7 @@ class Network(EC2Response):
         return super().delete_subnet()
 
     def delete_vpc(self) -> Any:
-        """Security groups, gateways and endpoints hold a VPC too; moto looks at subnets and route tables."""
+        """Refuse while the VPC has a security group, gateway or endpoint. moto overlooks these three."""
         ec2, vpc_id = self.ec2_backend, self._get_param("VpcId")
         if (
             has_internet_gateway(ec2, vpc_id)
@@ -82,7 +82,7 @@ class Network(EC2Response):
         return super().delete_vpc()
 
     def detach_internet_gateway(self) -> Any:
-        """The gateway stays while anything in the VPC has a public address."""
+        """Refuse to detach the gateway while anything in the VPC has a public address."""
         vpc_id = self._get_param("VpcId")
         if any(item.public_ip and item.vpc_id == vpc_id for item in self.ec2_backend.enis.values()):
             raise DependencyViolationError(
@@ -98,7 +98,7 @@ class Network(EC2Response):
         return ActionResult({"NetworkInterface": interface})
 
     def delete_network_interface(self) -> Any:
-        """An attached interface can't be deleted."""
+        """Refuse to delete an interface that is attached."""
         self.error_on_dryrun()
         interface = self._interface()
         if interface.status == "in-use":
@@ -112,7 +112,7 @@ class Network(EC2Response):
         return super().modify_network_interface_attribute()
 
     def assign_private_ip_addresses(self) -> Any:
-        """Takes prefixes, within the limits of the instance that the interface is attached to."""
+        """Assign addresses and prefixes, within the limits of the attached instance's type."""
         interface = self._interface()
         addresses = self._get_param("PrivateIpAddresses", [])
         addresses += [None] * self._get_param("SecondaryPrivateIpAddressCount", 0)
@@ -142,7 +142,7 @@ class Network(EC2Response):
         return super().unassign_private_ip_addresses()
 
     def allocate_address(self) -> Any:
-        """A new account may hold five Elastic IPs in a region."""
+        """Allocate an Elastic IP, up to a new account's quota of five in a region."""
         if len(self.ec2_backend.addresses) >= _MAX_ELASTIC_IPS:
             message = "The maximum number of addresses has been reached."
             raise ServiceException("AddressLimitExceeded", message)
@@ -155,14 +155,14 @@ class Network(EC2Response):
         return super().associate_address()
 
     def release_address(self) -> Any:
-        """An Elastic IP must be disassociated first."""
+        """Refuse to release an Elastic IP that is still associated."""
         for address in self.ec2_backend.addresses:
             if address.allocation_id == self._get_param("AllocationId") and address.eni:
                 raise ServiceException("InvalidIPAddress.InUse", f"Address {address.public_ip} is in use.")
         return super().release_address()
 
     def create_nat_gateway(self) -> Any:
-        """Its interface takes an address of its subnet. A public one needs an internet gateway."""
+        """Create a NAT gateway with an address in its subnet. A public one needs an internet gateway."""
         subnet = self.ec2_backend.get_subnet(self._get_param("SubnetId"))
         if allocation := self._get_param("AllocationId"):
             self._require_internet_gateway(subnet.vpc_id)
@@ -175,12 +175,12 @@ class Network(EC2Response):
         interface = gateway._eni
         interface.private_ip_address, interface._group_set = address, []
         interface.private_ip_addresses = [{"Primary": True, "PrivateIpAddress": address}]
-        interfaces.hand_to_service(interface, "nat_gateway", f"Interface for NAT Gateway {gateway.id}")
+        interfaces.mark_as_managed_by_aws(interface, "nat_gateway", f"Interface for NAT Gateway {gateway.id}")
         gateway.address_set[0].update(privateIp=address, IsPrimary=True, Status="succeeded")
         return result
 
     def delete_nat_gateway(self) -> Any:
-        """Its interface goes with it, which frees the Elastic IP."""
+        """Delete a NAT gateway and its interface, which frees its Elastic IP."""
         gateway = self.ec2_backend.nat_gateways.get(self._get_param("NatGatewayId"))
         if gateway is None:
             raise ServiceException("NatGatewayNotFound", "The NAT gateway was not found")
@@ -189,12 +189,12 @@ class Network(EC2Response):
         return super().delete_nat_gateway()
 
     def create_vpc_endpoint(self) -> Any:
-        """The type is Gateway by default."""
+        """Create an endpoint, of type Gateway unless the request names another."""
         self.params.setdefault("VpcEndpointType", "Gateway")
         return super().create_vpc_endpoint()
 
     def modify_vpc_endpoint(self) -> Any:
-        """A gateway endpoint's route comes and goes with each route table."""
+        """Add the endpoint's route to each route table that it gains, and delete it from each it loses."""
         ec2 = self.ec2_backend
         (endpoint,) = ec2.describe_vpc_endpoints([self._get_param("VpcEndpointId")])
         before = set(endpoint.route_table_ids)
@@ -207,7 +207,7 @@ class Network(EC2Response):
         return result
 
     def delete_route_table(self) -> Any:
-        """Endpoints let go of a table that is deleted."""
+        """Delete a route table, and remove it from the endpoints that list it."""
         result, table_id = super().delete_route_table(), self._get_param("RouteTableId")
         for endpoint in self.ec2_backend.vpc_end_points.values():
             endpoint.route_table_ids = [item for item in endpoint.route_table_ids if item != table_id]
@@ -217,7 +217,7 @@ class Network(EC2Response):
         return self.ec2_backend.get_network_interface(self._get_param("NetworkInterfaceId"))
 
     def _require_internet_gateway(self, vpc_id: str) -> None:
-        """A public address can be mapped only in a VPC that has a gateway."""
+        """Refuse to map a public address in a VPC that has no internet gateway."""
         if not has_internet_gateway(self.ec2_backend, vpc_id):
             message = f"Network {vpc_id} is not attached to any internet gateway"
             raise ServiceException("Gateway.NotAttached", message)

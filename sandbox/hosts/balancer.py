@@ -1,4 +1,4 @@
-"""A network load balancer: a namespace with its interfaces, and one haproxy for each listener."""
+"""Runs a network load balancer as a network namespace, with one haproxy for each listener."""
 
 import socket
 import subprocess
@@ -12,27 +12,27 @@ from ..paths import state_dir
 from ..world import Interface, Listener, LoadBalancer
 from . import haproxy
 from .addresses import link_name
-from .haproxy import Leg
+from .haproxy import TargetRoute
 from .namespace import Namespace
 from .network import Network
 from .system import wait_until
 from .view import VpcView
 
 
-def legs(balancer: LoadBalancer, listener: Listener, view: VpcView) -> set[Leg]:
-    """A target gets traffic only if the balancer has a node in its zone."""
+def target_routes(balancer: LoadBalancer, listener: Listener, view: VpcView) -> set[TargetRoute]:
+    """List the routes from the balancer's nodes to its targets. A target needs a node in its zone."""
     zones = {node.address: view.subnets[node.subnet_id].zone for node in balancer.interfaces}
     found = set()
     for address, port in listener.targets:
         homes = {each.zone for each in view.subnets.values() if ip_address(address) in ip_network(each.cidr)}
         if homes <= set(zones.values()):
             nodes = [node for node, zone in zones.items() if balancer.cross_zone or zone in homes]
-            found |= {Leg(node, address, port) for node in nodes}
+            found |= {TargetRoute(node, address, port) for node in nodes}
     return found
 
 
 def wiring(balancer: LoadBalancer) -> set[tuple[str, str]]:
-    """What can't change in a running balancer."""
+    """Return the balancer's interfaces and addresses. If these change, the balancer must be rebuilt."""
     return {(each.id, each.address) for each in balancer.interfaces}
 
 
@@ -60,7 +60,7 @@ class Balancer:
                 nodes = [node.address for node in balancer.interfaces]
                 self._proxies[listener.port] = _Proxy(settings[listener.port], nodes, self._namespace, folder)
             view = self._network.view_around(balancer.interfaces[0])
-            self._proxies[listener.port].register(legs(balancer, listener, view))
+            self._proxies[listener.port].register(target_routes(balancer, listener, view))
 
     def close(self) -> None:
         for proxy in self._proxies.values():
@@ -81,8 +81,8 @@ class _Proxy:
     def __init__(self, settings: Listener, nodes: list[str], namespace: Namespace, folder: Path) -> None:
         self.settings = settings
         self._namespace = namespace
-        self._known: set[Leg] = set()
-        self._registered: set[Leg] = set()
+        self._known: set[TargetRoute] = set()
+        self._registered: set[TargetRoute] = set()
         folder.mkdir(parents=True, exist_ok=True)
         config, certificate, log_file = folder / "haproxy.cfg", folder / "listener.pem", folder / "log"
         config.write_text(haproxy.config(settings, nodes, certificate))
@@ -99,12 +99,12 @@ class _Proxy:
             self.close()
             raise
 
-    def register(self, wanted: set[Leg]) -> None:
-        for leg in sorted(wanted - self._known):
-            self._tell(haproxy.add(leg, self.settings))
-            self._known.add(leg)
-        for leg in sorted(wanted ^ self._registered):
-            self._tell(haproxy.set_registered(leg, leg in wanted))
+    def register(self, wanted: set[TargetRoute]) -> None:
+        for route in sorted(wanted - self._known):
+            self._tell(haproxy.add(route, self.settings))
+            self._known.add(route)
+        for route in sorted(wanted ^ self._registered):
+            self._tell(haproxy.set_registered(route, route in wanted))
         self._registered = wanted
 
     def has_ended(self) -> bool:

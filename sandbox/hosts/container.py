@@ -1,4 +1,4 @@
-"""A machine's runc configuration.
+"""Builds a machine's runc configuration.
 
 A machine shares the host's kernel, and its root runs a kubelet and privileged pods. What is set here,
 in `data/machine-init` and in `guest` keeps them from changing or stopping the host by accident.
@@ -55,7 +55,9 @@ class Host:
 
 
 @dataclass(frozen=True)
-class Parts:
+class Settings:
+    """What differs from one machine to the next."""
+
     hostname: str
     folder: Path  # has root/, disk/ and proc/
     cgroup: str
@@ -64,21 +66,21 @@ class Parts:
     volume_minors: Iterable[int]
 
 
-def config(parts: Parts, host: Host) -> dict[str, Any]:
+def config(settings: Settings, host: Host) -> dict[str, Any]:
     own = [{"type": kind} for kind in ("pid", "mount", "cgroup", "ipc", "uts")]
     volumes = [
         {"allow": True, "type": "b", "major": loop.MAJOR, "minor": minor, "access": "rwm"}
-        for minor in parts.volume_minors
+        for minor in settings.volume_minors
     ]
     return {
         "ociVersion": "1.0.2",
-        "hostname": parts.hostname,
-        "root": {"path": str(parts.folder / "root")},
+        "hostname": settings.hostname,
+        "root": {"path": str(settings.folder / "root")},
         "process": _process(host),
-        "mounts": _mounts(parts),
+        "mounts": _mounts(settings),
         "linux": {
-            "namespaces": [*own, {"type": "network", "path": parts.network_namespace}],
-            "cgroupsPath": parts.cgroup,  # relative, so the caller's own limits still hold
+            "namespaces": [*own, {"type": "network", "path": settings.network_namespace}],
+            "cgroupsPath": settings.cgroup,  # relative, so that it lies in the sandbox's cgroup
             "resources": {
                 "memory": {"limit": MEMORY_LIMIT},
                 "pids": {"limit": PROCESS_LIMIT},
@@ -107,7 +109,7 @@ def _process(host: Host) -> dict[str, Any]:
     }
 
 
-def _mounts(parts: Parts) -> list[dict[str, Any]]:
+def _mounts(settings: Settings) -> list[dict[str, Any]]:
     def fresh(destination: str, kind: str, *options: str) -> dict[str, Any]:
         return {"destination": destination, "type": kind, "source": kind, "options": list(options)}
 
@@ -123,7 +125,7 @@ def _mounts(parts: Parts) -> list[dict[str, Any]]:
         fresh("/sys/fs/cgroup", "cgroup", "rw"),
         fresh("/run", "tmpfs", "mode=755"),
         fresh("/tmp", "tmpfs"),
-        bound("/dev/console", parts.console, "rw"),
-        *(bound(f"/proc/{file.name}", file, "ro") for file in sorted((parts.folder / "proc").glob("*"))),
-        *(bound(f"/{path}", parts.folder / "disk" / path, "rw") for path in OFF_THE_OVERLAY),
+        bound("/dev/console", settings.console, "rw"),
+        *(bound(f"/proc/{file.name}", file, "ro") for file in sorted((settings.folder / "proc").glob("*"))),
+        *(bound(f"/{path}", settings.folder / "disk" / path, "rw") for path in OFF_THE_OVERLAY),
     ]

@@ -1,17 +1,19 @@
-"""Makes each world real: its networks, machines, volumes and load balancers. Not thread-safe."""
+"""Creates and removes networks, machines, volumes and load balancers to match the account."""
 
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from ..errors import SandboxError
 from ..world import Instance, World
 from . import loop
 from .balancer import Balancer, wiring
-from .machine import Machine
+from .machine import SHUTDOWN_SECONDS, Machine
 from .network import Network
-from .system import run
+from .system import run, wait_until
 from .volumes import Volumes
 
 BOOT_PAUSE_SECONDS = 3  # between two boots of a machine, should it keep failing
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Problems:
-    """What fails at present. One failure must not hold up the rest, and the next round tries it again."""
+    """The daemon's steps that are failing at present. Each is retried, and doesn't block the others."""
 
     def __init__(self) -> None:
         self.current: dict[str, str] = {}
@@ -38,6 +40,8 @@ class Problems:
 
 
 class Fleet:
+    """Everything that the sandbox runs on the host for its account. It is not thread-safe."""
+
     def __init__(self, network: Network, problems: Problems) -> None:
         loop.nodes_dir().mkdir()
         run("mount", "-n", "-t", "tmpfs", "-o", "mode=700", "tmpfs", loop.nodes_dir())
@@ -49,12 +53,19 @@ class Fleet:
         self._balancers: dict[str, Balancer] = {}
         self._next_boot: dict[str, float] = {}
         self._wired: tuple[World, frozenset[str]] | None = None
+        # Unmounting writes out a disk's cache, which is slow. One thread does it, for one machine at a time.
+        self._remover = ThreadPoolExecutor(1)
+        self._removals: dict[Machine, Future[None]] = {}
+        self._is_stopping = False
 
     def apply(self, world: World) -> None:
-        """Whatever is going goes first, because what is coming may take its address."""
+        """Make the host match `world`. Removals come first, because a new resource may reuse an address."""
+        if self._is_stopping:
+            return
         self._retire_machines(world)
+        self._check_removals()
         self._retire_balancers(world)
-        wired = replace(world, instances=self._with_a_cable(world))
+        wired = replace(world, instances=self._instances_on_the_network(world))
         with self._problems.noting("network"):
             if self._wired != (wired, frozenset(self.cut_zones)):
                 self._network.apply(wired, self.cut_zones)
@@ -73,6 +84,32 @@ class Fleet:
                     self._balancers[balancer.arn] = Balancer(balancer, self._network)
                 self._balancers[balancer.arn].apply(balancer)
 
+    def power_off_all(self) -> None:
+        """Shut all machines down, kill those that take too long, and then remove their disks one by one."""
+        self._is_stopping = True
+        machines = list(self.machines.values())
+        for machine in machines:
+            machine.shut_down()
+        with suppress(SandboxError):
+            wait_until(lambda: all(each.has_ended() for each in machines), "the shutdown", SHUTDOWN_SECONDS)
+        for machine in machines:
+            machine.power_off()
+        self.volumes.detach_all()
+        self._remover.shutdown()
+        self.machines.clear()
+        for machine in machines:
+            machine.remove()
+
+    def _check_removals(self) -> None:
+        """Report each background removal that has failed, and start it again."""
+        for machine, removal in list(self._removals.items()):
+            if removal.done():
+                del self._removals[machine]
+                if removal.exception():
+                    self._removals[machine] = self._remover.submit(machine.remove)
+                with self._problems.noting(machine.instance.id):
+                    removal.result()
+
     def _retire_machines(self, world: World) -> None:
         wanted = {instance.id: instance for instance in world.instances}
         subnets = {subnet.id for subnet in world.subnets}
@@ -85,8 +122,9 @@ class Fleet:
                     machine.power_off()
             if instance is None and machine.pid is None:
                 with self._problems.noting(instance_id):
-                    machine.discard()
+                    machine.save_journal()
                     del self.machines[instance_id]
+                    self._removals[machine] = self._remover.submit(machine.remove)
 
     def _retire_balancers(self, world: World) -> None:
         wanted = {balancer.arn: wiring(balancer) for balancer in world.load_balancers}
@@ -95,8 +133,8 @@ class Fleet:
                 with self._problems.noting(arn):
                     self._balancers.pop(arn).close()
 
-    def _with_a_cable(self, world: World) -> tuple[Instance, ...]:
-        """A terminated machine keeps its address while it shuts down, and its heir waits."""
+    def _instances_on_the_network(self, world: World) -> tuple[Instance, ...]:
+        """List the instances to connect. One that needs the address of a terminating machine waits for it."""
         wanted = {instance.id for instance in world.instances}
         leaving = [each.instance for key, each in self.machines.items() if key not in wanted and each.pid]
         held = {(each.interface.subnet_id, each.interface.address) for each in leaving}

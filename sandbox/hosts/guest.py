@@ -1,4 +1,4 @@
-"""What the sandbox puts into a machine, in place of EC2's DHCP and datasource and to protect the host."""
+"""Writes the sandbox's files into a machine. They replace EC2's DHCP and datasource, and protect the host."""
 
 import json
 import uuid
@@ -14,6 +14,9 @@ from . import addresses
 
 INIT = "usr/local/lib/sandbox/machine-init"
 CONFINE_CONTAINERD = "usr/local/lib/sandbox/confine-containerd"
+CONFINE_CONTAINER = "usr/local/lib/sandbox/confine-container"
+RUNC_WRAPPER = "usr/local/lib/sandbox/bin/runc"
+PROGRAMS = (INIT, CONFINE_CONTAINERD, CONFINE_CONTAINER, RUNC_WRAPPER)
 SEED = "var/lib/cloud/seed/nocloud"
 UNITS = "etc/systemd/system"
 MASKED_UNITS = (
@@ -76,15 +79,15 @@ def hostname(instance: Instance) -> str:
 
 
 def install(root: Path, instance: Instance, vpc: Vpc) -> None:
-    """Fills the empty upper folder of a machine's overlay."""
+    """Write the sandbox's files into the empty upper folder of a machine's overlay."""
     contents = {path: text.encode() for path, text in _settings(instance, vpc).items()}
     contents[f"{SEED}/user-data"] = instance.user_data
-    for program in (INIT, CONFINE_CONTAINERD):
+    for program in PROGRAMS:
         contents[program] = (files(__package__) / "data" / Path(program).name).read_bytes()
     for path, content in contents.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(content)
-    for program in (INIT, CONFINE_CONTAINERD):
+    for program in PROGRAMS:
         (root / program).chmod(0o755)
     for unit in MASKED_UNITS:
         (root / UNITS / unit).symlink_to("/dev/null")
@@ -92,7 +95,7 @@ def install(root: Path, instance: Instance, vpc: Vpc) -> None:
 
 
 def proc_files(memory_mib: int, host_meminfo: str) -> dict[str, str]:
-    """Files bound over /proc: no swap, and the machine type's memory. Their figures never change."""
+    """Return fixed contents for /proc/meminfo and /proc/swaps: the machine type's memory, and no swap."""
     figures = {line.split(":")[0]: 0 for line in host_meminfo.splitlines() if "Huge" not in line}
     figures |= dict.fromkeys(("MemTotal", "MemFree", "MemAvailable"), memory_mib * 1024)
     return {
@@ -108,6 +111,7 @@ def _settings(instance: Instance, vpc: Vpc) -> dict[str, str]:
         "public-keys": [instance.public_key] if instance.public_key else [],
     }
     confined = "/run/containerd-confined.toml"
+    path = f"/{Path(RUNC_WRAPPER).parent}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
     return {
         "etc/hostname": hostname(instance) + "\n",
         "etc/machine-id": uuid.uuid4().hex + "\n",
@@ -134,7 +138,7 @@ def _settings(instance: Instance, vpc: Vpc) -> dict[str, str]:
             "Service",
             f"ExecStartPre=/{CONFINE_CONTAINERD} {confined}",
             "ExecStart=",
-            f"ExecStart=/usr/bin/env containerd --config {confined}",
+            f"ExecStart=/usr/bin/env PATH={path} containerd --config {confined}",
             "SyslogIdentifier=containerd",
         ),
     }

@@ -1,4 +1,4 @@
-"""One listener of a network load balancer, as haproxy's configuration and runtime commands.
+"""Builds haproxy's configuration and runtime commands for one listener of a network load balancer.
 
 Each of the balancer's nodes has backends of its own, since each checks and dials from its own address.
 Targets come and go by command: a reload would forget their health.
@@ -14,8 +14,8 @@ from ..world import Listener
 IDLE_SECONDS = 350  # an NLB's default
 
 
-class Leg(NamedTuple):
-    """From one of the balancer's nodes to one target."""
+class TargetRoute(NamedTuple):
+    """The path from one of the balancer's nodes to one target."""
 
     node: str
     address: str
@@ -26,7 +26,7 @@ class Leg(NamedTuple):
 
 
 def config(listener: Listener, nodes: Iterable[str], certificate: Path) -> str:
-    """Commands are taken on the listener's port of the balancer's own loopback."""
+    """Build the configuration file. haproxy takes commands on the listener's port, at 127.0.0.1."""
     check = listener.health_check
     tls = f" ssl crt {shlex.quote(str(certificate))}" if listener.certificate_pem else ""
     http_check = [f"option httpchk GET {shlex.quote(check.path or '/')}", "http-check expect status 200-399"]
@@ -56,26 +56,26 @@ def config(listener: Listener, nodes: Iterable[str], certificate: Path) -> str:
     return "".join("\n    ".join([title, *lines]) + "\n" for title, lines in sections.items())
 
 
-def add(leg: Leg, listener: Listener) -> list[str]:
+def add(route: TargetRoute, listener: Listener) -> list[str]:
     check = listener.health_check
-    dial = f"{leg.address}:{leg.port} source {leg.node} verify none"
+    dial = f"{route.address}:{route.port} source {route.node} verify none"
     dial += " ssl" if listener.targets_use_tls else ""
     checking = (
-        f"check port {check.port or leg.port} inter {check.interval_seconds}s "
+        f"check port {check.port or route.port} inter {check.interval_seconds}s "
         f"rise {check.healthy_threshold} fall {check.unhealthy_threshold} on-marked-down shutdown-sessions"
     )
     checking += " check-ssl" if check.protocol == "HTTPS" else ""
     return [
-        f"add server {leg.server('all')} {dial}",
-        f"add server {leg.server('healthy')} {dial} {checking}",
-        f"enable health {leg.server('healthy')}",
+        f"add server {route.server('all')} {dial}",
+        f"add server {route.server('healthy')} {dial} {checking}",
+        f"enable health {route.server('healthy')}",
         # haproxy presumes a new server healthy, whereas an NLB waits for its checks.
-        f"set server {leg.server('healthy')} state drain",
-        f"set server {leg.server('healthy')} health down",
+        f"set server {route.server('healthy')} state drain",
+        f"set server {route.server('healthy')} health down",
     ]
 
 
-def set_registered(leg: Leg, registered: bool) -> list[str]:
-    """A deregistered target keeps its connections and gets no new ones."""
+def set_registered(route: TargetRoute, registered: bool) -> list[str]:
+    """Build the commands that register or deregister a target. Deregistering keeps open connections."""
     state = "ready" if registered else "drain"
-    return [f"set server {leg.server(backend)} state {state}" for backend in ("healthy", "all")]
+    return [f"set server {route.server(backend)} state {state}" for backend in ("healthy", "all")]

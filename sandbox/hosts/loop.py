@@ -1,4 +1,4 @@
-"""Loop devices that let go of their file by themselves when their last user is gone.
+"""Manages the loop devices behind machines' disks. Each releases its file when its last user closes it.
 
 On cgroup v2 runc can't allow a running container another device. So each machine is given device
 numbers of its own before it boots, far above those that the host hands out, and a disk takes one of them.
@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .. import registry
 from ..paths import state_dir
 from .system import wait_until
 
@@ -23,13 +24,14 @@ CONTROL = Path("/dev/loop-control")
 # From linux/loop.h.
 _SET_CAPACITY, _CONFIGURE, _ADD, _REMOVE = 0x4C07, 0x4C0A, 0x4C80, 0x4C81
 _AUTOCLEAR = 4
+_DIRECT_IO = 16  # the machine caches its disk, so the host need not cache the file too
 _LOOP_CONFIG = struct.Struct("=I56xI240x")  # of struct loop_config, only fd and info.lo_flags
 
 _reserved: set[int] = set()
 
 
 def reserve_minors(count: int) -> list[int]:
-    """Chosen at random from half a million, which keeps sandboxes apart without their meeting."""
+    """Reserve a run of device numbers, at random from half a million, so that sandboxes don't collide."""
     step = _minors_per_device()
     while True:
         first = random.randrange(2**19 // step, 2**20 // step - count)
@@ -43,14 +45,17 @@ class Loop:
     def __init__(self, minor: int, file: Path) -> None:
         self.minor = minor
         self.node = nodes_dir() / str(minor)
-        _records().mkdir(exist_ok=True)
-        (_records() / str(minor)).touch()  # by this, `stop` finds the device after a crash
+        for folder in _record_folders():
+            folder.mkdir(exist_ok=True)
+            (folder / str(minor)).touch()
         self.make_node(self.node)
         with _control() as control:
             fcntl.ioctl(control, _ADD, minor // _minors_per_device())
         self._device = self.node.open("r+b", buffering=0)
         with file.open("r+b") as backing:
-            fcntl.ioctl(self._device, _CONFIGURE, _LOOP_CONFIG.pack(backing.fileno(), _AUTOCLEAR))
+            fcntl.ioctl(
+                self._device, _CONFIGURE, _LOOP_CONFIG.pack(backing.fileno(), _AUTOCLEAR | _DIRECT_IO)
+            )
 
     def make_node(self, path: Path) -> None:
         os.mknod(path, stat.S_IFBLK | 0o660, os.makedev(MAJOR, self.minor))
@@ -59,13 +64,14 @@ class Loop:
         fcntl.ioctl(self._device, _SET_CAPACITY)
 
     def release(self) -> bool:
-        """False while something still has the device open or mounted: ask again later."""
+        """Remove the device. Return False if it is still open or mounted, and should be tried again later."""
         self._device.close()
         return _remove(self.minor)
 
 
 def remove_leftovers() -> None:
-    minors = [int(record.name) for record in _records().glob("*")]
+    """Remove every loop device that the sandbox still has, waiting for each to be unmounted."""
+    minors = {int(record.name) for folder in _record_folders() for record in folder.glob("*")}
     wait_until(lambda: all(map(_remove, minors)), "the machines' disks to be released", 60)
 
 
@@ -78,18 +84,19 @@ def _remove(minor: int) -> bool:
             return False
         if error.errno != errno.ENODEV:
             raise
-    (_records() / str(minor)).unlink(missing_ok=True)
-    (nodes_dir() / str(minor)).unlink(missing_ok=True)
+    for folder in (*_record_folders(), nodes_dir()):
+        (folder / str(minor)).unlink(missing_ok=True)
     return True
 
 
 def nodes_dir() -> Path:
-    """The daemon mounts a tmpfs here, as the state's own file system may forbid device nodes."""
+    """Return the folder for device nodes. It is a tmpfs, as the state's file system may forbid them."""
     return state_dir() / "devices"
 
 
-def _records() -> Path:
-    return state_dir() / "loops"
+def _record_folders() -> tuple[Path, Path]:
+    """Return the folders that list the sandbox's devices. After a crash, `stop` needs only one of them."""
+    return state_dir() / "loops", registry.entry() / "loops"
 
 
 def _sysfs(minor: int) -> Path:

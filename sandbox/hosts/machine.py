@@ -1,4 +1,4 @@
-"""One instance: a root disk that lasts until it is terminated, and a container for each boot."""
+"""Runs one instance: a root disk that lasts until it is terminated, and a container for each boot."""
 
 import json
 import os
@@ -13,16 +13,16 @@ from pathlib import Path
 
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 
-from .. import toolchain
+from .. import host_log, toolchain
 from ..errors import SandboxError
 from ..mirror import image, ssh
-from ..paths import state_dir
+from ..paths import sandbox_name, state_dir
 from ..world import Instance
 from . import cgroups, container, guest, loop, pods
 from .console import Console
 from .namespace import Namespace
 from .network import Network
-from .system import COMMAND_SECONDS, run, sandbox_name, wait_until
+from .system import COMMAND_SECONDS, run, wait_until
 
 ROOT_DISK_BYTES = 40 * 2**30
 VOLUME_SLOTS = 16
@@ -46,45 +46,55 @@ class Machine:
         self._init: int | None = None  # a pidfd
 
     def boot(self) -> None:
+        host_log.note(f"{self.instance.id} ({self.instance.name}) is booting")
         try:
             if self.boots == 0:
                 self._make_disk()
+            else:
+                self._remove_container()
             self._namespace = Namespace()
             self._network.plug(self.instance.interface, self._namespace, DEVICE)
             self._run_container(self._namespace)
         except BaseException:
             self.power_off()
             if self.boots == 0:
-                self._discard_disk()
+                self._remove_disk()
+                self._remove_container()
             raise
         self.boots += 1
 
     def shut_down(self) -> None:
-        """Asks systemd to power off, and gives it until `kill_at`."""
-        if self.kill_at is None:
+        """Ask the machine's systemd to power off, and give it until `kill_at` to do so."""
+        if self.pid is not None and self.kill_at is None:
             self.kill_at = time.monotonic() + SHUTDOWN_SECONDS
             self._signal(signal.SIGRTMIN + 4)
 
+    def has_ended(self) -> bool:
+        """True if no process of the machine is left. The kernel ends its init last."""
+        return self._init is None or bool(select.select([self._init], [], [], 0)[0])
+
     def is_due_to_power_off(self) -> bool:
+        """True if the machine has shut down, or has had its time to."""
         overdue = self.kill_at is not None and time.monotonic() > self.kill_at
-        return self.pid is not None and (overdue or self._has_ended())
+        return self.pid is not None and (overdue or self.has_ended())
 
     def power_off(self) -> None:
+        """Cut the machine off the network, kill what still runs on it, and wait until that has ended."""
         if self._namespace:
-            # The cable goes first: a dead machine closes no connections.
+            # The network goes first, because a machine that loses power closes no connections.
             self._network.unplug(self.instance.interface)
             self._namespace.close()
             self._namespace = None
         if self._init is not None:
+            host_log.note(f"{self.instance.id} {'has shut down' if self.has_ended() else 'is being killed'}")
             self._signal(signal.SIGKILL)
-            cgroups.remove([group / self.instance.id for group in cgroups.find(sandbox_name())])
-            wait_until(self._has_ended, f"{self.instance.id} to power off", COMMAND_SECONDS)
+            cgroups.thaw(self._cgroups())
+            wait_until(self.has_ended, f"{self.instance.id} to power off", COMMAND_SECONDS)
             os.close(self._init)
         self.pid = self._init = self.kill_at = None
-        run(*_runc(), "delete", "--force", self.instance.id)
 
-    def discard(self) -> None:
-        """Removes a machine that is powered off. Its journal and console output are kept."""
+    def save_journal(self) -> None:
+        """Copy the journal off the root disk, so that `logs` can show it after the machine is removed."""
         if self._disk and self.boots:
             saved = saved_journal(self.instance.id)
             saved.parent.mkdir(exist_ok=True)
@@ -92,15 +102,20 @@ class Machine:
                 saved.write_text(self.journal())
             except SandboxError as error:
                 saved.write_text(f"The journal could not be saved. {error}\n")
-        self._discard_disk()
+
+    def remove(self) -> None:
+        """Remove a powered-off machine's mounts, loop device, files and cgroups, in that order."""
+        self._remove_disk()
+        self._remove_container()
         self._console.close()
+        host_log.note(f"{self.instance.id} is unmounted and removed")
 
     def journal(self) -> str:
         before_systemd = (self._folder / "runc.log").read_text()
         return self._journalctl("--output=short-iso") + before_systemd
 
     def pods_without_images(self) -> set[str]:
-        """The kubelet repeats its complaint several times a minute, for as long as it holds."""
+        """Return the pods that the kubelet has failed to pull an image for in the last two minutes."""
         folders = {folder.name for folder in self._folder.glob("root/var/log/pods/*")}
         if not folders:
             return set()
@@ -119,17 +134,17 @@ class Machine:
         return [*_runc(), "exec", *options, self.instance.id]
 
     def _make_disk(self) -> None:
-        """A file system of its own, so that the kubelet judges this disk's free space, not the host's."""
+        """Create and mount the root disk: a file system apart, so the kubelet ignores the host's space."""
         folder = self._folder
         file, disk, root = folder / "disk.img", folder / "disk", folder / "root"
         for path in (disk, root, folder / "proc"):
             path.mkdir(parents=True)
         file.touch()
         os.truncate(file, ROOT_DISK_BYTES)
-        # It never outlives the sandbox, so it needs no journal and no write barriers.
+        # It never outlives the sandbox, so it needs no journal.
         run("mkfs.ext4", "-q", "-m0", "-O", "^has_journal,^resize_inode", "-E", "lazy_itable_init=1", file)
         self._disk = loop.Loop(self._root_minor, file)
-        run("mount", "-n", "-t", "ext4", "-o", "nobarrier,noinit_itable,noatime", self._disk.node, disk)
+        run("mount", "-n", "-t", "ext4", "-o", "noinit_itable,noatime", self._disk.node, disk)
         for name in ("upper", "work", *container.OFF_THE_OVERLAY):
             (disk / name).mkdir(parents=True)
         guest.install(disk / "upper", self.instance, self._network.view_around(self.instance.interface).vpc)
@@ -142,7 +157,7 @@ class Machine:
         for name, text in guest.proc_files(memory_mib, Path("/proc/meminfo").read_text()).items():
             (folder / "proc" / name).write_text(text)
 
-    def _discard_disk(self) -> None:
+    def _remove_disk(self) -> None:
         for mount in (self._folder / "root", self._folder / "disk"):
             if mount.is_mount():
                 run("umount", "-n", mount)
@@ -153,7 +168,7 @@ class Machine:
             shutil.rmtree(self._folder)
 
     def _run_container(self, namespace: Namespace) -> None:
-        parts = container.Parts(
+        settings = container.Settings(
             hostname=guest.hostname(self.instance),
             folder=self._folder,
             cgroup=f"{sandbox_name()}/{self.instance.id}",
@@ -161,7 +176,7 @@ class Machine:
             console=self._console.path,
             volume_minors=self.volume_minors,
         )
-        (self._folder / "config.json").write_text(json.dumps(container.config(parts, _this_host())))
+        (self._folder / "config.json").write_text(json.dumps(container.config(settings, _this_host())))
         pid_file, log_file = self._folder / "init.pid", self._folder / "runc.log"
         command = [*_runc(), "run", "--detach", f"--pid-file={pid_file}", self.instance.id]
         # The machine inherits these streams, so a pipe would never close.
@@ -181,8 +196,14 @@ class Machine:
         if self.pid is None:
             raise SandboxError(f"It did not boot: {log_file.read_text().strip()}")
 
-    def _has_ended(self) -> bool:
-        return self._init is None or bool(select.select([self._init], [], [], 0)[0])
+    def _remove_container(self) -> None:
+        run(*_runc(), "delete", "--force", self.instance.id)
+        cgroups.remove(self._cgroups())
+
+    def _cgroups(self) -> list[Path]:
+        return [
+            found for group in cgroups.find(sandbox_name()) for found in cgroups.find(self.instance.id, group)
+        ]
 
     def _signal(self, number: int) -> None:
         if self._init is not None:

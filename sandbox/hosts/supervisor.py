@@ -16,7 +16,7 @@ from .machine import Machine, saved_journal
 
 
 class Supervisor:
-    """Without a fleet and a site, only the APIs run."""
+    """Answers the daemon's requests, one method for each. Without a fleet and a site, only the APIs run."""
 
     def __init__(self, account: Account, problems: Problems, fleet: Fleet | None, site: Site | None) -> None:
         self._account = account
@@ -59,6 +59,7 @@ class Supervisor:
             "pods_without_images": self._pods_without_images(),
             "fetched": self._site.fetched() if self._site else [],
             "inventory": self._account.inventory(),
+            "refused_launches": self._account.refused_launches(),
             "cut_zones": sorted(self._fleet.cut_zones) if self._fleet else [],
             "problems": [f"{subject}: {text}" for subject, text in self._problems.current.copy().items()],
         }
@@ -123,6 +124,10 @@ class Supervisor:
         with self._lock:
             self._need_machines().cut_zones.discard(self._known_zone(zone))
             self._catch_up()
+
+    def power_off_all(self) -> None:
+        with self._lock:
+            self._need_machines().power_off_all()
 
     def _pods_without_images(self) -> list[str]:
         found: set[str] = set()

@@ -1,22 +1,20 @@
-"""Running the host's tools, and waiting for the kernel."""
+"""Runs the host's tools and waits for conditions, both with a deadline."""
 
-import hashlib
 import os
 import shlex
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import SandboxError
-from ..paths import state_dir
 
 COMMAND_SECONDS = 60
 
 
-def sandbox_name() -> str:
-    """Tells this sandbox from others on the host."""
-    return "keelson-sandbox-" + hashlib.sha256(bytes(state_dir().resolve())).hexdigest()[:12]
+def can_boot_machines() -> bool:
+    return sys.platform == "linux" and os.geteuid() == 0
 
 
 def search_path() -> str:

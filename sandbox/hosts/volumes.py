@@ -1,4 +1,4 @@
-"""EBS volumes: sparse files that appear in the machine they are attached to, under their NVMe names."""
+"""Provides EBS volumes as sparse files, which appear in the attached machine under their NVMe names."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -42,12 +42,16 @@ class Volumes:
             if machine and machine.pid and not machine.kill_at:
                 self._attach(volume.id, machine)
 
+    def detach_all(self) -> None:
+        """Release the loop device of every volume. The machines must be powered off."""
+        wait_until(lambda: all(map(self._detach, list(self._attachments))), "the volumes to be released", 30)
+
     def holder(self, volume_id: str) -> Machine | None:
         attachment = self._attachments.get(volume_id)
         return attachment.machine if attachment else None
 
     def wipe(self, volume_id: str) -> None:
-        """Zeroes a volume that no running machine holds."""
+        """Erase a volume. No running machine may hold it."""
         if volume_id in self._attachments:
             wait_until(lambda: self._detach(volume_id), f"{volume_id} to be released", 30)
         (self._folder / volume_id).unlink(missing_ok=True)
@@ -78,7 +82,7 @@ class Volumes:
             link.symlink_to(f"../../{node.name}")
 
     def _detach(self, volume_id: str) -> bool:
-        """False while the machine still has it mounted."""
+        """Detach a volume. Return False if the machine still has it mounted."""
         attachment = self._attachments[volume_id]
         if not attachment.detaching and attachment.machine.pid:
             for name in _names(volume_id, attachment):

@@ -1,6 +1,6 @@
-"""A Pulumi project, and its double: the folder in which Pulumi really runs.
+"""Finds a Pulumi project, and keeps its shadow: the folder in which Pulumi really runs.
 
-Pulumi writes to stack files, so it never sees the user's. The double lies in a tree that repeats
+Pulumi writes to stack files, so it never sees the user's. The shadow lies in a tree that repeats
 the project's path. There the stack files are copies and everything else is a link, so relative
 paths, those with `..` included, lead where they always did.
 """
@@ -21,13 +21,14 @@ EXTENSIONS = ("yaml", "yml", "json")
 STACK_FILE = re.compile(rf"Pulumi\.(.+)\.(?:{'|'.join(EXTENSIONS)})")
 
 
-def double(path: Path) -> Path:
+def shadow(path: Path) -> Path:
+    """Return where an absolute path lies in the sandbox's shadow of the user's folders."""
     return home.folder() / "tree" / path.relative_to(path.anchor)
 
 
 def original(path: Path) -> Path:
-    """The absolute path as the user knows it, whether or not it was given as its double."""
-    tree, path = double(Path("/")), Path(os.path.normpath(path.absolute()))
+    """Return the user's own absolute path, given either that path or its shadow."""
+    tree, path = shadow(Path("/")), Path(os.path.normpath(path.absolute()))
     for root in (tree, tree.resolve()):
         if path.is_relative_to(root):
             return "/" / path.relative_to(root)
@@ -65,18 +66,18 @@ class Project:
         write_atomically(home.folder() / "last-project", str(self.file.parent))
 
     def has_file_for(self, stack: str) -> bool:
-        return any((double(self.stack_folder) / f"Pulumi.{stack}.{kind}").exists() for kind in EXTENSIONS)
+        return any((shadow(self.stack_folder) / f"Pulumi.{stack}.{kind}").exists() for kind in EXTENSIONS)
 
-    def refresh_double(self, *other_stack_files: Path) -> None:
+    def refresh_shadow(self, *other_stack_files: Path) -> None:
         with locked(home.folder() / "lock"):
             folders = {self.file.parent, self.stack_folder, *(file.parent for file in other_stack_files)}
             # Outermost first: nothing may be written into a folder while it is still a link.
             for folder in sorted(folders.union(*(folder.parents for folder in folders))):
                 _link_entries(folder)
-            names = _names(self.stack_folder) | _names(double(self.stack_folder))
+            names = _names(self.stack_folder) | _names(shadow(self.stack_folder))
             files = [self.stack_folder / name for name in sorted(names) if STACK_FILE.fullmatch(name)]
             for file in (*files, *other_stack_files):
-                stack_files.refresh(file, double(file))
+                stack_files.refresh(file, shadow(file))
 
 
 def _names(folder: Path) -> set[str]:
@@ -86,7 +87,7 @@ def _names(folder: Path) -> set[str]:
 
 
 def _link_entries(folder: Path) -> None:
-    links = double(folder)
+    links = shadow(folder)
     if links.is_symlink():
         links.unlink()
     links.mkdir(parents=True, exist_ok=True)

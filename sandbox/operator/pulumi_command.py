@@ -1,4 +1,4 @@
-"""The operator's `pulumi`: the real one, run in the project's double, with the stack already there."""
+"""Wraps `pulumi`: it runs the real one in the project's shadow folder, creating the stack if need be."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from .. import toolchain
 from ..errors import SandboxError
 from ..files import locked
 from . import home
-from .project import Project, double, original
+from .project import Project, original, shadow
 from .session import become, unwrapped
 
 DEADLINE_SECONDS = 120
@@ -77,14 +77,14 @@ class Invocation:
         name = self.value("--stack") or next(iter(selected), None)
         return name.rpartition("/")[2] if name else None
 
-    def for_double(self, folder: Path) -> list[str]:
-        """The arguments for a Pulumi that runs in the double of `folder`."""
+    def for_shadow(self, folder: Path) -> list[str]:
+        """Rewrite the arguments for a Pulumi that runs in the shadow of `folder`."""
         rewritten = []
         for flag, value in self.arguments:
             if value and flag in FILE_FLAGS:
                 value = str(folder / value)
             elif value and flag == "--config-file":
-                value = str(double(original(folder / value)))
+                value = str(shadow(original(folder / value)))
             if flag != "--cwd" or value is None:
                 rewritten.append(flag if value is None else f"{flag}={value}")
         return rewritten + self.literal
@@ -95,8 +95,8 @@ def program() -> Path:
 
 
 def ask(project: Project, *arguments: str) -> str:
-    """Runs Pulumi on the sandbox's own behalf, and returns its output."""
-    command = [str(program()), "--non-interactive", "--cwd", str(double(project.file.parent)), *arguments]
+    """Run a Pulumi command that the sandbox itself needs, and return its output."""
+    command = [str(program()), "--non-interactive", "--cwd", str(shadow(project.file.parent)), *arguments]
     what = f"`pulumi {' '.join(arguments)}`"
     try:
         done = subprocess.run(
@@ -110,8 +110,8 @@ def ask(project: Project, *arguments: str) -> str:
 
 
 def selected_stack(project: Project) -> str | None:
-    """Read from Pulumi's own record, which is far quicker than asking it."""
-    path = hashlib.sha1(bytes(double(project.file).parent.resolve() / project.file.name)).hexdigest()
+    """Return the selected stack's name from Pulumi's workspace file, which is quicker than running Pulumi."""
+    path = hashlib.sha1(bytes(shadow(project.file).parent.resolve() / project.file.name)).hexdigest()
     record = home.pulumi_home() / "workspaces" / f"{project.name}-{path}-workspace.json"
     settings = json.loads(record.read_text()) if record.exists() else {}
     name = settings.get("stack") or next(iter(settings.get("stacks", {}).values()), "")
@@ -142,12 +142,12 @@ def main(arguments: Sequence[str]) -> NoReturn:
     if not (project := Project.around(folder)):
         become([program(), *arguments])
     config_file = invocation.value("--config-file")
-    project.refresh_double(*([original(folder / config_file)] if config_file else []))
+    project.refresh_shadow(*([original(folder / config_file)] if config_file else []))
     project.remember()
     words = invocation.words
     if invocation.stack and words and not any(words[: len(verb)] == verb for verb in MANAGING):
         _prepare_stack(project, invocation.stack, words)
-    command = [str(program()), *invocation.for_double(folder)]
-    workplace = double(project.file.parent).resolve()
+    command = [str(program()), *invocation.for_shadow(folder)]
+    workplace = shadow(project.file.parent).resolve()
     os.chdir(workplace)
     become(command, os.environ | {"PWD": str(workplace)})

@@ -1,12 +1,13 @@
-"""The sandbox's status, for people."""
+"""Formats the sandbox's status for people to read."""
 
 from typing import Any
 
-from ..lifecycle import Running
+from ..daemon_files import Running
 
 COLUMNS = ("id", "name", "address", "state")
 SECTIONS = {
     "problems": "Problems",
+    "refused_launches": "Launches refused, because the host has no room",
     "cut_zones": "Zones that are cut off",
     "made_up": "Made up, because a stack expected it to exist",
     "substitutions": "Substituted",

@@ -1,4 +1,4 @@
-"""Becomes a command of the operator's, in the operator's environment and network."""
+"""Runs a command in the operator's environment and network namespace."""
 
 import os
 import shlex
@@ -9,16 +9,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from ..daemon_files import Running
 from ..errors import SandboxError
-from ..lifecycle import Running
 from . import home, resolver
-from .furnish import furnish
+from .home_setup import set_up_home
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 
 
 class CommandNotFound(SandboxError):
-    """Reported with the exit code that a shell would give."""
+    """The command doesn't exist. The command line exits with 127, as a shell would."""
 
 
 def environment(api_url: str) -> dict[str, str]:
@@ -28,8 +28,8 @@ def environment(api_url: str) -> dict[str, str]:
 
 
 def exports(sandbox: Running) -> list[str]:
-    """Lines that point the user's own shell, on the host's network, at the sandbox."""
-    furnish(sandbox.api_url, sandbox.operator_api_url)
+    """Return shell lines that point the user's own shell, on the host's network, at the sandbox."""
+    set_up_home(sandbox.api_url, sandbox.operator_api_url)
     variables = home.variables(sandbox.api_url)
     stale = [
         name
@@ -44,7 +44,7 @@ def exports(sandbox: Running) -> list[str]:
 
 
 def run(sandbox: Running, command: Sequence[str]) -> NoReturn:
-    furnish(sandbox.api_url, sandbox.operator_api_url)
+    set_up_home(sandbox.api_url, sandbox.operator_api_url)
     variables = environment(sandbox.operator_api_url)
     program, *arguments = command
     if not shutil.which(program, path=variables["PATH"]):
@@ -59,7 +59,7 @@ def run(sandbox: Running, command: Sequence[str]) -> NoReturn:
 
 
 def become(command: Sequence[str | Path], variables: Mapping[str, str] = os.environ) -> NoReturn:
-    """Replaces this process, so that the terminal, signals and the exit code are the command's own."""
+    """Replace this process with the command, which then has the terminal, the signals and the exit code."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
@@ -69,7 +69,7 @@ def become(command: Sequence[str | Path], variables: Mapping[str, str] = os.envi
 
 
 def unwrapped(name: str) -> Path | None:
-    """The program that the wrapper of that name hides."""
+    """Find the real program of that name on PATH, skipping the sandbox's wrappers."""
     # A shell that once evaluated `env` for another sandbox has that one's wrappers on its PATH too.
     wrappers = home.commands().parts[-2:]
     folders = [folder for folder in os.get_exec_path() if Path(folder).parts[-2:] != wrappers]

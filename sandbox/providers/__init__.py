@@ -1,3 +1,1 @@
-"""Stand-ins for Pulumi's provider plugins, for machines that lack the native ones."""
-
-PACKAGES = ("aws", "tls", "kubernetes")
+"""Provides stand-ins for Pulumi's provider plugins, for hosts that lack the native ones."""

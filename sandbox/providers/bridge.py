@@ -1,4 +1,4 @@
-"""A Pulumi provider on top of the Terraform provider that the native plugin wraps."""
+"""Implements a Pulumi provider on top of the Terraform provider that the native plugin wraps."""
 
 import json
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ GENERATED = "__defaults"
 
 @dataclass(frozen=True)
 class Kind:
-    """A type of resource or data source."""
+    """A Terraform resource type or data source, with its schema."""
 
     name: str
     shape: shapes.Shape
@@ -101,7 +101,7 @@ class Bridge(Provider):
 
     def Create(self, request: Any) -> Any:
         kind = self._kind_of(request)
-        state = self._realise(kind, State(), from_wire(request.properties), request.preview)
+        state = self._plan_and_apply(kind, State(), from_wire(request.properties), request.preview)
         return provider_pb2.CreateResponse(
             id="" if request.preview else _identifier(state),
             properties=to_wire(kind.outputs(state, request.preview)),
@@ -109,7 +109,7 @@ class Bridge(Provider):
 
     def Update(self, request: Any) -> Any:
         kind, prior, news = self._change(request)
-        state = self._realise(kind, prior, news, request.preview)
+        state = self._plan_and_apply(kind, prior, news, request.preview)
         return provider_pb2.UpdateResponse(properties=to_wire(kind.outputs(state, request.preview)))
 
     def Delete(self, request: Any) -> Any:
@@ -141,7 +141,7 @@ class Bridge(Provider):
         return provider_pb2.InvokeResponse(**{"return": result})
 
     def _change(self, request: Any) -> tuple[Kind, State, Properties]:
-        """The engine has put old inputs in place of ignored ones. What counts is what is there now."""
+        """Return a request's type, prior state and inputs. An ignored property takes its present value."""
         kind, news = self._kind_of(request), from_wire(request.news)
         prior = _stored(from_wire(request.olds))
         current = to_pulumi(prior.attributes, kind.shape, mark_secrets=False)
@@ -153,7 +153,7 @@ class Bridge(Provider):
         proposed = planning.propose(prior.attributes, config, kind.shape)
         return self._terraform.plan(kind.name, prior, proposed, config)
 
-    def _realise(self, kind: Kind, prior: State, inputs: Properties, preview: bool) -> State:
+    def _plan_and_apply(self, kind: Kind, prior: State, inputs: Properties, preview: bool) -> State:
         config = to_terraform(inputs, kind.shape)
         planned, _ = self._plan(kind, prior, config)
         # Pulumi asks for an update after a failed creation, even if nothing has changed.
@@ -177,7 +177,7 @@ class Bridge(Provider):
 
 
 def find_schema(token: str, schemas: Any) -> Any:
-    """`aws:iam/role:Role` is `aws_iam_role`, and `aws:ec2/vpc:Vpc` is `aws_vpc`."""
+    """Find the Terraform schema for a Pulumi type: `aws_iam_role` for `aws:iam/role:Role`, for example."""
     package, path, name = token.split(":")
     module, name = path.split("/")[0], name.removeprefix("get")
     by_spelling = {entry.name.replace("_", ""): entry for entry in schemas}

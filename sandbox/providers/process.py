@@ -1,4 +1,4 @@
-"""A Terraform provider's process, which never outlives ours."""
+"""Runs a Terraform provider as a child process that ends when this process does."""
 
 import ctypes
 import select
@@ -32,7 +32,7 @@ def _die_with_parent() -> None:
 
 
 class ProviderProcess:
-    """Start it from the main thread: Linux ties its life to the thread, not to the process."""
+    """A provider's process. Start it from the main thread: Linux kills it when the starting thread ends."""
 
     def __init__(self, program: Path, environment: dict[str, str]) -> None:
         self._name = program.name
@@ -57,7 +57,7 @@ class ProviderProcess:
         self.remove_socket()
 
     def address(self) -> str:
-        """Waits for the line `1|5|unix|PATH|grpc|` with which a provider announces itself."""
+        """Wait for the provider's first line, `1|5|unix|PATH|grpc|`, and return the address in it."""
         output = self._process.stdout
         assert output
         if not select.select([output], [], [], START_DEADLINE_SECONDS)[0]:
@@ -65,12 +65,12 @@ class ProviderProcess:
         match output.readline().split("|"):
             case [_, _, "unix", path, *_]:
                 return f"unix:{path}"
-        raise SandboxError(f"{self._name} did not start:\n{self.last_words()}")
+        raise SandboxError(f"{self._name} did not start:\n{self.log_tail()}")
 
     def remove_socket(self) -> None:
         shutil.rmtree(self._socket_folder, ignore_errors=True)
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         self._log.seek(0)
         log = self._log.read()
         return log[log.find("panic:") :][:3000] if "panic:" in log else log[-3000:]

@@ -1,4 +1,4 @@
-"""Plays Terraform's part towards one of its providers."""
+"""Calls a Terraform provider as Terraform itself would."""
 
 import base64
 import zlib
@@ -43,7 +43,10 @@ def errors(response: Any) -> list[str]:
 
 @dataclass(frozen=True)
 class State:
-    """A resource as its provider left it. With no attributes, it doesn't exist."""
+    """A resource's state as its provider returned it.
+
+    A state with no attributes means that it doesn't exist.
+    """
 
     attributes: Any = None
     private: bytes | None = None
@@ -81,7 +84,7 @@ class Terraform:
         return errors(self._call("ValidateResourceTypeConfig", type=kind, config=pack(config)))
 
     def plan(self, kind: str, prior: State, proposed: Any, config: Any) -> tuple[State, list[list[Any]]]:
-        """The state to come, and the paths at which a change means replacement."""
+        """Return the planned state, and the paths at which a change forces a replacement."""
         plan = self._require(
             "PlanResourceChange",
             type=kind,
@@ -93,7 +96,7 @@ class Terraform:
         return State.of(plan), [protocol.steps(path) for path in plan.replacing]
 
     def apply(self, kind: str, prior: State, planned: State, config: Any) -> tuple[State, list[str]]:
-        """The new state and the errors: a failure can leave something behind."""
+        """Apply a plan, and return the new state and any errors. A failure may still create something."""
         applied = self._call(
             "ApplyResourceChange",
             type=kind,
@@ -109,7 +112,7 @@ class Terraform:
         return State.of(reading)
 
     def find(self, kind: str, identifier: str) -> State:
-        """Just enough of an existing resource's state to read it."""
+        """Import an existing resource, returning just enough of its state to read it."""
         return State.of(self._require("ImportResourceState", type=kind, id=identifier).resources[0])
 
     def query(self, kind: str, config: Any) -> Any:
@@ -117,7 +120,10 @@ class Terraform:
         return unpack(self._require("ReadDataSource", type=kind, config=pack(config)).state)
 
     def _schemas(self, package: str) -> Any:
-        """Cached, because the AWS provider takes seconds to list them."""
+        """Return the provider's schemas.
+
+        They are cached, because the AWS provider takes seconds to list them.
+        """
         version = toolchain.TERRAFORM_PROVIDER_VERSIONS[package]
         cached = cache_dir() / "providers" / f"terraform-{package}-{version}.schemas"
         if not cached.exists():
@@ -135,7 +141,7 @@ class Terraform:
             return call(request(**fields))
         except grpc.RpcError as error:
             raise SandboxError(
-                f"The Terraform provider failed in {method}: {error.details()}\n{self._process.last_words()}"
+                f"The Terraform provider failed in {method}: {error.details()}\n{self._process.log_tail()}"
             ) from error
 
     def _require(self, method: str, **fields: Any) -> Any:

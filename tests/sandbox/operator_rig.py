@@ -22,7 +22,7 @@ from keelson_sandbox import toolchain
 from keelson_sandbox.aws.account import Account
 from keelson_sandbox.aws.identity import OPERATOR_CREDENTIALS
 from keelson_sandbox.operator import session
-from keelson_sandbox.operator.furnish import furnish
+from keelson_sandbox.operator.home_setup import set_up_home
 
 REGION = "eu-west-1"
 REFUSAL = (
@@ -83,7 +83,7 @@ def operating(folder):
         patch.setenv("KEELSON_SANDBOX_STATE", str(folder / "state"))
         patch.setenv("PULUMI_HOME", str(folder / "no-native-plugins"))
         operator.url = f"http://127.0.0.1:{port}"
-        furnish(operator.url)
+        set_up_home(operator.url)
         operator.environment = session.environment(operator.url)
         yield operator
 

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from keelson_sandbox import authority, control, lifecycle
 from keelson_sandbox.hosts.system import wait_until
 from tests.sandbox.aws_rig import REGION, Aws, allow, document
-from tests.sandbox.test_hosts_machines import CURL, TOKEN, as_operator, attempt, eventually, on
+from tests.sandbox.machine_rig import CURL, TOKEN, as_operator, attempt, eventually, on
 
 pytestmark = pytest.mark.machines
 

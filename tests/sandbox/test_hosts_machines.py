@@ -1,117 +1,53 @@
 """Boots a few bare machines through the AWS APIs, and looks at them from inside."""
 
 import gzip
-import os
-import signal
-import subprocess
+import re
 from pathlib import Path
-from types import SimpleNamespace
 
-import boto3
 import pytest
 
-from keelson_sandbox import control, lifecycle
-from keelson_sandbox.aws.identity import OPERATOR_CREDENTIALS
-from keelson_sandbox.errors import SandboxError
-from keelson_sandbox.hosts import cgroups
-from keelson_sandbox.hosts.system import sandbox_name, wait_until
+from keelson_sandbox import control, lifecycle, registry
+from keelson_sandbox.hosts import capacity, cgroups
+from keelson_sandbox.hosts.system import wait_until
+from keelson_sandbox.paths import sandbox_name
+from tests.sandbox.aws_rig import refused
+from tests.sandbox.machine_rig import (
+    CURL,
+    TOKEN,
+    USER_DATA,
+    Footprint,
+    allow,
+    as_operator,
+    attempt,
+    build_vpc,
+    client,
+    eventually,
+    instance,
+    launch,
+    on,
+    recorded,
+    works,
+)
 
 pytestmark = pytest.mark.machines
 
-USER_DATA = b"""#!/bin/sh
-echo "greetings from $(hostname)"
-mkdir -p /srv/www && hostname > /srv/www/name && touch /srv/www/ready
-for port in 8000 9000; do systemd-run python3 -m http.server -d /srv/www $port; done
+# Makes the configuration that containerd gives a privileged container. The container only tests for access.
+PRIVILEGED_CONTAINER = """
+import json, os, subprocess
+os.makedirs("/run/box/root", exist_ok=True)
+for name in ("bin", "lib", "lib64"):
+    os.symlink(f"usr/{name}", f"/run/box/root/{name}")
+spec = json.loads(subprocess.check_output(["ctr", "oci", "spec"]))
+spec["root"] = {"path": "/run/box/root"}
+spec["linux"] |= {"readonlyPaths": None, "maskedPaths": None, "cgroupsPath": "/box"}
+for mount in spec["mounts"]:
+    mount["options"] = ["rw" if option == "ro" else option for option in mount["options"]]
+spec["mounts"].append({"destination": "/usr", "type": "bind", "source": "/usr", "options": ["rbind", "ro"]})
+paths = "/proc/sys/vm/swappiness /sys/bus/cpu/uevent /proc/sys/net/ipv4/ip_forward"
+script = f"for path in {paths}; do if test -w $path; then echo $path; fi; done"
+spec["process"] |= {"args": ["/bin/sh", "-c", script], "rlimits": []}
+json.dump(spec, open("/run/box/config.json", "w"))
 """
-CURL = "curl --silent --fail --max-time 2"
-TOKEN = (
-    f"{CURL} -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "
-    "${AWS_EC2_METADATA_SERVICE_ENDPOINT:?}latest/api/token"
-)
-
-
-def attempt(instance, script):
-    command = [*control.exec_argv(instance), "sh", "-ec", script]
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120)
-
-
-def on(instance, script):
-    result = attempt(instance, script)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
-
-
-def works(instance, script):
-    try:
-        return attempt(instance, script).returncode == 0
-    except SandboxError:  # it is between two boots
-        return False
-
-
-def eventually(instance, script):
-    wait_until(lambda: works(instance, script), f"`{script}` to work on {instance}", 90)
-
-
-def as_operator(script):
-    command = [*lifecycle.running().enter_operator, "sh", "-ec", script]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60)
-
-
-def allow(ec2, group, port, **peer):
-    rule = {"IpProtocol": "tcp", "FromPort": port, "ToPort": port, **peer}
-    ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[rule])
-
-
-def client(service):
-    return boto3.client(
-        service,
-        region_name="eu-west-1",
-        endpoint_url=lifecycle.running().api_url,
-        aws_access_key_id=OPERATOR_CREDENTIALS["AWS_ACCESS_KEY_ID"],
-        aws_secret_access_key=OPERATOR_CREDENTIALS["AWS_SECRET_ACCESS_KEY"],
-    )
-
-
-def build_vpc(ec2):
-    vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
-    public, isolated = (
-        ec2.create_subnet(VpcId=vpc, CidrBlock=cidr, AvailabilityZone=zone)["Subnet"]["SubnetId"]
-        for cidr, zone in [("10.0.0.0/24", "eu-west-1a"), ("10.0.1.0/24", "eu-west-1b")]
-    )
-    gateway = ec2.create_internet_gateway()["InternetGateway"]["InternetGatewayId"]
-    ec2.attach_internet_gateway(VpcId=vpc, InternetGatewayId=gateway)
-    table = ec2.create_route_table(VpcId=vpc)["RouteTable"]["RouteTableId"]
-    ec2.create_route(RouteTableId=table, DestinationCidrBlock="0.0.0.0/0", GatewayId=gateway)
-    ec2.associate_route_table(RouteTableId=table, SubnetId=public)
-    group = ec2.create_security_group(VpcId=vpc, GroupName="all", Description="all")["GroupId"]
-    allow(ec2, group, 8000, UserIdGroupPairs=[{"GroupId": group}])
-    return SimpleNamespace(ec2=ec2, vpc=vpc, public=public, isolated=isolated, group=group)
-
-
-def launch(cloud, name, subnet, address, user_data=USER_DATA):
-    images = cloud.ec2.describe_images(Filters=[{"Name": "architecture", "Values": ["x86_64"]}])["Images"]
-    interface = {
-        "DeviceIndex": 0,
-        "SubnetId": subnet,
-        "PrivateIpAddress": address,
-        "Groups": [cloud.group],
-        "AssociatePublicIpAddress": True,
-        "Ipv4PrefixCount": 1,
-    }
-    return cloud.ec2.run_instances(
-        ImageId=images[0]["ImageId"],
-        InstanceType="t3.medium",
-        MinCount=1,
-        MaxCount=1,
-        UserData=user_data,
-        NetworkInterfaces=[interface],
-        MetadataOptions={"HttpTokens": "required", "HttpPutResponseHopLimit": 1},
-        TagSpecifications=[{"ResourceType": "instance", "Tags": [{"Key": "Name", "Value": name}]}],
-    )["Instances"][0]["InstanceId"]
-
-
-def instance(name):
-    return next(each for each in control.world().instances if each.name == name)
 
 
 @pytest.fixture(scope="module")
@@ -205,6 +141,8 @@ def test_a_cut_zone_is_unreachable_until_it_is_healed(cloud):
     eventually("front", f"{CURL} 10.0.1.10:8000/name")
 
 
+@pytest.mark.long
+@pytest.mark.drill
 def test_a_load_balancer_follows_health_and_fails_open(cloud):
     elb = client("elbv2")
     group = cloud.ec2.create_security_group(VpcId=cloud.vpc, GroupName="lb", Description="lb")["GroupId"]
@@ -293,23 +231,76 @@ def test_containerd_is_confined_whatever_its_configuration_says(cloud):
         assert f"{setting} = true" in in_use
 
 
-def test_stop_leaves_nothing_after_the_daemon_was_killed(cloud, state):
-    pid = lifecycle.daemon_pid()
-    processes = {
-        int(member)
-        for group in cgroups.find(sandbox_name())
-        for file in group.rglob("cgroup.procs")
-        for member in file.read_text().split()
-    }
-    disks = [Path(f"/sys/dev/block/7:{record.name}") for record in (state / "loops").iterdir()]
-    assert processes and disks and all(disk.exists() for disk in disks)
+def test_a_privileged_container_cannot_write_the_hosts_settings(cloud):
+    eventually("front", "ctr version")
+    on("front", f"python3 - <<'END'{PRIVILEGED_CONTAINER}END")
+    assert len(on("front", "runc run --bundle /run/box unconfined").split()) == 3
+    assert on("front", "ctr run --rm --config /run/box/config.json box") == "/proc/sys/net/ipv4/ip_forward"
 
-    os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: lifecycle.running() is None, "the daemon to end", 30)
+
+def test_the_daemon_and_the_machines_share_one_limited_cgroup_under_the_callers(cloud):
+    def cgroup_of(pid, controller):
+        lines = Path(f"/proc/{pid}/cgroup").read_text().splitlines()
+        paths = {
+            name: path for _, names, path in (line.split(":") for line in lines) for name in names.split(",")
+        }
+        return Path(paths["" if cgroups.is_v2() else controller])
+
+    for controller in ("memory", "pids"):
+        caller = cgroup_of("self", controller)
+        caller = caller.parent if caller.name == cgroups.CALLERS else caller
+        assert cgroup_of(lifecycle.daemon_pid(), controller).is_relative_to(caller / cgroups.PARENT)
+    groups = cgroups.find(sandbox_name())
+    machine_groups = cgroups.find(instance("front").id)
+    assert len(machine_groups) == len(groups)
+    assert all(set(each.parents) & set(groups) for each in machine_groups)
+    limits, share = cgroups.tightest_limits(groups), capacity.host_share()
+    assert limits.memory <= share.memory
+    assert limits.tasks <= share.tasks
+
+
+def test_a_machine_that_does_not_fit_is_refused_and_status_says_why(cloud):
+    [limit] = [file for group in cgroups.find(sandbox_name()) for file in group.glob("pids.max")]
+    limit.write_text(str(capacity.TASKS.spare + capacity.TASKS.per_machine))
+    try:
+        with refused("InsufficientInstanceCapacity", "not enough tasks"):
+            launch(cloud, "extra", cloud.public, "10.0.0.99")
+    finally:
+        limit.write_text("max")
+    [reason] = control.status()["refused_launches"]
+    assert reason.startswith("t3.medium: not enough tasks")
+
+
+def test_disks_flush_and_are_not_cached_twice(cloud):
+    assert "nobarrier" not in on("front", "findmnt --noheadings --output OPTIONS /var/lib/kubelet")
+    for loop in Footprint().loops:
+        assert (loop / "loop/dio").read_text() == "1\n"
+        assert (loop / "queue/write_cache").read_text() == "write back\n"  # so it passes flushes on
+
+
+def test_a_terminated_machine_shuts_down_before_it_is_removed(cloud):
+    back = instance("back").id
+    cloud.ec2.terminate_instances(InstanceIds=[back])
+    wait_until(lambda: f"{back} is unmounted and removed" in recorded(), "the machine to be removed", 60)
+    assert "Stopping " in control.logs(back)
+    assert cgroups.find(back) == []
+
+
+def test_stop_goes_in_order_leaves_nothing_and_is_recorded(cloud, state):
+    footprint, front = Footprint(), instance("front").id
     lifecycle.stop()
 
+    assert footprint.remains() == []
     assert not state.exists()
-    assert cgroups.find(sandbox_name()) == []
-    assert not any(disk.exists() for disk in disks)
-    assert state.parent.name not in Path("/proc/self/mountinfo").read_text()
-    wait_until(lambda: not any(Path(f"/proc/{each}").exists() for each in processes), "zombies to go", 30)
+    assert state not in registry.state_folders()
+    lines = recorded()
+    steps = [
+        "stopping",
+        f"{front} (has shut down|is being killed)",
+        f"{front} is unmounted and removed",
+        "its processes, loop devices and cgroups are gone",
+        r"sample available_mib=\d+ .* tasks=\d+ .* disk_free_mib=\d+ .*",
+        "recording ends",
+    ]
+    assert re.search("\n(.*\n)*?".join(steps), "\n".join(lines[lines.index("stopping") :]))
+    assert any(re.match(r"kernel .*EXT4-fs \(loop|kernel messages are not recorded", line) for line in lines)

@@ -15,8 +15,8 @@ EVERY_CAPABILITY = 2**41 - 1
 
 
 def config(cgroup_v2=True, capability_bits=EVERY_CAPABILITY):
-    parts = container.Parts("ip-10-0-0-10", Path("/m"), "sandbox/i-1", "/proc/2/fd/9", "/dev/pts/4", [600000])
-    return container.config(parts, container.Host(cgroup_v2, capability_bits))
+    settings = container.Settings("ip-10-0-0-10", Path("/m"), "i-1", "/proc/2/fd/9", "/dev/pts/4", [600000])
+    return container.config(settings, container.Host(cgroup_v2, capability_bits))
 
 
 @pytest.fixture
@@ -108,14 +108,17 @@ def test_containerd_is_confined_and_keeps_its_other_settings():
         restrict_oom_score_adj = false
         decoders = [{name = "a", limits = {share = 0.5}}, {name = "b"}]
         containerd.runtimes.runc = {privileged_without_host_devices = false, options.SystemdCgroup = true}
-        containerd.runtimes.other = {}
+        containerd.runtimes.other = {options.BinaryName = "/usr/sbin/runc"}
     """
     confined = tomllib.loads("\n".join(program["toml_lines"](program["confine"](tomllib.loads(own)))))
     no_devices = {
         "privileged_without_host_devices": True,
         "privileged_without_host_devices_all_devices_allowed": False,
     }
-    runtimes = {"runc": no_devices | {"options": {"SystemdCgroup": True}}, "other": no_devices}
+    runtimes = {
+        "runc": no_devices | {"options": {"SystemdCgroup": True}},
+        "other": no_devices | {"options": {}},
+    }
     cri = {
         "sandbox_image": 'a "quoted" näme',
         "restrict_oom_score_adj": True,
@@ -124,6 +127,32 @@ def test_containerd_is_confined_and_keeps_its_other_settings():
         "containerd": {"runtimes": runtimes},
     }
     assert confined == {"version": 2, "plugins": {"io.containerd.grpc.v1.cri": cri}}
+
+
+def test_a_privileged_container_can_write_only_its_own_network_settings():
+    confine = runpy.run_path(str(DATA / "confine-container"))["confine"]
+    sources = ["/sys", "/sys/module/", "/proc/sys/vm", "/proc/sys/net/ipv4", "/sys/fs/cgroup", "/system"]
+    mounts = [{"type": "bind", "source": source, "options": ["rbind", "rw"]} for source in sources]
+    mounts.append({"type": "sysfs", "source": "sysfs", "options": ["nosuid", "rw"]})
+    confined = confine({"linux": {"readonlyPaths": None}, "mounts": mounts}, ["kernel", "net", "vm"])
+    writable = [mount["source"] for mount in confined["mounts"] if "rw" in mount["options"]]
+    assert writable == ["/proc/sys/net/ipv4", "/sys/fs/cgroup", "/system"]
+    assert all("ro" in mount["options"] for mount in confined["mounts"] if mount["source"] not in writable)
+    read_only = confined["linux"]["readonlyPaths"]
+    assert [path for path in read_only if path.startswith("/proc/sys/")] == [
+        "/proc/sys/kernel",
+        "/proc/sys/vm",
+    ]
+    assert "/proc/sysrq-trigger" in read_only
+
+
+def test_an_ordinary_container_keeps_its_restrictions():
+    confine = runpy.run_path(str(DATA / "confine-container"))["confine"]
+    linux = confine({"linux": {"readonlyPaths": ["/proc/sys"], "maskedPaths": ["/proc/keys"]}}, ["vm"])[
+        "linux"
+    ]
+    assert "/proc/sys" in linux["readonlyPaths"]
+    assert "/proc/keys" in linux["maskedPaths"]
 
 
 def test_a_machine_sees_its_types_memory_and_no_swap():

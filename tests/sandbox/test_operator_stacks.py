@@ -11,9 +11,9 @@ import yaml
 
 from keelson_sandbox.files import write_atomically
 from keelson_sandbox.operator import home, session
-from keelson_sandbox.operator.__main__ import rehearsed
-from keelson_sandbox.operator.furnish import furnish
-from keelson_sandbox.operator.project import Project, double
+from keelson_sandbox.operator.__main__ import to_sandbox_copy
+from keelson_sandbox.operator.home_setup import set_up_home
+from keelson_sandbox.operator.project import Project, shadow
 from keelson_sandbox.operator.pulumi_command import Invocation
 from tests.sandbox.operator_rig import make_project, operating
 
@@ -91,19 +91,19 @@ def test_copies_keep_numbers_as_written_and_follow_the_real_files(operator, tmp_
     real = folder / "stacks/Pulumi.dev.yaml"
     monkeypatch.chdir(folder)
 
-    assert rehearsed("stacks/Pulumi.dev.yaml") == str(double(real))
-    assert rehearsed("__main__.py") == "__main__.py"
-    assert "version: 1.30" in double(real).read_text()
-    assert (double(folder) / "../beside").read_text() == "reachable"
+    assert to_sandbox_copy("stacks/Pulumi.dev.yaml") == str(shadow(real))
+    assert to_sandbox_copy("__main__.py") == "__main__.py"
+    assert "version: 1.30" in shadow(real).read_text()
+    assert (shadow(folder) / "../beside").read_text() == "reachable"
 
     real.write_text("config: [broken")
-    Project.around(folder).refresh_double()
-    assert double(real).read_text() == "config: [broken"
+    Project.around(folder).refresh_shadow()
+    assert shadow(real).read_text() == "config: [broken"
     assert "supersedes" not in capsys.readouterr().err
 
     real.unlink()
-    Project.around(folder).refresh_double()
-    assert not double(real).exists()
+    Project.around(folder).refresh_shadow()
+    assert not shadow(real).exists()
 
 
 @pytest.mark.parametrize("stack_folder", [".", "../config", "deep/down"])
@@ -116,8 +116,8 @@ def test_stack_files_are_copied_wherever_the_project_keeps_them(operator, tmp_pa
     (folder / stack_folder / "Pulumi.dev.yaml").write_text("config: {}\n")
     before = files_in(tmp_path)
 
-    Project.around(folder).refresh_double()
-    copy = double(folder) / stack_folder / "Pulumi.dev.yaml"
+    Project.around(folder).refresh_shadow()
+    copy = shadow(folder) / stack_folder / "Pulumi.dev.yaml"
     assert copy.read_text() == "config: {}\n"
     copy.write_text("changed")
     assert files_in(tmp_path) == before
@@ -141,7 +141,7 @@ def test_the_stack_is_found_on_the_command_line(line, stack):
 
 def test_files_on_the_command_line_stay_in_the_users_folder(tmp_path):
     invocation = Invocation.parse(["-C", "x", "stack", "export", "--file", "state.json"])
-    assert invocation.for_double(tmp_path) == ["stack", "export", f"--file={tmp_path}/state.json"]
+    assert invocation.for_shadow(tmp_path) == ["stack", "export", f"--file={tmp_path}/state.json"]
 
 
 @pytest.mark.slow
@@ -162,7 +162,7 @@ def test_native_plugins_are_used_where_the_user_has_them(operator, tmp_path, mon
         write_atomically(native, '#!/bin/sh\necho "native $1 $HTTPS_PROXY"\n', mode=0o755)
     monkeypatch.setenv("PULUMI_HOME", str(tmp_path / "theirs"))
     monkeypatch.setenv("KEELSON_SANDBOX_STATE", str(tmp_path / "state"))
-    furnish(operator.url)
+    set_up_home(operator.url)
 
     def start(package):
         (plugin,) = home.pulumi_home().glob(f"plugins/*/pulumi-resource-{package}")

@@ -1,4 +1,4 @@
-"""Fills the operator's home, once per sandbox: wrappers, plugins and an empty backend."""
+"""Sets up the operator's home, once for each sandbox: command wrappers, plugins and an empty backend."""
 
 import os
 import shlex
@@ -6,15 +6,15 @@ import shutil
 import sys
 from pathlib import Path
 
-from .. import providers
 from ..files import locked, write_atomically
 from . import home
 
 SANDBOX = __name__.partition(".")[0]
 PYTHON = (sys.executable, "-P", "-m")
+STAND_IN_PROVIDERS = ("aws", "tls", "kubernetes")
 
 
-def furnish(*api_urls: str) -> None:
+def set_up_home(*api_urls: str) -> None:
     if home.api_urls():
         return
     with locked(home.folder() / "lock"):
@@ -30,7 +30,10 @@ def furnish(*api_urls: str) -> None:
 
 
 def _sibling_commands() -> list[str]:
-    """The other commands that were installed with the sandbox, which may be given stack files."""
+    """List the other commands installed with the sandbox.
+
+    They need wrappers, as they may read stack files.
+    """
     import importlib.metadata
 
     scripts = importlib.metadata.entry_points(group="console_scripts")
@@ -62,7 +65,7 @@ def _link_native_plugins() -> None:
 def _add_stand_ins() -> None:
     import importlib.metadata
 
-    for package in providers.PACKAGES:
+    for package in STAND_IN_PROVIDERS:
         version = importlib.metadata.version(f"pulumi_{package}")
         name = f"pulumi-resource-{package}"
         plugin = home.pulumi_home() / "plugins" / f"resource-{package}-v{version}" / name
