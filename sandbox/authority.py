@@ -28,7 +28,7 @@ def ca_file() -> Path:
         with certificate.with_name("lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not certificate.exists():
-                _found_authority(certificate)
+                _create_authority(certificate)
     return certificate
 
 
@@ -51,7 +51,7 @@ def issue(names: Iterable[str]) -> str:
     return (_pem(key) + certificate.public_bytes(serialization.Encoding.PEM) + ca.read_bytes()).decode()
 
 
-def _found_authority(path: Path) -> None:
+def _create_authority(path: Path) -> None:
     key = ec.generate_private_key(ec.SECP256R1())
     # Python 3.13 verifies strictly, and refuses a CA that states no key usage.
     usage = x509.KeyUsage(

@@ -49,7 +49,7 @@ def complete(wanted: Any, current: Any) -> dict[str, Any]:
         template["LaunchTemplateSpecification"] = {key: kept[key] for key in ("LaunchTemplateId", "Version")}
     overrides = template.get("Overrides") or []
     if any(override.keys() != {"InstanceType"} for override in overrides):
-        raise ServiceException("NotEmulated", "The sandbox's overrides name an InstanceType and no more.")
+        raise ServiceException("NotEmulated", "In the sandbox, an override can set only InstanceType.")
     if len({override["InstanceType"] for override in overrides}) < len(overrides):
         raise ServiceException("ValidationError", "Cannot add same instance type override more than once.")
     distribution = _distribution(wanted.get("InstancesDistribution", {}), current)

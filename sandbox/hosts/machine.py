@@ -194,7 +194,7 @@ class Machine:
             with suppress(ProcessLookupError):
                 self._init, self.pid = os.pidfd_open(pid), pid
         if self.pid is None:
-            raise SandboxError(f"It did not boot: {log_file.read_text().strip()}")
+            raise SandboxError(f"The machine did not boot: {log_file.read_text().strip()}")
 
     def _remove_container(self) -> None:
         run(*_runc(), "delete", "--force", self.instance.id)

@@ -14,7 +14,7 @@ def to_terraform(value: Any, shape: Shape, path: str = "") -> Any:
     match shape.kind, value:
         case "string", dict() if SIGNATURE_KEY in value:
             if "path" not in value:
-                raise SandboxError(f"{path}: of assets and archives, the sandbox takes only files.")
+                raise SandboxError(f"{path}: the sandbox supports only file assets and file archives.")
             return value["path"]
         case ("string", str()) | ("number", int() | float()) | ("bool", bool()):
             return value
@@ -37,8 +37,8 @@ def to_terraform(value: Any, shape: Shape, path: str = "") -> Any:
 
 def _object_to_terraform(value: dict[str, Any], shape: Shape, prefix: str) -> dict[str, Any]:
     known = {field.name for field in shape.fields.values()}
-    if strangers := [prefix + name for name in value if name not in known and not name.startswith("__")]:
-        raise SandboxError(f"The sandbox's Terraform provider has no counterpart of {', '.join(strangers)}.")
+    if unknown := [prefix + name for name in value if name not in known and not name.startswith("__")]:
+        raise SandboxError(f"The sandbox's Terraform provider has no counterpart of {', '.join(unknown)}.")
     converted = {}
     for key, field in shape.fields.items():
         item = to_terraform(value.get(field.name or ""), field.shape, f"{prefix}{field.name}")

@@ -50,7 +50,9 @@ def _find_class(token: str) -> type:
     try:
         found: type = getattr(importlib.import_module(_module_name(package, module)), name)
     except (ImportError, AttributeError) as error:
-        raise SandboxError(f"{_release(package)}, which the sandbox goes by, has no {token}.") from error
+        raise SandboxError(
+            f"The sandbox takes its types from {_release(package)}, which has no {token}."
+        ) from error
     return found
 
 
