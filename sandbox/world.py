@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+# Whether targets pass their health checks, by target group ARN, address and port. `hosts` reports this to
+# `aws`. A target is left out until its first checks are over.
+TargetHealth = dict[tuple[str, str, int], bool]
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -101,9 +105,11 @@ class HealthCheck:
 class Listener:
     port: int
     certificate_pem: str | None  # chain and key, if the listener ends TLS
-    targets: tuple[tuple[str, int], ...]
+    targets: tuple[tuple[str, int], ...]  # addresses and ports
     targets_use_tls: bool
     health_check: HealthCheck
+    target_group: str  # its ARN
+    preserves_client_address: bool
 
 
 @dataclass(frozen=True)

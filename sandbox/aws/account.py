@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..errors import SandboxError
-from ..world import World
-from . import backends, ecr, instances, inventory, scaling, snapshot
+from ..world import TargetHealth, World
+from . import backends, ecr, instances, inventory, scaling, snapshot, target_groups
 from .credentials import Keyring
 from .gateway import Gateway
 from .identity import OPERATOR_CREDENTIALS
@@ -58,10 +58,16 @@ class Account:
                     scaling.act(group, now)
             for instance in leaving:
                 instance.finish_terminating()
+                target_groups.deregister_everywhere(instance.id)
 
     def world(self) -> World:
         with _lock:
             return snapshot.take(self._ledger)
+
+    def set_target_health(self, health: TargetHealth) -> None:
+        """Store the results of the load balancers' health checks, for DescribeTargetHealth to report."""
+        with _lock:
+            self._ledger.target_health = health
 
     def instance_credentials(self, instance_id: str) -> dict[str, str]:
         """Return the credentials of the instance's role, as the metadata service serves them."""

@@ -1,4 +1,4 @@
-"""Corrects moto's Auto Scaling API: size limits, errors, lifecycle hooks and scaling activities."""
+"""Corrects moto's Auto Scaling API: size limits, errors, lifecycle hooks, target groups and activities."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -7,7 +7,7 @@ from moto.autoscaling.responses import AutoScalingResponse
 from moto.core.exceptions import ServiceException
 from moto.core.responses import ActionResult, EmptyResult
 
-from . import hooks, instances, mixed, scaling
+from . import hooks, instances, mixed, scaling, target_groups
 from .backends import backend
 from .paging import page
 
@@ -39,6 +39,7 @@ class AutoScaling(AutoScalingResponse):
             raise _only_templates()
         _check_sizes(minimum, self._get_param("DesiredCapacity", minimum), self._get_param("MaxSize"))
         self._check_template(self._get_param("VPCZoneIdentifier"), None)
+        self._check_target_groups(self._get_param("VPCZoneIdentifier"))
         result = super().create_auto_scaling_group()
         group = self._group()
         group.history = scaling.History()
@@ -124,6 +125,31 @@ class AutoScaling(AutoScalingResponse):
         del self._groups[group.name]
         return EmptyResult()
 
+    def attach_load_balancer_target_groups(self) -> Any:
+        """Attach target groups, and register with them the instances that are in service."""
+        group = self._group()
+        self._check_target_groups(group.vpc_zone_identifier)
+        group.append_target_groups(self._get_param("TargetGroupARNs", []))
+        for targets in self._named_target_groups():
+            for member in group.active_instances():
+                target_groups.register(targets, member.instance_id, int(targets.port))
+        return EmptyResult()
+
+    def detach_load_balancer_target_groups(self) -> Any:
+        """Detach target groups, and deregister the group's instances from them."""
+        group, arns = self._group(), self._get_param("TargetGroupARNs", [])
+        if others := ", ".join(arn for arn in arns if arn not in group.target_group_arns):
+            raise _invalid(f"Trying to remove Target Groups that are not part of the group: {others}")
+        group.target_group_arns = [arn for arn in group.target_group_arns if arn not in arns]
+        for targets in self._named_target_groups():
+            for member in group.instance_states:
+                target_groups.deregister(targets, member.instance_id, int(targets.port))
+        return EmptyResult()
+
+    def describe_load_balancer_target_groups(self) -> Any:
+        self._group()  # for AWS's error if there is no such group
+        return super().describe_load_balancer_target_groups()
+
     def put_lifecycle_hook(self) -> Any:
         group = self._group()
         wanted = {key: value for key, value in self.params.items() if key not in ("Action", "Version")}
@@ -174,6 +200,25 @@ class AutoScaling(AutoScalingResponse):
         if name not in self._groups:
             raise _invalid(f"AutoScalingGroup name not found - AutoScalingGroup '{name}' not found")
         return self._groups[name]
+
+    def _named_target_groups(self) -> list[Any]:
+        """Return the target groups that the request names, except those that don't exist."""
+        existing = backend("elbv2", self.region).target_groups
+        return [existing[arn] for arn in self._get_param("TargetGroupARNs", []) if arn in existing]
+
+    def _check_target_groups(self, subnets: str | None) -> None:
+        """Refuse a target group that doesn't exist, doesn't take instances, or is in another VPC."""
+        ec2, named = backend("ec2", self.region), self._named_target_groups()
+        if len(named) < len(self._get_param("TargetGroupARNs", [])):
+            raise _invalid("Provided Target Groups may not be valid. Please ensure they exist and try again.")
+        for targets in named:
+            if targets.target_type != "instance":
+                raise _invalid(
+                    f"Provided Target Group '{targets.arn}' has invalid target type. "
+                    "Please ensure all provided Target Groups have target type of instance."
+                )
+            if subnets and ec2.get_subnet(subnets.split(",")[0]).vpc_id != targets.vpc_id:
+                raise _invalid(f"Provided Target Group '{targets.arn}' is not in the VPC of the group.")
 
     def _names_template(self) -> bool:
         given = [name for name in ("LaunchTemplate", "MixedInstancesPolicy") if self._get_param(name)]

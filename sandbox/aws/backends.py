@@ -23,6 +23,7 @@ from moto.route53.models import route53_backends
 from moto.s3.models import s3_backends
 from moto.sts.models import sts_backends
 
+from ..world import TargetHealth
 from .identity import ACCOUNT_ID
 
 _BACKENDS: dict[str, Any] = {
@@ -45,6 +46,7 @@ class Ledger:
     console_output: Callable[[str], str]
     host_shortage: Callable[[int], str | None] | None = None  # why that many machines don't fit
     refused_launches: dict[str, str] = field(default_factory=dict)  # machine type: why, until one launches
+    target_health: TargetHealth = field(default_factory=dict)
     made_up: dict[str, str] = field(default_factory=dict)  # id or ARN: how it is reported
     made_up_vpcs: dict[str, str] = field(default_factory=dict)  # id: region
     offered_zones: set[str] = field(default_factory=set)  # made up, whether used yet or not

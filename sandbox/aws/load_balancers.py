@@ -1,30 +1,24 @@
 """Corrects moto's network load balancers."""
 
 import re
-from ipaddress import IPv4Address, IPv4Network
 from typing import Any
 
 from moto.core.exceptions import ServiceException
-from moto.elbv2.responses import ELBV2Response
 
 from . import certificates, interfaces
-from .backends import Ledger, backend
+from .backends import backend
 from .network import has_internet_gateway
 from .refusal import Refusal
+from .target_groups import TargetGroups
 
 _NAME = re.compile(r"(?!-|internal-)[a-zA-Z0-9-]{1,32}(?<!-)")
-_PRIVATE_RANGES = [
-    IPv4Network(cidr) for cidr in ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
-]
 
 
 def _no_certificate() -> ServiceException:
     return ServiceException("ValidationError", "A certificate must be specified for TLS listeners")
 
 
-class LoadBalancing(ELBV2Response):
-    ledger: Ledger
-
+class LoadBalancing(TargetGroups):
     def create_load_balancer(self) -> Any:
         """Create a load balancer with an interface in each subnet, and its id in its DNS name."""
         name, ec2 = self._checked_name(), backend("ec2", self.region)
@@ -84,22 +78,7 @@ class LoadBalancing(ELBV2Response):
 
     def create_target_group(self) -> Any:
         self._checked_name()
-        if self._get_param("TargetType") != "ip":
-            raise ServiceException("NotEmulated", "The sandbox's target groups have only the target type ip.")
         return super().create_target_group()
-
-    def register_targets(self) -> Any:
-        """Refuse an address outside the VPC's subnets, unless it is private and registered for all zones."""
-        group = backend("elbv2", self.region).target_groups.get(self._get_param("TargetGroupArn"))
-        if group:
-            subnets = backend("ec2", self.region).describe_subnets(filters={"vpc-id": [group.vpc_id]})
-            for target in self._get_param("Targets", []):
-                anywhere = target.get("AvailabilityZone") == "all"
-                ranges = _PRIVATE_RANGES if anywhere else [subnet.cidr for subnet in subnets]
-                if not any(IPv4Address(target["Id"]) in cidr for cidr in ranges):
-                    message = f"The IP address '{target['Id']}' is not within a subnet of the VPC"
-                    raise ServiceException("ValidationError", message)
-        return super().register_targets()
 
     def create_listener(self) -> Any:
         """Refuse a second listener on a port, and a TLS listener without an issued certificate."""

@@ -13,8 +13,8 @@ from typing import Any
 from moto.autoscaling.models import AutoScalingBackend, FakeAutoScalingGroup
 from moto.core.exceptions import ServiceException
 
-from . import hooks, instances, mixed
-from .backends import replace
+from . import hooks, instances, mixed, target_groups
+from .backends import backend, replace
 
 _LONGEST_PAUSE_TICKS = 20
 
@@ -64,6 +64,12 @@ def template_version(group: Any) -> Any:
     return template.get_version(group.launch_template_version)
 
 
+def attached_target_groups(group: Any) -> list[Any]:
+    """Return the target groups that are attached to the group, except those that have been deleted."""
+    existing = backend("elbv2", group.ec2_backend.region_name).target_groups
+    return [existing[arn] for arn in group.target_group_arns if arn in existing]
+
+
 def act(group: Any, now: datetime) -> None:
     """Move the group towards its desired capacity: replace failed instances, then shrink or grow."""
     for member in group.instance_states:
@@ -86,6 +92,9 @@ def act(group: Any, now: datetime) -> None:
 
 
 def terminate(group: Any, member: Member, cause: str) -> dict[str, Any]:
+    """Take an instance out of the group's target groups, and terminate it once the group's hooks allow."""
+    for targets in attached_target_groups(group):
+        target_groups.deregister(targets, member.instance_id, int(targets.port))
     hooks.hold(group, member)
     return _record(group, f"Terminating EC2 instance: {member.instance_id}", cause)
 
@@ -118,6 +127,9 @@ def _try_to_launch(group: Any) -> None:
             activity.update(StatusCode="Failed", StatusMessage=message)
         else:
             group.instance_states.append(member)
+            if "AddToLoadBalancer" not in group._suspended_processes:
+                for targets in attached_target_groups(group):
+                    target_groups.register(targets, member.instance_id, int(targets.port))
             group.history.failures = 0
             _record(group, f"Launching a new EC2 instance: {member.instance_id}", cause)
             return

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 
 from .. import authority, world
-from . import instances, interfaces
+from . import instances, interfaces, target_groups
 from .backends import Ledger, backend, in_use
 from .dns import ELSEWHERE_VPC, bare
 from .images import ROOT_DEVICE
@@ -160,8 +160,7 @@ def _load_balancer(balancer: Any, ledger: Ledger) -> world.LoadBalancer:
 
 def _listener(listener: Any, balancer: Any, ledger: Ledger) -> world.Listener:
     region = balancer.arn.split(":")[3]
-    elb = backend("elbv2", region)
-    group = elb.target_groups[elb._get_target_group_arns_from(listener.default_actions[0].data)[0]]
+    group = target_groups.of_listener(listener, region)
     certificate_pem = None
     if listener.protocol == "TLS" and listener.certificate in ledger.made_up:
         certificate_pem = _issue((*_names_pointing_at(balancer), balancer.dns_name))
@@ -172,7 +171,13 @@ def _listener(listener: Any, balancer: Any, ledger: Ledger) -> world.Listener:
     return world.Listener(
         port=int(listener.port),
         certificate_pem=certificate_pem,
-        targets=tuple((target["Id"], int(target["Port"])) for target in group.targets.values()),
+        targets=tuple(
+            (address, target_port)
+            for target_id, target_port in group.targets
+            if (address := target_groups.address_of(group, target_id))
+        ),
+        target_group=group.arn,
+        preserves_client_address=group.attributes["preserve_client_ip.enabled"] == "true",
         targets_use_tls=group.protocol == "TLS",
         health_check=world.HealthCheck(
             protocol=protocol if protocol in ("HTTP", "HTTPS") else "TCP",

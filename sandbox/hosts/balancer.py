@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import time
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from ..errors import SandboxError
 from ..mirror import tools
 from ..paths import state_dir
-from ..world import Interface, Listener, LoadBalancer
+from ..world import Interface, Listener, LoadBalancer, TargetHealth
 from . import haproxy
 from .addresses import link_name
 from .haproxy import TargetRoute
@@ -62,6 +63,9 @@ class Balancer:
             view = self._network.view_around(balancer.interfaces[0])
             self._proxies[listener.port].register(target_routes(balancer, listener, view))
 
+    def target_health(self) -> TargetHealth:
+        return {key: value for proxy in self._proxies.values() for key, value in proxy.health().items()}
+
     def close(self) -> None:
         for proxy in self._proxies.values():
             proxy.close()
@@ -83,6 +87,7 @@ class _Proxy:
         self._namespace = namespace
         self._known: set[TargetRoute] = set()
         self._registered: set[TargetRoute] = set()
+        self._first_checks_end: dict[TargetRoute, float] = {}
         folder.mkdir(parents=True, exist_ok=True)
         config, certificate, log_file = folder / "haproxy.cfg", folder / "listener.pem", folder / "log"
         config.write_text(haproxy.config(settings, nodes, certificate))
@@ -105,7 +110,24 @@ class _Proxy:
             self._known.add(route)
         for route in sorted(wanted ^ self._registered):
             self._tell(haproxy.set_registered(route, route in wanted))
+        check = self.settings.health_check
+        seconds = check.interval_seconds * max(check.healthy_threshold, check.unhealthy_threshold)
+        first_checks_end = time.monotonic() + seconds + check.timeout_seconds
+        self._first_checks_end = {each: self._first_checks_end.get(each, first_checks_end) for each in wanted}
         self._registered = wanted
+
+    def health(self) -> TargetHealth:
+        """Ask haproxy for its targets' health. A target is healthy if any of the nodes finds it so."""
+        passing = haproxy.passing_servers(self._ask(["show servers state"]))
+        health: TargetHealth = {}
+        for route in self._registered:
+            key = (self.settings.target_group, route.address, route.port)
+            if route.server("healthy") in passing:
+                health[key] = True
+                self._first_checks_end[route] = 0
+            elif time.monotonic() > self._first_checks_end[route]:
+                health.setdefault(key, False)
+        return health
 
     def has_ended(self) -> bool:
         return self._process.poll() is not None
@@ -119,11 +141,13 @@ class _Proxy:
             return probe.connect_ex(("127.0.0.1", self.settings.port)) == 0
 
     def _tell(self, commands: list[str]) -> None:
+        if complaint := self._ask(commands).replace("New server registered.", "").strip():
+            raise SandboxError(f"haproxy refused a target: {complaint}")
+
+    def _ask(self, commands: list[str]) -> str:
         with self._namespace.new_socket(socket.SOCK_STREAM) as connection:
             connection.settimeout(10)
             connection.connect(("127.0.0.1", self.settings.port))
             connection.sendall(";".join(commands).encode() + b"\n")
             with connection.makefile() as replies:
-                complaint = replies.read().replace("New server registered.", "").strip()
-        if complaint:
-            raise SandboxError(f"haproxy refused a target: {complaint}")
+                return replies.read().strip()

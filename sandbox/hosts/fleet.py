@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from ..errors import SandboxError
-from ..world import Instance, World
+from ..world import Instance, TargetHealth, World
 from . import loop
 from .balancer import Balancer, wiring
 from .machine import SHUTDOWN_SECONDS, Machine
@@ -83,6 +83,12 @@ class Fleet:
                 if balancer.arn not in self._balancers:
                     self._balancers[balancer.arn] = Balancer(balancer, self._network)
                 self._balancers[balancer.arn].apply(balancer)
+
+    def target_health(self) -> TargetHealth:
+        """Return the results of all the load balancers' health checks."""
+        return {
+            key: value for each in self._balancers.values() for key, value in each.target_health().items()
+        }
 
     def power_off_all(self) -> None:
         """Shut all machines down, kill those that take too long, and then remove their disks one by one."""

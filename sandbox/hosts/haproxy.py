@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..world import Listener
 
 IDLE_SECONDS = 350  # an NLB's default
+_RUNNING = "2"  # haproxy's number for the state of a server that is up
 
 
 class TargetRoute(NamedTuple):
@@ -73,6 +74,13 @@ def add(route: TargetRoute, listener: Listener) -> list[str]:
         f"set server {route.server('healthy')} state drain",
         f"set server {route.server('healthy')} health down",
     ]
+
+
+def passing_servers(states: str) -> set[str]:
+    """Read the answer to `show servers state`, and return the servers that are up, as `backend/name`."""
+    _version, header, *lines = states.splitlines()
+    rows = (dict(zip(header.split()[1:], line.split(), strict=True)) for line in lines)
+    return {f"{row['be_name']}/{row['srv_name']}" for row in rows if row["srv_op_state"] == _RUNNING}
 
 
 def set_registered(route: TargetRoute, registered: bool) -> list[str]:

@@ -31,6 +31,9 @@ class Supervisor:
             self._account.tick()
         with self._lock, self._problems.noting("account"):
             self._catch_up()
+        if self._fleet:
+            with self._lock, self._problems.noting("health checks"):
+                self._account.set_target_health(self._fleet.target_health())
 
     def world(self) -> World:
         return self._account.world()
@@ -47,6 +50,12 @@ class Supervisor:
             for each in world.instances
             if self._fleet and (each.architecture == "arm64") != (store.architecture() == "arm64")
         ]
+        proxied = [
+            f"targets of {balancer.dns_name}:{listener.port} see the balancer's address, not the client's"
+            for balancer in world.load_balancers
+            for listener in balancer.listeners
+            if listener.preserves_client_address
+        ]
         instances = [
             {"id": each.id, "name": each.name, "address": each.interface.address, "state": self._state(each)}
             for each in world.instances
@@ -54,7 +63,7 @@ class Supervisor:
         return {
             "instances": instances,
             "made_up": self._account.made_up(),
-            "substitutions": self._site.substitutions() + blank + foreign if self._site else [],
+            "substitutions": self._site.substitutions() + blank + foreign + proxied if self._site else [],
             "missing": self._site.missing() if self._site else [],
             "pods_without_images": self._pods_without_images(),
             "fetched": self._site.fetched() if self._site else [],

@@ -1,5 +1,6 @@
 """Boots bare machines through the AWS APIs, runs commands on them, and lists what they hold on the host."""
 
+import base64
 import os
 import subprocess
 import time
@@ -88,8 +89,29 @@ def build_vpc(ec2):
     return SimpleNamespace(ec2=ec2, vpc=vpc, public=public, isolated=isolated, group=group)
 
 
+def image(cloud):
+    found = cloud.ec2.describe_images(Filters=[{"Name": "architecture", "Values": ["x86_64"]}])
+    return found["Images"][0]["ImageId"]
+
+
+def launch_group(cloud, name, subnet):
+    data = {
+        "ImageId": image(cloud),
+        "InstanceType": "t3.medium",
+        "UserData": base64.b64encode(USER_DATA).decode(),
+        "SecurityGroupIds": [cloud.group],
+    }
+    cloud.ec2.create_launch_template(LaunchTemplateName=name, LaunchTemplateData=data)
+    client("autoscaling").create_auto_scaling_group(
+        AutoScalingGroupName=name,
+        LaunchTemplate={"LaunchTemplateName": name, "Version": "$Default"},
+        MinSize=1,
+        MaxSize=1,
+        VPCZoneIdentifier=subnet,
+    )
+
+
 def launch(cloud, name, subnet, address, user_data=USER_DATA):
-    images = cloud.ec2.describe_images(Filters=[{"Name": "architecture", "Values": ["x86_64"]}])["Images"]
     interface = {
         "DeviceIndex": 0,
         "SubnetId": subnet,
@@ -99,7 +121,7 @@ def launch(cloud, name, subnet, address, user_data=USER_DATA):
         "Ipv4PrefixCount": 1,
     }
     return cloud.ec2.run_instances(
-        ImageId=images[0]["ImageId"],
+        ImageId=image(cloud),
         InstanceType="t3.medium",
         MinCount=1,
         MaxCount=1,

@@ -24,6 +24,7 @@ from tests.sandbox.machine_rig import (
     eventually,
     instance,
     launch,
+    launch_group,
     on,
     recorded,
     works,
@@ -183,6 +184,49 @@ def test_a_load_balancer_follows_health_and_fails_open(cloud):
     wait_for_answers_from(*["ip-10-0-0-10", "ip-10-0-1-10"] * 2)
     elb.deregister_targets(TargetGroupArn=targets, Targets=[{"Id": "10.0.0.10"}])
     wait_for_answers_from(*["ip-10-0-1-10"] * 4)
+
+
+@pytest.mark.long
+@pytest.mark.drill
+def test_a_load_balancer_reaches_the_instances_of_an_attached_group(cloud):
+    elb, autoscaling = client("elbv2"), client("autoscaling")
+    group = cloud.ec2.create_security_group(VpcId=cloud.vpc, GroupName="own", Description="own")["GroupId"]
+    allow(cloud.ec2, group, 80, IpRanges=[{"CidrIp": "0.0.0.0/0"}])
+    [balancer] = elb.create_load_balancer(
+        Name="own", Type="network", Subnets=[cloud.public], SecurityGroups=[group]
+    )["LoadBalancers"]
+    checks = {"HealthCheckIntervalSeconds": 5, "HealthCheckTimeoutSeconds": 2, "HealthyThresholdCount": 2}
+    created = elb.create_target_group(Name="own", Protocol="TCP", Port=8000, VpcId=cloud.vpc, **checks)
+    targets = created["TargetGroups"][0]["TargetGroupArn"]
+    forward = [{"Type": "forward", "TargetGroupArn": targets}]
+    elb.create_listener(
+        LoadBalancerArn=balancer["LoadBalancerArn"], Protocol="TCP", Port=80, DefaultActions=forward
+    )
+    launch_group(cloud, "pool", cloud.public)
+    autoscaling.attach_load_balancer_target_groups(AutoScalingGroupName="pool", TargetGroupARNs=[targets])
+
+    def only_target_once(state):
+        def health():
+            return elb.describe_target_health(TargetGroupArn=targets)["TargetHealthDescriptions"]
+
+        wait_until(lambda: [each["TargetHealth"]["State"] for each in health()] == [state], state, 90)
+        return health()[0]["Target"]["Id"]
+
+    first = only_target_once("unhealthy")  # no rule admits the balancer yet
+    allow(cloud.ec2, cloud.group, 8000, UserIdGroupPairs=[{"GroupId": group}])
+    assert only_target_once("healthy") == first
+    [node] = next(each.interfaces for each in control.world().load_balancers if "/own/" in each.arn)
+    fetch = f"{CURL} {node.public_address}/name"
+    assert as_operator(fetch).stdout.strip() == on(first, "hostname")
+    assert any("not the client's" in line for line in control.status()["substitutions"])
+
+    autoscaling.terminate_instance_in_auto_scaling_group(
+        InstanceId=first, ShouldDecrementDesiredCapacity=False
+    )
+    second = only_target_once("healthy")
+    assert second != first
+    assert as_operator(fetch).stdout.strip() == on(second, "hostname")
+    autoscaling.delete_auto_scaling_group(AutoScalingGroupName="pool", ForceDelete=True)
 
 
 def test_a_volume_outlives_reboots_and_machines_until_it_is_wiped(cloud, state):

@@ -165,7 +165,7 @@ def test_metadata_lists_folders_and_leaves_out_what_an_instance_lacks():
 )
 def test_a_load_balancer_reaches_only_targets_in_its_own_zones(cross_zone, expected):
     check = HealthCheck("TCP", None, None, 10, 5, 2, 2)
-    listener = Listener(443, None, (("10.0.0.10", 6443), ("10.0.2.10", 6443)), False, check)
+    listener = Listener(443, None, (("10.0.0.10", 6443), ("10.0.2.10", 6443)), False, check, "arn", False)
     nlb = LoadBalancer("arn", "name", (interface("10.0.0.5"), interface("10.0.1.5")), cross_zone, (listener,))
     assert balancer.target_routes(nlb, listener, view()) == {(node, "10.0.0.10", 6443) for node in expected}
 

@@ -42,6 +42,20 @@ HALF_MADE = """
 
     aws.ec2.Vpc("vpc", cidr_block="10.8.0.0/16", enable_dns_hostnames=True)
 """
+ATTACHED = """
+    import pulumi_aws as aws
+
+    vpc = aws.ec2.Vpc("vpc", cidr_block="10.7.0.0/16")
+    subnet = aws.ec2.Subnet("subnet", vpc_id=vpc.id, cidr_block="10.7.0.0/24")
+    debian = {"name": "name", "values": ["debian-13-amd64-*"]}
+    image = aws.ec2.get_ami(owners=["136693071363"], filters=[debian], most_recent=True)
+    template = aws.ec2.LaunchTemplate("nodes", image_id=image.id, instance_type="m6i.large")
+    group = aws.autoscaling.Group(
+        "nodes", min_size=0, max_size=1, vpc_zone_identifiers=[subnet.id], launch_template={"id": template.id}
+    )
+    targets = aws.lb.TargetGroup("web", vpc_id=vpc.id, protocol="TCP", port=30080)
+    aws.autoscaling.Attachment("web", autoscaling_group_name=group.name, lb_target_group_arn=targets.arn)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +115,20 @@ def test_what_a_failed_creation_leaves_is_kept_in_the_state(operator, tmp_path, 
         VpcId=half_made["VpcId"], Attribute="enableDnsHostnames"
     )
     assert setting["EnableDnsHostnames"]["Value"]
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_the_provider_attaches_a_target_group_and_finds_it_unchanged(operator, tmp_path):
+    project = make_project(tmp_path, "attached", ATTACHED)
+    operator.pulumi("up", "--yes", "--skip-preview", "-s", "dev", cwd=project)
+    [group] = operator.client("autoscaling").describe_auto_scaling_groups()["AutoScalingGroups"]
+    [targets] = operator.client("elbv2").describe_target_groups()["TargetGroups"]
+    assert (group["TargetGroupARNs"], targets["TargetType"]) == ([targets["TargetGroupArn"]], "instance")
+    operator.pulumi("refresh", "--yes", "--skip-preview", cwd=project)
+    operator.pulumi("preview", "--expect-no-changes", cwd=project)
+    operator.pulumi("destroy", "--yes", "--skip-preview", cwd=project)
+    assert operator.client("elbv2").describe_target_groups()["TargetGroups"] == []
 
 
 @pytest.mark.parametrize("endpoint", ["", "http://127.0.0.1:1"])
