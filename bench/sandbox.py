@@ -51,7 +51,7 @@ class Sandbox:
         return self.command("run", "--", *command)
 
     def restart(self, *, machines: bool = True) -> None:
-        """With an empty account: two clusters at once would starve each other."""
+        """Start the sandbox again with an empty account, since two clusters would starve each other."""
         say("starting a sandbox")
         self.stop()
         self.command("start")
@@ -76,7 +76,7 @@ class Sandbox:
         return [instance for launch in launches for instance in launch["Instances"]]
 
     def seconds_to_ready(self, nodes: list[dict[str, Any]]) -> float:
-        """From the first launch to the last Node's turning Ready. All share this computer's clock."""
+        """Return the time from the first launch until the last Node was Ready. All share one clock."""
         instances = self.instances()
         ready = [
             datetime.fromisoformat(condition["lastTransitionTime"])
@@ -99,7 +99,7 @@ class Sandbox:
         return ["env", "PULUMI_DEBUG_COMMANDS=true", "pulumi", *arguments, *options]
 
     def create_stack(self) -> None:
-        """The sandbox does so when a stack is first named, which must not be timed."""
+        """Create the stack now. Otherwise the sandbox would create it during the first timed command."""
         self.run(self.pulumi("stack", "export"))
 
     def up(self) -> events.Timeline:

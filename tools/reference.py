@@ -82,7 +82,7 @@ def _row(path: str, field: FieldInfo, scope: Scope = Scope.SECTION) -> str:
 
 
 def _own_fields(model: type[BaseModel]) -> Iterator[tuple[str, FieldInfo]]:
-    """Without those that a table of shared settings already describes."""
+    """Yield the model's fields, except those that a table of shared settings already describes."""
     shared = [base for base in SHARED if model is not base and issubclass(model, base)]
     for name, field in model.model_fields.items():
         inherited = [base.model_fields[name] for base in shared if name in base.model_fields]
@@ -91,7 +91,7 @@ def _own_fields(model: type[BaseModel]) -> Iterator[tuple[str, FieldInfo]]:
 
 
 def _section_of(path: str, field: FieldInfo) -> tuple[str, Any] | None:
-    """The path and model of the settings that lie below a field."""
+    """Return the path and model of the section that a field holds, or None for a plain value."""
     kind = field.annotation
     if get_origin(kind) is dict:
         path, kind = f"{path}.{ANY_NAME}", get_args(kind)[1]
@@ -111,7 +111,7 @@ def _chapter(title: str, text: str, rows: Iterable[str]) -> str:
 
 
 def _also(model: type[BaseModel]) -> str:
-    """Links to the shared settings that this section, or one in it, takes."""
+    """Return links to the shared settings that this section, or one inside it, takes."""
     models = [model, *(field.annotation for field in model.model_fields.values())]
     links = [
         f"[{title.lower()}](#{title.lower()})"
@@ -145,7 +145,7 @@ def _chapters() -> Iterator[str]:
 
 
 def generated() -> dict[str, str]:
-    """Each file's text, by its path in the repository."""
+    """Return the text of each generated file, by its path in the repository."""
     return {SCHEMA_FILE: schema_text(), "docs/reference.md": "\n\n".join([INTRODUCTION, *_chapters()]) + "\n"}
 
 

@@ -63,7 +63,7 @@ def bounds(field: FieldInfo) -> dict[str, int]:
 
 
 def default_of(field: FieldInfo) -> Any:
-    """As a stack file would hold it. None if the field is required, optional or a section."""
+    """Return the field's default as a stack file would hold it, or None if it has none or is a section."""
     if field.is_required() or isinstance(field.default, BaseModel):
         return None
     return to_jsonable_python(field.default, by_alias=True)
@@ -133,7 +133,10 @@ def _section(model: type[BaseModel], definitions: dict[str, Schema]) -> Schema:
 
 
 def _kubelet_value(kind: Any, path: str) -> Schema:
-    """`kind` is from the kubelet table: a scalar's name, a map of fields, or ["list" or "map", a kind]."""
+    """Return the schema of a kubelet field.
+
+    `kind` is from the kubelet table: a scalar's name, a map of fields, or ["list" or "map", a kind].
+    """
     if isinstance(kind, str):
         return _ref("Switch") if kind == "bool" else _WHOLE if "int" in kind else _TEXT_OR_NUMBER
     if isinstance(kind, dict):

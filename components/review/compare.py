@@ -35,7 +35,7 @@ class Setting:
 
 @dataclass
 class Review:
-    """Its fields are the keys of `keelson diff --json`."""
+    """All that a reviewer is told of one stack's change. Its fields are the keys of `keelson diff --json`."""
 
     stack: Literal["created", "updated", "deleted", "unknown"] = "updated"
     rolls: list[Roll] = field(default_factory=list)
@@ -98,7 +98,7 @@ def _update(review: Review, old: Side, new: Side, before: ClusterSpec, after: Cl
 
 
 def _refuse(review: Review, old_errors: list[Finding], refused: list[Finding]) -> None:
-    """A section with errors can't have been applied as written, and a refusal mustn't block its repair."""
+    """Add the refusals as errors, or as warnings where the old section was invalid and so never applied."""
     if old_errors:
         message = "the old file has errors, so the cluster may run an earlier one than is compared here"
         review.warnings.append(Finding("", message))

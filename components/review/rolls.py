@@ -1,4 +1,4 @@
-"""Which groups a change rolls, and why. The roll's own `revision` decides both."""
+"""Works out which groups a change rolls, and why, by the same revision hash that the rolls compare."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ class Roll:
 
 
 def rolls(old: ClusterSpec, new: ClusterSpec, changes: list[Change]) -> list[Roll]:
-    """In the order in which they happen."""
+    """Return the rolls that these changes cause, in the order in which they happen."""
     # A node group's settings reach its own machines only. That keeps the cost linear in the groups.
     by_group: dict[str | None, list[Change]] = defaultdict(list)
     for change in changes:
@@ -51,7 +51,7 @@ def _named(name: str) -> Finder:
 def _node_rolls(
     old: ClusterSpec, new: ClusterSpec, by_group: dict[str | None, list[Change]]
 ) -> Iterator[Roll]:
-    """Groups that are alike, before and after, are judged once."""
+    """Yield the node groups that roll. Groups with the same old and new settings are worked out once."""
     judged: dict[str, list[int]] = {}
     for group in node_groups(new):
         key, candidates = group.pool, by_group[None] + by_group[group.pool]
@@ -80,10 +80,10 @@ def _revision(spec: ClusterSpec, group: Group) -> str:
 
 
 def _reasons(old: ClusterSpec, new: ClusterSpec, candidates: list[Change], find: Finder) -> list[Change]:
-    """Changes that are enough to give the group its new revision, and of which none can be left out.
+    """Return a smallest set of the changes that gives the group its new revision.
 
-    They are taken back in halves, so that many idle ones cost few renderings, and those stay taken back, so
-    that settings which act only together are all found. Of two that say the same, the later is named.
+    Changes are reverted by bisection, so that many irrelevant ones cost few renderings. Those stay reverted,
+    so that settings which act only together are all found. Of two with the same effect, the later is named.
     """
     if not candidates:
         return []

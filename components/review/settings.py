@@ -1,4 +1,4 @@
-"""The settings in which two specs differ, and how to take some of them back."""
+"""Finds the settings in which two specs differ, and reverts some of them."""
 
 import hashlib
 import json
@@ -31,7 +31,7 @@ class Change:
 
 
 def changes_between(old: Any, new: Any, steps: Steps = ()) -> Iterator[Change]:
-    """Defaults count, so spelling one out is no change. A list is one value, and so is a new node group."""
+    """Yield each setting that differs, defaults included. A list or a new node group is one change."""
     before, after = _parts(old), _parts(new)
     if before is not None and after is not None:
         keys = list(before | after)
@@ -56,7 +56,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
 
 
 def reverted(old: ClusterSpec, new: ClusterSpec, changes: Sequence[Change]) -> ClusterSpec:
-    """`new` without these changes. Nothing checks that the result is a valid cluster."""
+    """Return `new` without these changes. Nothing checks that the result is a valid cluster."""
     spec: ClusterSpec = _reverted(old, new, [change.steps for change in changes])
     return spec
 
@@ -79,7 +79,7 @@ def _reverted(old: Any, new: Any, places: list[Steps]) -> Any:
 
 
 def readable(value: Any) -> Any:
-    """As JSON holds it, with a digest in place of what is too long to read, such as a certificate."""
+    """Return the value as JSON data, with a digest in place of long text such as a certificate."""
     if value is ABSENT:
         return None
     if isinstance(value, BaseModel):

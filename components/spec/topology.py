@@ -43,13 +43,13 @@ class Group:
 
     @property
     def machine_types(self) -> list[str]:
-        """Every instance type that it may launch, the main one first."""
+        """Every instance type that the group may launch, the main one first."""
         others = self.machine.other_machine_types if isinstance(self.machine, NodeGroupSpec) else []
         return list(dict.fromkeys([self.machine.machine_type, *others]))
 
     @property
     def is_mixed(self) -> bool:
-        """Whether it needs a mixed instances policy: it has spot instances or several types."""
+        """True if the group needs a mixed instances policy: it has spot instances or several types."""
         spot = isinstance(self.machine, NodeGroupSpec) and self.machine.spot.enabled
         return spot or len(self.machine_types) > 1
 
@@ -60,7 +60,7 @@ def zone_count(spec: ClusterSpec) -> int:
 
 
 def zones_of(spec: ClusterSpec, group: Group) -> list[int]:
-    """The indexes of the zones that the group's machines may be in."""
+    """Return the indexes of the zones that the group's machines may be in."""
     if group.zone is not None:
         return [group.zone]
     zones = spec.network.zones
@@ -71,7 +71,7 @@ def zones_of(spec: ClusterSpec, group: Group) -> list[int]:
 
 
 def etcd_clusters(spec: ClusterSpec) -> dict[str, EtcdClusterSpec]:
-    """The etcd clusters that are on, by name."""
+    """Return the etcd clusters that are enabled, by name."""
     clusters = {"main": spec.etcd.main}
     if spec.etcd.events.enabled:
         clusters["events"] = spec.etcd.events
@@ -79,7 +79,7 @@ def etcd_clusters(spec: ClusterSpec) -> dict[str, EtcdClusterSpec]:
 
 
 def etcd_role(spec: ClusterSpec, cluster: str) -> Role:
-    """The role of the machines that host this etcd cluster."""
+    """Return the role of the machines that host this etcd cluster."""
     return Role.MASTER if etcd_clusters(spec)[cluster].placement == "masters" else Role(f"etcd-{cluster}")
 
 
