@@ -21,7 +21,12 @@ def site(rehearsal):
 
 
 @pytest.fixture(scope="module")
-def cluster(rehearsal, site):
+def there_before(rehearsal, site):
+    return rehearsal.status()["inventory"]
+
+
+@pytest.fixture(scope="module")
+def cluster(rehearsal, site, there_before):
     rehearsal.configure(**of_production.production_settings(rehearsal, site, "10.0.0.0/16"))
     rehearsal.up(kubelet={"kubeAPIQPS": 20}, timeouts={"destroySeconds": 5})
     return rehearsal

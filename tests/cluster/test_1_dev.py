@@ -29,6 +29,12 @@ def dev(rehearsal):
     return rehearsal
 
 
+@pytest.fixture(scope="module")
+def there_before():
+    """What the account held before the stack, by kind."""
+    return {}
+
+
 def workers(dev):
     return sorted(dev.machines()["nodes-workers"])
 
@@ -326,7 +332,7 @@ def test_up_succeeds_after_a_worker_is_killed(dev):
     dev.up(timeouts={"destroySeconds": 5})  # so that the next test's blocked destroy gives up soon
 
 
-def test_destroy_names_what_is_foreign_and_then_leaves_only_the_backups(dev):
+def test_destroy_names_what_is_foreign_and_then_leaves_only_the_backups(dev, there_before):
     outputs, ec2 = dev.outputs(), dev.aws("ec2")
     subnet = ec2.describe_subnets(Filters=[{"Name": "vpc-id", "Values": [outputs["vpcId"]]}])["Subnets"][0][
         "SubnetId"
@@ -352,8 +358,8 @@ def test_destroy_names_what_is_foreign_and_then_leaves_only_the_backups(dev):
 
     status = dev.status()
     assert status["instances"] == []
-    assert status["inventory"].keys() == {"buckets", "snapshots"}
-    assert status["inventory"]["buckets"] == [outputs["backupBucket"]]
-    assert len(status["inventory"]["snapshots"]) == master_count(dev)
+    assert len(status["inventory"].pop("snapshots")) == master_count(dev)
+    buckets = sorted([*there_before.get("buckets", []), outputs["backupBucket"]])
+    assert status["inventory"] == there_before | {"buckets": buckets}
     keys = json.load(dev.aws("s3").get_object(Bucket=outputs["backupBucket"], Key="keys.json")["Body"])
     assert keys["authorities"]["kubernetes"]["certificate"] == outputs["certificateAuthority"]
