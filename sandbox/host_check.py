@@ -45,7 +45,7 @@ PROBES = {
 UNSHARE = "unshare --mount --net --pid --fork"
 # Every machine's systemd, kubelet and containers count against the one allowance of the host's root.
 INOTIFY = {"max_user_instances": 512, "max_user_watches": 65536}
-CACHE_GIB = 3
+CACHE_GIB = 6  # the tools and the machine image take 5.2
 LOOP_CTL_GET_FREE = 0x4C82
 
 

@@ -223,7 +223,7 @@ def test_too_little_memory(host, said, file, text):
 def test_an_empty_cache_needs_more_disk_than_a_full_one(host, said, monkeypatch):
     free_disk(monkeypatch, 5)
     assert not check(host, "start")
-    assert f"7 GiB of free disk in {host.root}: there are 5.0" in said()
+    assert f"10 GiB of free disk in {host.root}: there are 5.0" in said()
     (host.cache / "mirror").mkdir(parents=True)
     assert check(host, "start")
 
