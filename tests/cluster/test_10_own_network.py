@@ -51,11 +51,11 @@ def test_the_example_with_its_own_network_serves_rolls_and_goes(rehearsal):
     node = rehearsal.nodes()[rehearsal.machine(web)]["metadata"]["name"]
     rehearsal.apply(pod("slow-to-stop", node, "sleep", "1d", terminationGracePeriodSeconds=8))
     rehearsal.kubectl("wait", "--for=condition=Ready", "pod/slow-to-stop")
-    assert f"{node} to drain" in rehearsal.up()
+    assert f"node {node}: draining" in rehearsal.up()
     assert rehearsal.machines() == {master: before[master]}
     assert rehearsal.is_whole()
 
     program.write_text(whole)
     rehearsal.up()
-    assert "to drain" not in rehearsal.pulumi("destroy", "--yes", "--skip-preview", seconds=900).stdout
+    assert "draining" not in rehearsal.pulumi("destroy", "--yes", "--skip-preview", seconds=900).stdout
     assert rehearsal.machines() == {}
