@@ -1,7 +1,6 @@
 """Identity, the guard and the clearing of leftovers, against the emulated APIs on loopback."""
 
 import json
-import os
 import sys
 from dataclasses import asdict, replace
 from unittest.mock import MagicMock
@@ -17,7 +16,7 @@ from pulumi_keelson.operations.plan import Location
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.spec.changes import facts
 from tests.render.specs import NAMES, REGION, spec_of
-from tests.sandbox.aws_rig import OPERATOR, serving, tagged
+from tests.sandbox.aws_rig import OPERATOR, serving_the_sdk, tagged
 
 KEYS = {"aws:accessKey": OPERATOR[0], "aws:secretKey": OPERATOR[1]}
 OWNED = {NAMES.kubernetes_tag: "owned"}
@@ -25,14 +24,7 @@ OWNED = {NAMES.kubernetes_tag: "owned"}
 
 @pytest.fixture(scope="module")
 def aws():
-    with serving() as served, pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
-            patch.setenv(name, os.devnull)
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", served.url)
-        patch.setenv("no_proxy", "127.0.0.1")
+    with serving_the_sdk() as served:
         yield served
 
 

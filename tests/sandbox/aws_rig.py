@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import threading
 from contextlib import contextmanager
 from functools import cache
@@ -129,3 +130,17 @@ def serving():
     finally:
         server.shutdown()
         thread.join()
+
+
+@contextmanager
+def serving_the_sdk():
+    """Serve an account, and set the environment so that AWS's SDK finds that one and no other."""
+    with serving() as served, pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+            patch.setenv(name, os.devnull)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ENDPOINT_URL", served.url)
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield served

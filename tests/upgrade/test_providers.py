@@ -5,13 +5,12 @@ Pulumi diffs a stored resource against the new program's, and deletes it with th
 
 import base64
 import json
-import os
 import pickle
 import sys
 
 import pytest
 
-from tests.sandbox.aws_rig import OPERATOR, REGION, serving, tagged
+from tests.sandbox.aws_rig import OPERATOR, REGION, serving_the_sdk, tagged
 from tests.upgrade import engine, state
 from tests.upgrade.releases import RELEASES, recording
 
@@ -21,14 +20,7 @@ ROLLS = ("ControlPlaneRoll", "NodeRoll")
 
 @pytest.fixture(scope="module")
 def aws():
-    with serving() as served, pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
-            patch.setenv(name, os.devnull)
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", served.url)
-        patch.setenv("no_proxy", "127.0.0.1")
+    with serving_the_sdk() as served, pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "tracebacklimit", 1000, raising=False)  # a provider that fails lowers it
         yield served
 
