@@ -111,11 +111,12 @@ def launch_group(cloud, name, subnet):
     )
 
 
-def launch(cloud, name, subnet, address, user_data=USER_DATA):
+def launch(cloud, name, subnet, address=None, user_data=USER_DATA):
+    """Launch a machine. Only a subnet's first may name its address: prefixes are drawn at random."""
     interface = {
         "DeviceIndex": 0,
         "SubnetId": subnet,
-        "PrivateIpAddress": address,
+        **({"PrivateIpAddress": address} if address else {}),
         "Groups": [cloud.group],
         "AssociatePublicIpAddress": True,
         "Ipv4PrefixCount": 1,

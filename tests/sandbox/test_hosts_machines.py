@@ -238,7 +238,7 @@ def test_a_volume_outlives_reboots_and_machines_until_it_is_wiped(cloud, state):
             return cloud.ec2.describe_volumes(VolumeIds=[volume])["Volumes"][0]["State"] == "available"
 
         wait_until(is_free, "the volume to be detached", 30)
-        machine = launch(cloud, name, cloud.public, "10.0.0.20")
+        machine = launch(cloud, name, cloud.public)
         cloud.ec2.attach_volume(VolumeId=volume, InstanceId=machine, Device="/dev/sdf")
         eventually(name, f"test -b {device} -a -e /srv/www/name")
 
@@ -249,8 +249,9 @@ def test_a_volume_outlives_reboots_and_machines_until_it_is_wiped(cloud, state):
     eventually("first", f"test ! -e /run/old-boot -a -e /srv/www/name && mount {device} /mnt")
     cloud.ec2.modify_volume(VolumeId=volume, Size=21)
     eventually("first", f"test $(blockdev --getsize64 {device}) = {21 * 2**30}")
+    hostname = on("first", "cat /srv/www/name")
     control.fault("kill", "first")
-    assert "greetings from ip-10-0-0-20" in control.logs("first")
+    assert f"greetings from {hostname}" in control.logs("first")
 
     attach_to_a_new_machine("second")
     assert on("second", f"mount {device} /mnt; cat /mnt/file") == "kept"
@@ -308,7 +309,7 @@ def test_a_machine_that_does_not_fit_is_refused_and_status_says_why(cloud):
     limit.write_text(str(capacity.TASKS.spare + capacity.TASKS.per_machine))
     try:
         with refused("InsufficientInstanceCapacity", "not enough tasks"):
-            launch(cloud, "extra", cloud.public, "10.0.0.99")
+            launch(cloud, "extra", cloud.public)
     finally:
         limit.write_text("max")
     [reason] = control.status()["refused_launches"]
