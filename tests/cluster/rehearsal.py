@@ -210,7 +210,14 @@ class Rehearsal:
 
     def kubelet_config(self, instance):
         path = f"/api/v1/nodes/{self.nodes()[instance]['metadata']['name']}/proxy/configz"
-        return json.loads(self.kubectl("get", "--raw", path).stdout)["kubeletconfig"]
+
+        def answer():
+            done = self.kubectl("get", "--raw", path, check=False)
+            # An API server that finds its client certificate renewed closes the new connection too.
+            assert not done.returncode or "use of closed network connection" in done.stderr, done.stderr
+            return done.stdout
+
+        return json.loads(eventually(f"the kubelet of {instance}", answer, 20))["kubeletconfig"]
 
     def is_whole(self):
         """Every machine that runs a kubelet has a Ready Node, and there is no other Node."""
