@@ -54,6 +54,12 @@ def assert_foretold(told, before, after, exactly):
         assert replaced(before, after) | added | removed <= rolled
 
 
+def checked(done):
+    """Return a finished command, or fail with the end of its output."""
+    assert not done.returncode, f"{done.args[1:]} failed:\n{done.stdout[-4000:]}{done.stderr[-4000:]}"
+    return done
+
+
 class Rehearsal:
     def __init__(self, folder):
         self.folder = folder
@@ -91,10 +97,7 @@ class Rehearsal:
             text=True,
             timeout=seconds,
         )
-        assert not (check and done.returncode), (
-            f"{arguments} failed:\n{done.stdout[-4000:]}{done.stderr[-4000:]}"
-        )
-        return done
+        return checked(done) if check else done
 
     def run(self, *command, **options):
         return self.sandbox("run", "--", *command, **options)
@@ -195,8 +198,14 @@ class Rehearsal:
 
     # The cluster
 
-    def kubectl(self, *arguments, **options):
-        return self.run("kubectl", *arguments, **options)
+    def kubectl(self, *arguments, check=True, **options):
+        # An API server that finds a new client certificate closes its connections to kubelets, even the
+        # one that it is opening. The test of renewal changes that certificate twice.
+        for _ in range(3):
+            done = self.run("kubectl", *arguments, check=False, **options)
+            if ":10250: use of closed network connection" not in done.stderr:
+                break
+        return checked(done) if check else done
 
     def get(self, *arguments):
         return json.loads(self.kubectl("get", *arguments, "--output", "json").stdout)
@@ -210,14 +219,7 @@ class Rehearsal:
 
     def kubelet_config(self, instance):
         path = f"/api/v1/nodes/{self.nodes()[instance]['metadata']['name']}/proxy/configz"
-
-        def answer():
-            done = self.kubectl("get", "--raw", path, check=False)
-            # An API server that finds its client certificate renewed closes the new connection too.
-            assert not done.returncode or "use of closed network connection" in done.stderr, done.stderr
-            return done.stdout
-
-        return json.loads(eventually(f"the kubelet of {instance}", answer, 20))["kubeletconfig"]
+        return json.loads(self.kubectl("get", "--raw", path).stdout)["kubeletconfig"]
 
     def is_whole(self):
         """Every machine that runs a kubelet has a Ready Node, and there is no other Node."""
