@@ -74,7 +74,10 @@ class FakeKubernetes:
     def _list(self, path: str, query: dict[str, str]) -> Document:
         if path == "/api/v1/pods":
             node = query["fieldSelector"].removeprefix("spec.nodeName=")
-            pods = [{"metadata": {"name": pod, "namespace": node}, "status": {}} for pod in self.pods[node]]
+            pods = [
+                {"metadata": {"name": pod, "namespace": node, "uid": pod}, "status": {}}
+                for pod in self.pods[node]
+            ]
             return {"items": pods, "metadata": {}}
         held = (
             self.unjudged if query.get("labelSelector") == f"!{approver.JUDGED}" else self.collections[path]

@@ -10,6 +10,7 @@ from typing import Any
 from ..protocol import layout
 from ..protocol.bucket import Bucket
 from ..protocol.errors import Failure
+from ..protocol.eviction import Drain
 from ..protocol.settings import NodeSettings, Settings
 from ..protocol.status import Phase, Status
 from . import aws
@@ -27,6 +28,7 @@ class Machine:
         self.group: dict[str, Any] = {}
         self.status = Status()
         self.has_unsent_status = False  # the bucket has not got the latest status
+        self.drain = Drain()  # of its own Node, when AWS is about to terminate it
         self._reporting = threading.Lock()
 
     @cached_property

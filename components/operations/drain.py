@@ -23,9 +23,10 @@ def drain(api: ClusterApi, machines: list[Instance], seconds: float, say: Say) -
         return
     marks.CORDON.put(api, leaving)
     names = [node["metadata"]["name"] for node in leaving]
+    drains = {name: eviction.Drain() for name in names}
 
     def probe() -> dict[str, Pending]:
-        found = dict(zip(names, in_parallel(partial(_evict, api), names), strict=True))
+        found = dict(zip(names, in_parallel(partial(_evict, api, drains), names), strict=True))
         names[:] = [name for name in names if found[name]]
         return {f"node {name}": pending for name, pending in found.items() if pending}
 
@@ -52,8 +53,8 @@ def _another_is_ready(api: ClusterApi, machines: list[Instance]) -> bool:
     return any(nodes.is_ready(node) and nodes.instance_id(node) not in leaving for node in listed)
 
 
-def _evict(api: ClusterApi, name: str) -> Pending | None:
-    pods = list(filter(eviction.must_leave, api.items("/api/v1/pods", eviction.pods_on(name))))
+def _evict(api: ClusterApi, drains: dict[str, eviction.Drain], name: str) -> Pending | None:
+    pods = drains[name].remaining(api.items("/api/v1/pods", eviction.pods_on(name)))
     if not pods:
         return None
     node = api.send("GET", f"{NODES}/{name}", tolerate=(404,))

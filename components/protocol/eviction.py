@@ -1,6 +1,6 @@
 """Evicts pods through the API, which honours disruption budgets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .errors import Failure
@@ -11,6 +11,23 @@ def must_leave(pod: dict[str, Any]) -> bool:
     metadata = pod["metadata"]
     stays = any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", []))
     return not stays and pod["status"].get("phase") not in ("Succeeded", "Failed")
+
+
+class Drain:
+    """Follows the pods that were on a node when its drain began.
+
+    A successor that tolerates the cordon may land on the same node, so evicting later pods would never end.
+    """
+
+    def __init__(self) -> None:
+        self._first: set[str] | None = None
+
+    def remaining(self, pods: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Return the node's pods that have yet to leave. Call it once the node is cordoned."""
+        found = {pod["metadata"]["uid"]: pod for pod in pods if must_leave(pod)}
+        if self._first is None:
+            self._first = set(found)
+        return [pod for uid, pod in found.items() if uid in self._first]
 
 
 def pods_on(node_name: str) -> str:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pulumi_keelson.agent import kube, metadata
+from pulumi_keelson.agent import kube, metadata, system
 from pulumi_keelson.agent.boot import kubelet
 from pulumi_keelson.agent.upkeep import duties, schedule
 from pulumi_keelson.protocol import layout
@@ -16,7 +16,7 @@ STATE, SPOT = "autoscaling/target-lifecycle-state", "spot/instance-action"
 
 
 def pod(name, owner="ReplicaSet"):
-    about = {"name": name, "namespace": "default", "ownerReferences": [{"kind": owner}]}
+    about = {"name": name, "namespace": "default", "uid": name, "ownerReferences": [{"kind": owner}]}
     return {"metadata": about, "status": {"phase": "Running"}}
 
 
@@ -85,6 +85,13 @@ def test_a_budget_holds_the_machine_and_is_named_in_its_status(world):
     assert world.released == []
     world.guarded.clear()
     assert "cannot drain before termination" not in world.tick()
+    assert len(world.released) == 1
+
+
+def test_successors_that_tolerate_the_cordon_do_not_hold_the_machine(world):
+    world.metadata[STATE] = "Terminated"
+    system.time.on_sleep = lambda: world.add(PODS, pod(f"successor-{system.time.now}"))
+    world.tick()
     assert len(world.released) == 1
 
 

@@ -19,7 +19,7 @@ REFUSAL = {
 
 
 def pod(name, host="i-1", owner="ReplicaSet", phase="Running"):
-    metadata = {"name": name, "namespace": "shop", "ownerReferences": [{"kind": owner}]}
+    metadata = {"name": name, "namespace": "shop", "uid": name, "ownerReferences": [{"kind": owner}]}
     return {"metadata": metadata, "spec": {"nodeName": host}, "status": {"phase": phase}}
 
 
@@ -124,6 +124,12 @@ def test_a_node_that_dies_while_it_drains_is_not_waited_for(server, clock):
     clock.on_sleep = lambda: server.nodes.pop("i-1", None)
     drain_first()
     assert (server.evicted, clock.now) == (["web"], 1)
+
+
+def test_successors_that_tolerate_the_cordon_do_not_keep_the_drain_going(server, clock):
+    clock.on_sleep = lambda: server.pods.append(pod(f"successor-{clock.now}"))
+    drain_first()
+    assert server.evicted == ["db", "web"]
 
 
 def test_a_busy_api_is_asked_again_after_longer_pauses(server, clock):

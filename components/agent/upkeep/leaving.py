@@ -42,7 +42,7 @@ def _drain(machine: Machine) -> None:
     if not node["spec"].get("unschedulable"):
         api.send("PATCH", path, {"spec": {"unschedulable": True}})
     bound = api.get(f"/api/v1/pods?{eviction.pods_on(machine.node_name)}")["items"]
-    pods = list(filter(eviction.must_leave, bound))
+    pods = machine.drain.remaining(bound)
     if blocked := [reason for pod in pods if (reason := eviction.evict(api.send, pod))]:
         raise Failure("; ".join(blocked))
     if pods and nodes.is_ready(node):  # or else no kubelet would ever confirm that they have stopped
