@@ -103,11 +103,10 @@ class FakeAws:
     def put_object(self, Bucket: str, Key: str, Body: bytes) -> None:
         self.meter.count("S3")
         self.objects[Key] = Body
-        if Key.startswith(layout.REQUESTS):  # the master answers at once
-            asked = Key.removeprefix(layout.REQUESTS).removesuffix(".json")
-            request = json.loads(Body)
-            result = "an address" if request["action"] == Resolve.action else None
-            self.store(layout.report(ROLE_ID, asked, "answer"), Answer(request["id"], result).to_document())
+        asked, _, request_id = Key.removeprefix(layout.REQUESTS).partition("/")
+        if Key.startswith(layout.inbox(asked)):  # the master answers at once
+            result = "an address" if json.loads(Body)["action"] == Resolve.action else None
+            self.store(layout.answer(ROLE_ID, asked, request_id), Answer(request_id, result).to_document())
 
     def delete_object(self, Bucket: str, Key: str) -> None:
         self.meter.count("S3")

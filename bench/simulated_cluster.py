@@ -13,6 +13,7 @@ from pulumi_keelson.operations.connection import ClusterConnection
 from pulumi_keelson.operations.node_roll import NodeRoll
 from pulumi_keelson.operations.plan import Credentials, GroupPlan, Location, Plan
 from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.status import Phase, Status
 from pulumi_keelson.render.names import Names
 from pulumi_keelson.spec.topology import Role
 
@@ -57,7 +58,7 @@ class SimulatedCluster:
             self._finish_boot(heapq.heappop(self._booting)[1])
 
     def _finish_boot(self, instance_id: str) -> None:
-        self.aws.store(layout.report(ROLE_ID, instance_id, "status"), {"phase": "ready"})
+        self.aws.store(layout.report(ROLE_ID, instance_id, "status"), Status(Phase.READY).to_document())
         self.api.register(self.aws.instances[instance_id])
 
     def wait_for_health(self) -> None:

@@ -2,7 +2,8 @@
 
 import click
 
-from ..operations import restore as operations
+from ..operations import backups
+from ..operations import restore as restores
 from ..operations.connection import ClusterConnection
 from .live import with_cluster
 from .table import table
@@ -17,7 +18,7 @@ def etcd() -> None:
 @with_cluster
 def backup(connection: ClusterConnection) -> None:
     """Take a backup now, and print its name."""
-    click.echo(operations.back_up(connection, connection.survey()))
+    click.echo(backups.back_up(connection, connection.survey()))
 
 
 @etcd.command("list")
@@ -26,7 +27,7 @@ def list_backups(connection: ClusterConnection) -> None:
     """List the backups, oldest first."""
     rows = [
         (found.name, f"{found.taken:%Y-%m-%d %H:%M:%S} UTC", f"{found.size / 2**20:.1f} MiB")
-        for found in operations.backups(connection)
+        for found in backups.backups(connection)
     ]
     click.echo(table(("NAME", "TAKEN", "SIZE"), rows))
 
@@ -35,19 +36,34 @@ def list_backups(connection: ClusterConnection) -> None:
 @click.argument("name", required=False)
 @click.option("--yes", "-y", is_flag=True, help="Don't ask first.")
 @click.option("--timeout", default=1800, show_default=True, help="Seconds to wait for the control plane.")
+@click.option("--undo", is_flag=True, help="Give up a restore that has not taken effect.")
+@click.option("--no-backup", is_flag=True, help="Don't back up the present data first.")
+@click.option("--ignore-keys", is_flag=True, help="Restore even if the backup's Secrets can't be decrypted.")
 @with_cluster
-def restore(connection: ClusterConnection, name: str | None, yes: bool, timeout: int) -> None:
-    """Put the cluster back to backup NAME, or to the newest. Everything written since is lost."""
-    found = [backup for backup in operations.backups(connection) if name in (None, backup.name)]
-    if not found:
-        raise click.ClickException(
-            f"There is no backup{f' {name}' if name else ''}. See `keelson etcd list`."
-        )
-    chosen = found[-1]
+def restore(
+    connection: ClusterConnection,
+    name: str | None,
+    yes: bool,
+    timeout: int,
+    undo: bool,
+    no_backup: bool,
+    ignore_keys: bool,
+) -> None:
+    """Put the cluster back to backup NAME. Everything written since is lost.
+
+    Without a name it goes on with a restore that did not end, or else takes the newest backup.
+    """
+    if undo:
+        if name or no_backup or ignore_keys:
+            raise click.UsageError("--undo takes no NAME, --no-backup or --ignore-keys.")
+        restores.undo(connection, timeout)
+        click.echo("The restore is undone. `keelson status` shows the cluster's health.")
+        return
+    chosen = backups.find(connection, name) if name else restores.default_backup(connection)
     if not yes:
         since = f"{chosen.taken:%Y-%m-%d %H:%M:%S} UTC"
         click.confirm(
             f"Stop the API of {connection.names.cluster}, and discard all written since {since}?", abort=True
         )
-    operations.restore(connection, chosen, timeout)
+    restores.restore(connection, chosen.name, timeout, backs_up=not no_backup, checks_keys=not ignore_keys)
     click.echo(f"Restored {chosen.name}.")

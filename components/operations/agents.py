@@ -12,29 +12,41 @@ from ..protocol.inspection import Inspection
 from ..protocol.instances import Instance
 from ..protocol.requests import Answer, Inspect, Request
 from ..protocol.status import Status
+from ..protocol.version import UNREPORTED_VERSION
 from .batches import in_parallel
 from .errors import OperationFailed
+from .mailboxes import UNDER_LEASE, OwnKey, SingleSlot
 
 T = TypeVar("T")
 
 
 class Agents:
-    def __init__(self, bucket: Bucket) -> None:
-        self.bucket = bucket
+    def __init__(self, bucket: Bucket, holds_lease: Callable[[], bool] = bool) -> None:
+        self.bucket, self._holds_lease = bucket, holds_lease
         self._role_ids: dict[str, str] = {}
 
     def status(self, machine: Instance) -> Status | None:
         """Return the machine's status, or None if its agent has not reported one that can be read."""
-        return self._report(machine, "status", Status.from_document)
+        role_id = self._role_id(machine)
+        return (
+            self._read(layout.report(role_id, machine.id, "status"), Status.from_document)
+            if role_id
+            else None
+        )
 
     def ask(self, machine: Instance, request: Request[T], seconds: float = 60) -> T:
         """Send a request to the machine's agent, and wait up to `seconds` for its result."""
-        request_id, key, action = secrets.token_hex(8), layout.request(machine.id), request.action
-        self.bucket.write(key, request.to_document(request_id))
-        deadline = time.monotonic() + seconds
+        request_id = (UNDER_LEASE if self._holds_lease() else "") + secrets.token_hex(8)
+        status, role_id, action = self.status(machine), self._role_id(machine), request.action
+        if role_id is None:
+            raise OperationFailed(f"The bucket has no settings for {machine}, so its agent can't be asked.")
+        kind = OwnKey if status and status.protocol > UNREPORTED_VERSION else SingleSlot
+        mailbox = kind(self.bucket, role_id, machine.id, request_id)
+        deadline, is_posted = time.monotonic() + seconds, False
         try:
             while True:
-                answer = self._report(machine, "answer", Answer.from_document)
+                is_posted = is_posted or mailbox.post(request.to_document(request_id), seconds)
+                answer = self._read(mailbox.answer_key, Answer.from_document)
                 if answer and answer.id == request_id:
                     break
                 if time.monotonic() > deadline:
@@ -43,7 +55,7 @@ class Agents:
                     )
                 time.sleep(0.4)
         finally:
-            self.bucket.delete(key)  # or a machine that comes back later would still carry it out
+            mailbox.clear()  # or a machine that comes back later might still carry it out
         if answer.error is not None:
             raise OperationFailed(f"{machine} could not carry out {action!r}: {answer.error}")
         try:
@@ -63,13 +75,16 @@ class Agents:
         answers = zip(machines, in_parallel(ask, machines), strict=True)
         return {machine: answer for machine, answer in answers if answer is not None}
 
-    def _report(self, machine: Instance, kind: layout.ReportKind, read: Callable[[object], T]) -> T | None:
+    def _role_id(self, machine: Instance) -> str | None:
         if machine.group not in self._role_ids:
             config = self.bucket.read(layout.group_config(machine.group))
             if config is None:
                 return None
             self._role_ids[machine.group] = config["roleId"]
+        return self._role_ids[machine.group]
+
+    def _read(self, key: str, parse: Callable[[object], T]) -> T | None:
         try:
-            return read(self.bucket.read(layout.report(self._role_ids[machine.group], machine.id, kind)))
+            return parse(self.bucket.read(key))
         except (ValueError, RecursionError):  # a machine that writes nonsense must stay replaceable
             return None

@@ -1,6 +1,6 @@
 """Reaches a cluster's bucket, machines and agents through AWS alone, without the Kubernetes API."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..protocol.bucket import Bucket
 from ..protocol.instances import Instance
@@ -10,6 +10,8 @@ from .access import Aws
 from .agents import Agents
 from .batches import in_parallel
 from .fleet import Fleet
+from .lease import FencedBucket, Lease
+from .mailboxes import withdraw_leased_requests
 from .plan import Location
 from .quorum import Survey
 from .waiting import Pending, Say
@@ -20,8 +22,10 @@ class ClusterConnection:
         self.aws = aws
         self.names = names
         self.say = say
-        self.bucket = Bucket(aws.client("s3"), names.bucket)
-        self.agents = Agents(self.bucket)
+        unfenced = Bucket(aws.client("s3"), names.bucket)
+        self.lease = Lease(unfenced, say, on_taken=partial(withdraw_leased_requests, unfenced))
+        self.bucket: Bucket = FencedBucket(unfenced.client, names.bucket, self.lease.check)
+        self.agents = Agents(self.bucket, lambda: self.lease.is_held)
 
     @classmethod
     def to(cls, location: Location, aws: Aws, say: Say) -> "ClusterConnection":
@@ -30,7 +34,7 @@ class ClusterConnection:
 
     @cached_property
     def fleet(self) -> Fleet:
-        return Fleet(self.aws, self.names, self.say)
+        return Fleet(self.aws, self.names, self.say, self.lease.check)
 
     def control_plane(self) -> list[Instance]:
         return self.fleet.control_plane()

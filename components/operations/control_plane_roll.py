@@ -7,7 +7,7 @@ from ..protocol.instances import Instance
 from ..protocol.status import Phase
 from ..render.roll_order import role_order
 from ..spec.topology import API_ROLES, Role
-from . import records, restore, retirement
+from . import backups, records, retirement
 from .batches import in_parallel
 from .errors import OPERATIONAL_ERRORS, OperationFailed
 from .fleet import Size
@@ -233,7 +233,7 @@ class ControlPlaneRoll:
 
     def _back_up(self, survey: Survey) -> None:
         if not self._backed_up and survey.etcd("main").healthy:
-            self.connection.say(f"etcd main: backed up as {restore.back_up(self.connection, survey)}")
+            self.connection.say(f"etcd main: backed up as {backups.back_up(self.connection, survey)}")
             self._backed_up = True
 
     def _retire_departing(self) -> None:

@@ -1,6 +1,6 @@
 """Reads and changes the cluster's instances, auto-scaling groups and launch templates in AWS."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,8 +38,10 @@ class GroupState:
 
 
 class Fleet:
-    def __init__(self, aws: Aws, names: Names, say: Say) -> None:
-        self._aws, self._say = aws, say
+    def __init__(
+        self, aws: Aws, names: Names, say: Say, check_lease: Callable[[], None] = lambda: None
+    ) -> None:
+        self._aws, self._say, self._check_lease = aws, say, check_lease
         self.names = names
         self._known: dict[str, Instance] = {}  # what describes a machine never changes
 
@@ -50,6 +52,11 @@ class Fleet:
     @property
     def autoscaling(self) -> Any:
         return self._aws.client("autoscaling")
+
+    def _changing(self, service: str) -> Any:
+        """Return the client for a call that changes something, which a run without its lease may not make."""
+        self._check_lease()
+        return self._aws.client(service)
 
     def machines(self) -> list[Instance]:
         """Return all the cluster's instances, even those that left their group. Too costly for a loop."""
@@ -106,7 +113,7 @@ class Fleet:
         return found
 
     def resize(self, group: str, size: Size) -> None:
-        self.autoscaling.update_auto_scaling_group(
+        self._changing("autoscaling").update_auto_scaling_group(
             AutoScalingGroupName=self.names.of(group),
             MinSize=size.minimum,
             DesiredCapacity=size.desired,
@@ -115,7 +122,7 @@ class Fleet:
 
     def bound(self, group: str, minimum: int, maximum: int) -> None:
         """Set a group's minimum and maximum. AWS moves the desired size only if it is outside them."""
-        self.autoscaling.update_auto_scaling_group(
+        self._changing("autoscaling").update_auto_scaling_group(
             AutoScalingGroupName=self.names.of(group), MinSize=minimum, MaxSize=maximum
         )
 
@@ -125,7 +132,7 @@ class Fleet:
         def attempt() -> dict[str, Pending]:
             nonlocal shrink
             try:
-                self.autoscaling.terminate_instance_in_auto_scaling_group(
+                self._changing("autoscaling").terminate_instance_in_auto_scaling_group(
                     InstanceId=machine.id, ShouldDecrementDesiredCapacity=shrink
                 )
             except ClientError as error:
@@ -148,7 +155,7 @@ class Fleet:
     def complete_drain(self, machine: Instance) -> None:
         """Let a machine in Terminating:Wait go on terminating, unless its agent has already done so."""
         try:
-            self.autoscaling.complete_lifecycle_action(
+            self._changing("autoscaling").complete_lifecycle_action(
                 AutoScalingGroupName=self.names.of(machine.group),
                 LifecycleHookName=layout.DRAIN_HOOK,
                 InstanceId=machine.id,
@@ -181,7 +188,9 @@ class Fleet:
     def pin_all(self, versions: Mapping[str, int]) -> None:
         for template_id, pinned in self.pinned_versions(versions).items():
             if pinned != (version := versions[template_id]):
-                self.ec2.modify_launch_template(LaunchTemplateId=template_id, DefaultVersion=str(version))
+                self._changing("ec2").modify_launch_template(
+                    LaunchTemplateId=template_id, DefaultVersion=str(version)
+                )
 
     def pin(self, template_id: str, version: int) -> None:
         """Make `version` the launch template's default, so that its group launches that version."""
@@ -193,11 +202,15 @@ class Fleet:
 
     def limit_prefixes(self, interface_id: str, count: int) -> None:
         if spare := self.prefixes(interface_id)[count:]:
-            self.ec2.unassign_private_ip_addresses(NetworkInterfaceId=interface_id, Ipv4Prefixes=spare)
+            self._changing("ec2").unassign_private_ip_addresses(
+                NetworkInterfaceId=interface_id, Ipv4Prefixes=spare
+            )
 
     def provide_prefixes(self, interface_id: str, count: int) -> None:
         if (missing := count - len(self.prefixes(interface_id))) > 0:
-            self.ec2.assign_private_ip_addresses(NetworkInterfaceId=interface_id, Ipv4PrefixCount=missing)
+            self._changing("ec2").assign_private_ip_addresses(
+                NetworkInterfaceId=interface_id, Ipv4PrefixCount=missing
+            )
 
     def console(self, machine: Instance, lines: int = 15) -> list[str]:
         try:

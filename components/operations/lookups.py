@@ -23,13 +23,17 @@ def _signed_in(access: str, region: str) -> Aws:
     return Aws(AwsAccess.model_validate_json(access), region)
 
 
+@cache
+def _connected(aws: Aws, location: str) -> ClusterConnection:
+    return ClusterConnection.to(Location.model_validate_json(location), aws, say)
+
+
 def connection_for(properties: dict[str, Any]) -> ClusterConnection:
-    """Connect to the cluster in a resource's inputs. All of a stack's dynamic resources share one sign-in."""
+    """Connect to the cluster in a resource's inputs. Its dynamic resources share a sign-in and a lease."""
     location = Location.model_validate(properties["location"])
     access = AwsAccess.model_validate(properties.get("access", {}))
     with _signing_in:
-        aws = _signed_in(access.model_dump_json(), location.region)
-    return ClusterConnection.to(location, aws, say)
+        return _connected(_signed_in(access.model_dump_json(), location.region), location.model_dump_json())
 
 
 def warm_up(properties: dict[str, Any]) -> None:

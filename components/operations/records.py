@@ -4,6 +4,8 @@ from ..protocol.bucket import Bucket
 
 COMPLETED = "state/completed.json"  # the settings of the last change that ended with a healthy cluster
 CONTROL_PLANE_ROLL = "state/control-plane-roll.json"
+LEASE = "state/lease.json"  # which operator is changing the cluster
+RESTORE = "state/restore.json"  # a restore that has not ended
 NODE_ROLL = "state/node-roll.json"
 SECRETS = "state/secrets.json"  # how Secrets should be stored, and how far their rewriting has got
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..spec.changes import Facts
-from . import encryption
+from . import encryption, restore
 from .cluster_api import connect
 from .control_plane_roll import ControlPlaneRoll
 from .engine import ending_with_pulumi
@@ -20,6 +20,7 @@ from .retagging import retag
 
 def roll_control_plane(olds: dict[str, Any], news: dict[str, Any]) -> None:
     with _rolling(news) as monitor:
+        restore.refuse_during_restore(monitor.connection)
         encryption.note_setting(monitor.connection.bucket, monitor.plan.encrypts_secrets)
         roll = ControlPlaneRoll(monitor)
         roll.run()
@@ -48,8 +49,13 @@ def empty_added_group(properties: dict[str, Any]) -> None:
 @contextmanager
 def _rolling(properties: dict[str, Any]) -> Iterator[ClusterMonitor]:
     plan, private = Plan.model_validate(properties), TemporaryDirectory(prefix="keelson-")
-    with private as folder, ending_with_pulumi(private.cleanup):
-        yield ClusterMonitor(connection_for(properties), plan, connect(plan, Path(folder)))
+    connection = connection_for(properties)
+    with (
+        private as folder,
+        ending_with_pulumi(private.cleanup),
+        connection.lease.hold("`pulumi up` or `destroy`"),
+    ):
+        yield ClusterMonitor(connection, plan, connect(plan, Path(folder)))
 
 
 def _retag(monitor: ClusterMonitor, olds: dict[str, Any], groups: Collection[str]) -> None:

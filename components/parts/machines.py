@@ -12,7 +12,7 @@ from ..protocol import layout
 from ..render.bucket_config import node_config
 from ..render.revision import revision
 from ..spec.models.machines import NodeGroupSpec
-from ..spec.topology import Group, zones_of
+from ..spec.topology import NODE_ROLES, Group, zones_of
 from .component import Component
 from .launch_template import launch_template
 from .outputs import as_input
@@ -41,7 +41,12 @@ class Machines:
         self.role = shared.roles.of(group)
         self.launched: list[pulumi.Resource] = []  # the auto-scaling group and its hook
         self._is_added = guard is not None
+        self._revision = pulumi.Output.all(
+            shared.images.of(group).id, as_input(group.machine.security_groups)
+        ).apply(lambda known: self._revision_of(*known))
         config: dict[str, object] = {"roleId": self.role.role.unique_id, **node_config(group)}
+        if group.role in NODE_ROLES:
+            config |= {"revision": self._revision, "nodeName": group.node.node_name or shared.spec.node_name}
         if address:
             config |= {
                 "address": address.private_ip,
@@ -50,9 +55,6 @@ class Machines:
         else:
             config["autoScalingGroup"] = shared.names.of(group.name)
         self._config = shared.store.put_json(owner, layout.group_config(group.name), config)
-        self._revision = pulumi.Output.all(
-            shared.images.of(group).id, as_input(group.machine.security_groups)
-        ).apply(lambda known: self._revision_of(*known))
         opts = owner.child(depends_on=[guard] if guard else None)
         self.template = launch_template(shared, group, address, self._revision, opts)
 

@@ -37,7 +37,7 @@ class Bucket:
         try:
             self.client.put_object(Bucket=self.name, Key=key, Body=json.dumps(document).encode(), **condition)
         except Exception as error:
-            if error_code(error) in ("PreconditionFailed", "ConditionalRequestConflict"):
+            if error_code(error) in ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"):
                 return False
             raise
         return True

@@ -26,6 +26,10 @@ class Instance:
         """The names that the machine's Node may have, depending on the `nodeName` setting."""
         return {self.id, self.address, self.private_dns_name}
 
+    def name_by(self, kind: str) -> str:
+        """Return the name of the machine's Node for this value of the `nodeName` setting."""
+        return {"ip": self.address, "privateDns": self.private_dns_name, "instanceId": self.id}[kind]
+
     def __str__(self) -> str:
         return f"{self.group} ({self.id}, {self.address})"
 

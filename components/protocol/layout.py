@@ -11,6 +11,7 @@ API_NAMES = f"{CONFIG}api-names/"
 JOIN_TOKEN = "join/token.json"
 REPORTS = "nodes/"
 REQUESTS = "requests/"
+HELD_DATA = "etcd/main-members/"
 BACKUPS = "etcd/"  # in the backup bucket
 
 KEYS = "keys/"
@@ -65,13 +66,33 @@ def etcd_record(cluster: str) -> str:
     return f"etcd/{cluster}.json"
 
 
+def held_data(member: str) -> str:
+    """Return the key where a member of etcd main says which generation of data it last held, if any."""
+    return HELD_DATA + member
+
+
 def report(role_id: str, instance_id: str, kind: ReportKind) -> str:
     """Return the key of a machine's report. IAM lets only that machine write under its `${aws:userid}`."""
     return f"{REPORTS}{role_id}:{instance_id}/{kind}.json"
 
 
 def request(instance_id: str) -> str:
+    """Return the key of version 1's single slot for requests. Its answer is the report "answer"."""
     return f"{REQUESTS}{instance_id}.json"
+
+
+def inbox(instance_id: str) -> str:
+    """Return the prefix under which each request to a machine has its id as its key."""
+    return f"{REQUESTS}{instance_id}/"
+
+
+def doorbell(instance_id: str) -> str:
+    """Return the key that an operator changes after it has put a request in the machine's inbox."""
+    return f"{REQUESTS}{instance_id}.doorbell"
+
+
+def answer(role_id: str, instance_id: str, request_id: str) -> str:
+    return f"{REPORTS}{role_id}:{instance_id}/answers/{request_id}.json"
 
 
 def etcd_host_name(member: str) -> str:

@@ -38,6 +38,16 @@ class Inspect(Request[Inspection]):
 
 
 @dataclass(frozen=True)
+class InspectNodes(Request[dict[str, bool]]):
+    """Tell whether each Node is Ready, by its instance's id. Only a master can, from version 2."""
+
+    action = "inspect-nodes"
+
+    def read_result(self, document: object) -> dict[str, bool]:
+        return {instance: checked(ready, bool) for instance, ready in checked(document, dict).items()}
+
+
+@dataclass(frozen=True)
 class Synchronise(Request[None]):
     """Reread the settings in the bucket and renew certificates now, and not within the next minute."""
 

@@ -17,7 +17,8 @@ from ..protocol import layout
 from .stripping import strip_source
 
 PACKAGE = Path(__file__).parents[1]
-SHIPPED = ("agent", "protocol")
+# Of plan/, only the agent's own decisions ship, so that a change to the operator's rolls no machine.
+SHIPPED = ("agent/**/*.py", "protocol/*.py", "plan/__init__.py", "plan/member_start.py")
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ def read_sources(package: Path) -> dict[str, str]:
     """Return the text of each file that ships, by its name in the archive."""
     sources = {
         f"keelson_agent/{file.relative_to(package).as_posix()}": file.read_text(encoding="utf-8")
-        for folder in SHIPPED
-        for file in (package / folder).rglob("*.py")
+        for pattern in SHIPPED
+        for file in package.glob(pattern)
     }
     sources["__main__.py"] = sources.pop("keelson_agent/agent/__main__.py")
     return sources | {"keelson_agent/__init__.py": ""}

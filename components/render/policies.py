@@ -156,6 +156,7 @@ def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str, kms_
     if cluster == "main":
         backups = names.arn("s3", f"{backup_bucket}/{layout.BACKUPS}*")
         statements += [
+            _allow("SayWhatItHeld", ["s3:GetObject", "s3:PutObject"], _objects(names, layout.held_data("*"))),
             _allow("BackUp", ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], [backups]),
             _allow("ListBackups", ["s3:ListBucket"], [names.arn("s3", backup_bucket)]),
         ]

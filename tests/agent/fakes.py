@@ -34,6 +34,9 @@ class Clock:
     def monotonic(self):
         return self.now
 
+    def time(self):
+        return 1e9 + self.now
+
     def sleep(self, seconds):
         self.now += seconds
         self.on_sleep()
@@ -68,7 +71,9 @@ class S3:
     def get_paginator(self, name):
         def paginate(Bucket, Prefix):
             keys = sorted(key for bucket, key in self.objects if bucket == Bucket and key.startswith(Prefix))
-            return [{"Contents": [{"Key": key, "LastModified": self.modified[Bucket, key]}]} for key in keys]
+            sizes = {key: len(self.objects[Bucket, key]) for key in keys}
+            found = [{"Key": k, "LastModified": self.modified[Bucket, k], "Size": sizes[k]} for k in keys]
+            return [{"Contents": [entry]} for entry in found]
 
         return SimpleNamespace(paginate=paginate)
 

@@ -75,7 +75,7 @@ def test_a_refusal_beside_its_control(granted, change, reason):
 
 
 @pytest.mark.parametrize("name", sorted(WORKER.names))
-def test_a_node_may_go_by_any_of_its_machines_names(name):
+def test_a_machine_is_found_by_any_of_its_names(name):
     assert judge(JOIN | {"subject": subject_of(name)}) == (WORKER, name)
 
 
@@ -111,6 +111,22 @@ def test_a_bad_request_holds_up_no_other_and_foreign_signers_are_left_alone(deci
     statuses = decide(garbled, unknown, request(**JOIN), request("example.com/signer"))
     verdicts = [status and status["conditions"][0]["type"] for status in statuses]
     assert verdicts == ["Denied", "Denied", "Approved", None]
+
+
+@pytest.mark.parametrize(
+    ("revision", "name", "verdict"),
+    [
+        (WORKER.revision, WORKER.id, "Approved"),
+        (WORKER.revision, WORKER.address, "Denied"),
+        (WORKER.revision, WORKER.private_dns_name, "Denied"),
+        ("one that a roll is bringing", WORKER.address, "Approved"),
+    ],
+)
+def test_a_node_gets_only_the_kind_of_name_that_its_group_uses(decide, master, revision, name, verdict):
+    key = layout.group_config(WORKER.group)
+    master.bucket.write(key, master.bucket.read(key) | {"revision": revision, "nodeName": "instanceId"})
+    [status] = decide(request(**JOIN | {"subject": subject_of(name)}))
+    assert status["conditions"][0]["type"] == verdict
 
 
 def test_a_reused_address_loses_its_dead_node(decide, api):

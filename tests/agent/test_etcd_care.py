@@ -26,6 +26,9 @@ class Etcd:
         [address] = addresses
 
         class Client:
+            def __init__(self):
+                self.cluster = cluster
+
             def is_leader(self):
                 return world.leading
 

@@ -45,7 +45,7 @@ EXCHANGES = [
     (requests.StopEtcd(), None, ["stop etcd"]),
     (requests.Restart(), None, ["stop the kubelet", "exit"]),
 ]
-REQUESTS = [request.to_document("id") for request, _, _ in EXCHANGES]
+REQUESTS = [request.to_document("id") | {"until": 1} for request, _, _ in EXCHANGES]
 REQUESTS_WHEN_BROKEN = [requests.Inspect().to_document("id"), {"id": "id", "action": "new", "arguments": {}}]
 
 
@@ -89,15 +89,17 @@ def ask(request, answer):
     bucket, put = Bucket(s3, "bucket"), s3.put_object
     bucket.write("config/groups/worker.json", {"roleId": "AROA"})
 
-    def put_and_answer(Bucket, Key, Body):
+    def put_and_answer(Bucket, Key, Body, **condition):
         put(Bucket, scripted_agent.ANSWER, json.dumps(answer | {"id": json.loads(Body)["id"]}).encode())
 
     s3.put_object = put_and_answer
     return Agents(bucket).ask(machine, request, seconds=-1)
 
 
-def test_every_request_is_tried_here():
-    assert {request.action for request, _, _ in EXCHANGES} == requests.REQUEST_TYPES.keys()
+def test_every_request_of_version_1_is_tried_here():
+    assert {request.action for request, _, _ in EXCHANGES} | {
+        "inspect-nodes"
+    } == requests.REQUEST_TYPES.keys()
 
 
 def test_the_agent_carries_out_each_request_and_the_operator_reads_its_result(agent):

@@ -240,7 +240,9 @@ class Rehearsal:
 
     def etcd_states(self, cluster="main"):
         """What `keelson status` says of each member."""
-        rows = [line.split(None, 2) for line in self.run("keelson", "status").stdout.splitlines()]
+        rows = [
+            line.split(None, 2) for line in self.run("keelson", "status", check=False).stdout.splitlines()
+        ]
         return {row[1]: row[2] for row in rows if row and row[0] == cluster}
 
     def etcd_leader(self):

@@ -45,7 +45,9 @@ def lose_everything_and_restore(cluster, name, hosts):
         wiped = time.time()
 
         def all_wait():
-            return cluster.run("keelson", "status").stdout.count("keelson etcd restore") == len(hosts)
+            return cluster.run("keelson", "status", check=False).stdout.count("keelson etcd restore") == len(
+                hosts
+            )
 
         eventually("every host to wait for a restore", all_wait, 300)
         assert not [attempt for attempt in result.acknowledged if attempt["sent"] > wiped]

@@ -13,6 +13,7 @@ from pulumi_keelson.protocol.bucket import Bucket
 from pulumi_keelson.protocol.inspection import Inspection, ListedMember, MemberHealth
 from pulumi_keelson.protocol.instances import Instance
 from pulumi_keelson.protocol.kube_api import ApiFailure
+from pulumi_keelson.protocol.nodes import is_ready
 from pulumi_keelson.protocol.settings import Settings
 from pulumi_keelson.protocol.status import Status
 from tests.agent.fakes import S3, instance, merge_patched, node
@@ -183,6 +184,8 @@ class Agents:
     def ask(self, asked, request, seconds=60):
         self.world.act()
         world, machine, action = self.world, self.world.machines[asked.id], request.action
+        if action == "inspect-nodes":
+            return {key: is_ready(one.node) for key, one in world.machines.items() if one.node}
         if action == "stop-api":
             machine.phase, machine.runs = "halted", machine.runs - {"api"}
         elif action == "stop-etcd":
@@ -196,6 +199,7 @@ class Agents:
             world.voters[cluster] = {n: i for n, i in world.voters[cluster].items() if i != member_id}
         else:
             assert action in ("back-up", "synchronise", "label-nodes")
+        return None
 
 
 class Server:

@@ -16,6 +16,8 @@ VIOLATIONS = [
     ("render/ciphers.py", "botocore", "The spec and rendering"),
     ("protocol/__init__.py", "yaml", "The protocol"),
     ("protocol/errors.py", "pulumi_keelson.moved", "The protocol"),
+    ("plan/member_start.py", "boto3", "The rules of safety"),
+    ("agent/aws.py", "pulumi_keelson.plan.restore", "The agent"),
     ("agent/aws.py", "click", "The agent"),
     ("agent/aws.py", "pulumi_keelson.spec.tables", "The agent"),
     ("cli/table.py", "pulumi_keelson.agent.metadata", "Nothing imports the agent"),

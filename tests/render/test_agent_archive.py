@@ -129,7 +129,7 @@ def test_a_change_of_code_changes_the_archive(name, old, new):
 
 
 def test_the_archive_is_the_same_from_a_checkout_with_windows_line_ends_and_stray_files(tmp_path):
-    for source in (file for folder in SHIPPED for file in (PACKAGE / folder).rglob("*.py")):
+    for source in (file for pattern in SHIPPED for file in PACKAGE.glob(pattern)):
         copy = tmp_path / source.relative_to(PACKAGE)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(source.read_text(), newline="\r\n")

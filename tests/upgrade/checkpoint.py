@@ -110,4 +110,4 @@ def _is_allowed(step):
         return False
     if kind == state.TEMPLATE:
         return set(step.get("diffReasons", [])) <= TEMPLATE_MAY_DIFFER
-    return kind in state.MAY_CHANGE
+    return bool(state.may_change(address))

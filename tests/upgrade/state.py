@@ -26,6 +26,10 @@ MAY_CHANGE = {
     f"{DYNAMIC}Guard": ["facts"],
     f"{DYNAMIC}FirstVersions": ["templates"],  # their newest versions
 }
+MAY_CHANGE_BY_ADDRESS = {
+    "*:BucketObjectv2::*-store-config/groups/*": ["content"],  # it gains the revision and `nodeName`
+    "*:RolePolicy::*-hosts-main": ["policy"],  # members say which data they held
+}
 # With deletionProtection, version 1 protects nearly every resource: its Cluster sets `self._protect`, which
 # is also the attribute from which Pulumi's SDK has children inherit `protect`. These must stay protected.
 STAY_PROTECTED = [
@@ -103,6 +107,12 @@ def may_be_created(address):
     return _matches(address, MAY_BE_CREATED)
 
 
+def may_change(address):
+    """The patterns of this resource's inputs that an upgrade may change."""
+    own = [keys for pattern, keys in MAY_CHANGE_BY_ADDRESS.items() if fnmatchcase(address, pattern)]
+    return MAY_CHANGE.get(type_of(address)) or next(iter(own), [])
+
+
 def refused_by_pulumi(old, new):
     """The resources that an upgrade drops or replaces though they are protected, which fails `pulumi up`.
 
@@ -149,7 +159,7 @@ def _changes(address, old, new):
         if old.get(option) != new.get(option):
             yield f"changes {option} from {old.get(option)} to {new.get(option)}"
     before, after = old.get("inputs", {}), new.get("inputs", {})
-    allowed = MAY_CHANGE.get(type_of(address), [])
+    allowed = may_change(address)
     for key in sorted(before.keys() | after.keys()):
         was, now = before.get(key), after.get(key)
         if str(was).startswith("secret #") and now and not str(now).startswith("secret #"):

@@ -87,6 +87,15 @@ def judge(
     return owner, name
 
 
+def check_kind_of_name(name: str, owner: Instance, group: Mapping[str, Any]) -> None:
+    """Raise Refusal if the group names its Nodes otherwise. An address passes to other machines.
+
+    A machine that a roll has yet to replace may have been launched with another `nodeName`.
+    """
+    if group.get("revision") == owner.revision and name != (expected := owner.name_by(group["nodeName"])):
+        raise Refusal(f"the Node of {owner.id} must be named {expected}")
+
+
 def decide_pending(machine: Machine) -> None:
     """Approve or deny every pending request. If there is none, wait up to a minute for one."""
     api = kube.as_master()
@@ -136,6 +145,7 @@ def _decide(
     certificate = None
     try:
         owner, name = judge(spec, alive, vouched_key)
+        check_kind_of_name(name, owner, group_config(owner.group))
         if spec["signerName"].startswith(issuing.OWN_SIGNERS):
             certificate = _sign_for_api_server(machine, spec, owner)
         elif spec["signerName"] == issuing.CLIENT_SIGNER:

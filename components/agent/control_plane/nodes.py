@@ -37,6 +37,12 @@ def reconcile(machine: Machine) -> None:
     _apply_groups(machine, api, by_group)
 
 
+def readiness() -> dict[str, bool]:
+    """Return whether each Node is Ready, by its instance's id."""
+    listed = kube.as_master().get("/api/v1/nodes?resourceVersion=0")["items"]
+    return {owner: is_ready(node) for node in listed if (owner := instance_id(node))}
+
+
 def label_new_node(name: str, group: dict[str, Any]) -> None:
     """Give a new Node the labels that its kubelet may not set. If this fails, `reconcile` does it later."""
     api, path = kube.as_master(), f"/api/v1/nodes/{name}"

@@ -70,9 +70,9 @@ def take_if_due(machine: Machine) -> None:
         take(machine)
 
 
-def restore(machine: Machine, name: str, data: Path, member: str, peer_url: str, token: str) -> None:
-    """Restore a backup into the folder `data`, as a cluster of one member. The folder appears atomically."""
-    bucket, snapshot, draft = backup_bucket(machine), STATE / "restore.db", data.with_suffix(".new")
+def restore(machine: Machine, name: str, draft: Path, member: str, peer_url: str, token: str) -> None:
+    """Restore a backup into the folder `draft`, as a cluster of one member."""
+    bucket, snapshot = backup_bucket(machine), STATE / "restore.db"
     STATE.mkdir(exist_ok=True)
     with snapshot.open("wb") as file:
         shutil.copyfileobj(
@@ -92,6 +92,4 @@ def restore(machine: Machine, name: str, data: Path, member: str, peer_url: str,
         "--mark-compacted",
         timeout=1800,
     )
-    shutil.rmtree(data, ignore_errors=True)
-    draft.rename(data)
     snapshot.unlink()

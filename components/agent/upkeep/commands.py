@@ -4,6 +4,9 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from ...protocol import layout, requests
@@ -19,13 +22,16 @@ from ..machine import Machine
 from ..system import STATE, attempt, run, wait_for, write
 from ..trust import issuing
 from . import duties
+from .inbox import Inbox, Letter
 
 POLL_SECONDS = 2
 FAST_POLL_SECONDS, FAST_SECONDS = 0.5, 30  # after a boot or a request, another is likely
 RESUME_SECONDS = 900  # a halted machine that nobody terminated goes back to work
 LAST_REQUEST = STATE / "last-request"
+LOOKS = (requests.Inspect.action, requests.InspectNodes.action)  # they must not wait behind a backup
 
 log = logging.getLogger(__name__)
+_acting = threading.Lock()  # held for every request but those in LOOKS
 
 
 def inspect(machine: Machine) -> Inspection:
@@ -88,6 +94,8 @@ def carry_out(machine: Machine, request: requests.Request[Any]) -> object:
     match request:
         case requests.Inspect():
             return inspect(machine).to_document()
+        case requests.InspectNodes():
+            return nodes.readiness()
         case requests.Resolve(name, server):
             return resolve(name, server)
         case requests.BackUp(prune):
@@ -110,38 +118,57 @@ def carry_out(machine: Machine, request: requests.Request[Any]) -> object:
 
 
 def serve(machine: Machine) -> None:
-    last_active = time.monotonic()
+    inbox, last_active = Inbox(machine), time.monotonic()
     while True:
         if not machine.is_ready:
             last_active = time.monotonic()
         is_busy = machine.is_ready and time.monotonic() - last_active < FAST_SECONDS
         time.sleep(FAST_POLL_SECONDS if is_busy else POLL_SECONDS)
         try:
-            if answer_pending(machine):
+            letters = inbox.collect() if machine.group else []
+            for letter in letters:
+                threading.Thread(target=answer_letter, args=(machine, inbox, letter), daemon=True).start()
+            if answer_slot(machine) or letters:
                 last_active = time.monotonic()
         except Exception as error:
             log.warning("could not serve a request: %s", error)
 
 
-def answer_pending(machine: Machine) -> bool:
-    """Carry out and answer the request in the bucket. Return False if there is no new one."""
+def answer_letter(machine: Machine, inbox: Inbox, letter: Letter) -> None:
+    """Carry out and answer a request from the inbox, unless it ran out or was withdrawn while it waited."""
+    key = layout.answer(machine.group["roleId"], machine.identity.instance_id, letter.id)
+    try:
+        is_a_look = (inbox.open(letter) or {}).get("action") in LOOKS
+        with nullcontext() if is_a_look else _acting:
+            if document := inbox.open(letter):
+                _answer(machine, document, partial(machine.bucket.write, key))
+    except Exception as error:
+        log.warning("could not serve a request: %s", error)
+
+
+def answer_slot(machine: Machine) -> bool:
+    """Carry out and answer the request in version 1's single slot. Return False if there is no new one."""
     document = machine.bucket.read(layout.request(machine.identity.instance_id))
-    if not (document and machine.group):
-        return False
-    request_id, request = required(document, "id", str), None
     # The id is noted on disk first, so that no restart or reboot carries the request out again.
-    if not write(LAST_REQUEST, request_id):
+    if not (document and machine.group and write(LAST_REQUEST, required(document, "id", str))):
         return False
+    _answer(machine, document, partial(machine.report, "answer"))
+    return True
+
+
+def _answer(machine: Machine, document: dict[str, Any], reply: Callable[[object], None]) -> None:
+    request_id, request = required(document, "id", str), None
     try:
         request = requests.read_request(document)
         answer = requests.Answer(request_id, carry_out(machine, request))
     except Exception as error:
         log.warning("request %s failed: %s", document.get("action"), error)
         answer = requests.Answer(request_id, error=str(error))
-    machine.report("answer", answer.to_document())
-    if isinstance(request, requests.Restart):
-        _exit()
-    return True
+    try:
+        reply(answer.to_document())
+    finally:
+        if isinstance(request, requests.Restart):  # its kubelet is stopped, and only the boot starts that
+            _exit()
 
 
 def _inspect_member(member: LocalMember) -> MemberHealth:

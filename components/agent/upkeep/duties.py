@@ -7,8 +7,8 @@ from ...protocol.errors import Failure
 from ...protocol.settings import Settings
 from ..boot import api_proxy, kubelet
 from ..control_plane import approver, nodes, static_pods
-from ..etcd import backups, defragment, volumes
-from ..etcd.member import local_members
+from ..etcd import backups, defragment, space, volumes
+from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
 from ..trust import issuing, join_token
 from . import leaving
@@ -33,7 +33,9 @@ def for_machine(settings: Settings) -> list[Duty]:
         (master, Duty("reconcile Nodes", 20, nodes.reconcile, lease="keelson-nodes")),
         (master, Duty("delete old reports", 6 * 3600, _delete_old_reports)),
         ("main" in settings.etcd_members, Duty("back up etcd", 60, backups.take_if_due)),
+        ("main" in settings.etcd_members, Duty("keep etcd's record", 60, _repair_record)),
         (member, Duty("defragment etcd", 3600, defragment.defragment)),
+        (member, Duty("keep etcd within its quota", 60, space.keep_within_quota, needs_boot=False)),
         (member, Duty("grow etcd's file systems", 600, _grow_volumes)),
     ]
     return [duty for applies, duty in table if applies]
@@ -69,6 +71,10 @@ def _delete_old_reports(machine: Machine) -> None:
     for entry in machine.bucket.entries(layout.REPORTS):
         if datetime.now(UTC) - entry["LastModified"] > REPORT_LIFETIME:
             machine.bucket.delete(entry["Key"])
+
+
+def _repair_record(machine: Machine) -> None:
+    LocalMember(machine, "main").repair_record()
 
 
 def _grow_volumes(machine: Machine) -> None:

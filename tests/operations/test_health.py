@@ -1,0 +1,73 @@
+"""What `keelson status` says of a cluster, and whether it fails."""
+
+from datetime import timedelta
+
+import click
+import pytest
+
+from pulumi_keelson.cli.status import status
+from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.bucket import Bucket
+from pulumi_keelson.protocol.status import Status, StepFailure
+from tests.operations.simulation import World
+from tests.operations.updates import up, workers
+
+
+@pytest.fixture
+def world(clock):
+    made = World(clock)
+    up(made, workers(size=1) | {"masters": {"count": 3}})
+    made.bucket.write(layout.CLUSTER_CONFIG, {"backups": {"bucket": "backups", "intervalMinutes": 60}})
+    for index in range(3):
+        made.bucket.write(f"{layout.etcd_members('main')}master-{index}.json", {})
+    Bucket(made.bucket.client, "backups").write(f"{layout.BACKUPS}a.db", "")
+    return made
+
+
+def reporting(group, **fields):
+    def fault(world):
+        agents, real = world.connection.agents, world.connection.agents.status
+        agents.status = lambda machine: Status(**fields) if machine.group == group else real(machine)
+
+    return fault
+
+
+def old_backup(world):
+    world.bucket.client.modified["backups", f"{layout.BACKUPS}a.db"] -= timedelta(minutes=91)
+
+
+def no_quorum(world):
+    for name in ("master-0", "master-1"):
+        world.of(name)[0].runs.clear()
+
+
+def silent_agents(world):
+    world.connection.agents.inspect = lambda machines: {}
+
+
+@pytest.mark.parametrize(
+    ("fault", "said", "code"),
+    [
+        (lambda world: None, "leader", 0),
+        (reporting("nodes-web", phase="booting", step="download"), "booting, at 'download'", 0),
+        (reporting("nodes-web", phase="leaving"), "leaving", 0),
+        (reporting("nodes-web", step="a", failure=StepFailure("no mirror", [], False)), "no mirror", 1),
+        (reporting("master-0", phase="halted"), "halted", 1),
+        (reporting("master-0", phase="ready", problems={"back up etcd": "denied"}), "cannot back up etcd", 1),
+        (old_backup, "A backup is overdue", 1),
+        (no_quorum, "down, or without a quorum", 1),
+        (lambda world: world.of("master-0")[0].runs.remove("api"), "its API server is not ready", 1),
+        (silent_agents, "its agent doesn't answer", 1),
+        (lambda world: world.of("nodes-web")[0].node["status"].clear(), "its Node is NotReady", 1),
+        (lambda world: setattr(world.of("nodes-web")[0], "node", None), "its Node is missing", 1),
+    ],
+)
+def test_status_names_what_is_wrong_and_then_fails(world, capsys, fault, said, code):
+    fault(world)
+    try:
+        with click.Context(status):
+            status.callback.__wrapped__(world.connection)
+        found = 0
+    except SystemExit as end:
+        found = end.code
+    assert (found, said in capsys.readouterr().out) == (code, True)

@@ -1,0 +1,26 @@
+"""The preview warns when a roll will replace a machine that nothing stands in for."""
+
+import pytest
+
+from pulumi_keelson.render.roll_order import lone_machines_to_replace
+
+
+def inputs(revision, masters, etcd_hosts=0):
+    stacked = [] if etcd_hosts else ["main"]
+    groups = {f"master-{n}": {"role": "master", "etcd": stacked} for n in range(masters)}
+    groups |= {f"etcd-main-{n}": {"role": "etcd-main", "etcd": ["main"]} for n in range(etcd_hosts)}
+    return {"groups": {name: group | {"revision": revision} for name, group in groups.items()}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "alone"),
+    [
+        (inputs("a", 1), inputs("b", 1), ["master-0"]),
+        (inputs("a", 1), inputs("a", 1), []),
+        (inputs("a", 3), inputs("b", 3), []),
+        (inputs("a", 1), inputs("b", 3), []),
+        (inputs("a", 3, etcd_hosts=1), inputs("b", 3, etcd_hosts=1), ["etcd-main-0"]),
+    ],
+)
+def test_an_outage_is_foreseen(before, after, alone):
+    assert lone_machines_to_replace(before, after) == alone
