@@ -1,0 +1,130 @@
+"""Drills: a second thing goes wrong during a failure or an operation."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from pulumi_keelson.operations import records
+from pulumi_keelson.protocol import layout
+from tests.cluster.rehearsal import eventually, replaced
+from tests.cluster.test_3_changes import MASTERS, THREE_MASTERS
+from tests.cluster.test_4_failures import wait_until_healed, wipe
+from tests.cluster.watch import PLANNED_SECONDS, watched
+
+pytestmark = [pytest.mark.machines, pytest.mark.long]
+
+SMALL_QUOTA = 96 << 20
+
+
+def delete_record(cluster, key):
+    cluster.aws("s3").delete_object(Bucket=cluster.outputs()["bucket"], Key=key)
+
+
+def kill_restore(cluster, *arguments, after):
+    """Start a restore, and kill it as soon as it has said this."""
+    command = ("keelson", "etcd", "restore", "--yes", *arguments)
+    with cluster.spawn(*command, stderr=subprocess.PIPE, text=True, start_new_session=True) as restore:
+        assert any(after in line for line in restore.stderr)
+        os.killpg(restore.pid, signal.SIGKILL)
+
+
+def config_maps(cluster):
+    return {found["metadata"]["name"] for found in cluster.get("configmaps")["items"]}
+
+
+def test_blank_volume_and_lost_record(running):
+    cluster = running("ha", **THREE_MASTERS)
+    before = cluster.machines()
+    with watched(cluster, "all masters killed, one volume wiped, etcd's record deleted") as result:
+        for master in MASTERS[1:]:
+            cluster.on(cluster.machine(master), "systemctl", "stop", "keelson-agent", "etcd-main")
+        delete_record(cluster, layout.etcd_record("main"))
+        wipe(cluster, "master-0")
+
+        def refuses():
+            return "etcd main has held data" in cluster.run("keelson", "status", check=False).stdout
+
+        eventually("the blank member to refuse to found a cluster", refuses, 300)
+        for master in MASTERS[1:]:
+            cluster.sandbox("fault", "kill", *before[master])
+        wait_until_healed(cluster, before, set(MASTERS))
+    result.assert_unharmed(None)
+
+
+def test_restore_killed_then_undone(running):
+    cluster = running("ha", **THREE_MASTERS)
+    cluster.run("keelson", "etcd", "backup")
+    with watched(cluster, "a restore killed, then undone") as result:
+        kill_restore(cluster, after="Stopping etcd")
+        cluster.run("keelson", "etcd", "restore", "--undo", seconds=900)
+    result.assert_unharmed(None)
+    cluster.assert_etcd("main", *MASTERS)
+
+
+def test_restore_killed_then_run_again(running):
+    cluster = running("ha", **THREE_MASTERS)
+    cluster.kubectl("create", "configmap", "before-the-backup")
+    backup = cluster.run("keelson", "etcd", "backup").stdout.strip()
+    cluster.kubectl("create", "configmap", "after-the-backup")
+    kill_restore(cluster, after=f"Restoring {backup}")
+    assert cluster.run("keelson", "etcd", "restore", "--yes", seconds=900).stdout == f"Restored {backup}.\n"
+    eventually("the cluster to be whole", cluster.is_whole, 300)
+    assert config_maps(cluster) & {"before-the-backup", "after-the-backup"} == {"before-the-backup"}
+    cluster.assert_etcd("main", *MASTERS)
+
+
+def test_two_operators(running):
+    cluster = running("ha", **THREE_MASTERS)
+    before = cluster.machines()
+    cluster.configure(masters={"generation": cluster.settings["masters"].get("generation", 0) + 1})
+    with watched(cluster, "two operators at once") as result:
+        up = cluster.start_up()
+        eventually("the first master's turn", lambda: "replacing it" in cluster.log.read_text(), 300)
+        second = cluster.run("keelson", "etcd", "restore", "--yes", check=False)
+        while up.poll() is None:
+            cluster.run("keelson", "status", check=False)
+    assert up.returncode == 0, cluster.log.read_text()[-4000:]
+    assert "Another operator is changing this cluster: `pulumi up`" in second.stderr
+    result.assert_unharmed(PLANNED_SECONDS)
+    assert replaced(before, cluster.machines()) == set(MASTERS)
+    listed = cluster.aws("s3").list_objects_v2(Bucket=cluster.outputs()["bucket"], Prefix=records.RESTORE)
+    assert listed["KeyCount"] == 0
+
+
+def set_quota(cluster, size):
+    """Filling the real 4 GiB three times over would take more memory than the sandbox's machines have."""
+    for master in map(cluster.machine, MASTERS):
+        edit = f"s/^quota-backend-bytes: .*/quota-backend-bytes: {size}/"
+        cluster.on(master, "sed", "--in-place", edit, "/etc/keelson/etcd-main.yaml")
+        cluster.on(master, "systemctl", "restart", "etcd-main")
+        eventually(
+            "the member to be back", lambda: cluster.run("keelson", "status", check=False).returncode == 0
+        )
+
+
+def test_etcd_filled_to_its_quota(running):
+    cluster = running("ha", **THREE_MASTERS)
+    set_quota(cluster, SMALL_QUOTA)
+    filler = cluster.folder / "filler"
+    filler.write_text("x" * 900_000)
+
+    def is_stored(number):
+        done = cluster.kubectl(
+            "create", "configmap", f"filler-{number}", f"--from-file={filler}", check=False
+        )
+        assert not done.returncode or "database space exceeded" in done.stderr, done.stderr
+        return not done.returncode
+
+    def status():
+        return cluster.run("keelson", "status", check=False)
+
+    with watched(cluster, "etcd filled to its quota") as result:
+        stored = next(number for number in range(200) if not is_stored(number))
+        eventually("the status to tell", lambda: "etcd main is full" in status().stdout, 180)
+        assert status().returncode == 1
+        cluster.kubectl("delete", "configmap", *(f"filler-{number}" for number in range(stored)))
+        eventually("etcd to take writes and the alarm to end", lambda: status().returncode == 0, 400)
+    result.assert_unharmed(None)
+    set_quota(cluster, 4 << 30)
