@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
+from ..plan.quorum import Survey
 from ..protocol import layout, requests
 from ..protocol.bucket import Bucket
 from .connection import ClusterConnection
 from .errors import OperationFailed
-from .quorum import Survey
 from .snapshots import examine
 
 BACKUP_SECONDS = 1500

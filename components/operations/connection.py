@@ -2,6 +2,7 @@
 
 from functools import cached_property, partial
 
+from ..plan.quorum import Survey
 from ..protocol.bucket import Bucket
 from ..protocol.instances import Instance
 from ..protocol.status import Phase, Status
@@ -13,7 +14,6 @@ from .fleet import Fleet
 from .lease import FencedBucket, Lease
 from .mailboxes import withdraw_leased_requests
 from .plan import Location
-from .quorum import Survey
 from .waiting import Pending, Say
 
 

@@ -1,267 +1,200 @@
-"""Replaces, adds and removes etcd hosts, API servers and masters to match the plan, one at a time."""
+"""Rolls the control plane: it observes, has `plan.control_plane` decide, acts, and observes again."""
 
-from functools import partial
+from dataclasses import replace
 
+from ..plan import steps
+from ..plan.control_plane import decide
+from ..plan.facts import Facts
+from ..plan.stopping import awaited_groups
 from ..protocol import layout, requests
 from ..protocol.instances import Instance
-from ..protocol.status import Phase
-from ..render.roll_order import role_order
-from ..spec.topology import API_ROLES, Role
-from . import backups, records, retirement
+from ..spec.topology import API_ROLES
+from . import backups, drain, records
 from .batches import in_parallel
 from .errors import OPERATIONAL_ERRORS, OperationFailed
 from .fleet import Size
 from .monitor import ClusterMonitor
-from .quorum import Survey
-from .waiting import Pending
+from .observe_control_plane import goal_of, observe
+from .waiting import Pending, Waiting
 
-ONE, NONE = Size(1, 1, 1), Size(0, 0, 0)
 PATH_SECONDS = 300  # a new load balancer takes minutes to send anything on
+STOP_SECONDS = 200
+OBSERVE_SECONDS = 15  # while machines boot, only their statuses are read more often than this
+MOST_ERRORS = 3  # since a machine last came up or went
+ADVICE = "The roll stopped here. Fix or revert the config, and run `pulumi up` again."
+ADVANCES = (steps.Terminate, steps.Retire, steps.EndTrial)  # each begins the wait's deadline anew
 
 
 class ControlPlaneRoll:
     def __init__(self, monitor: ClusterMonitor) -> None:
         self.monitor = monitor
         self.connection, self.plan, self.fleet = monitor.connection, monitor.plan, monitor.connection.fleet
-        self.groups = {
-            name: group for name, group in self.plan.groups.items() if group.role is not Role.WORKER
-        }
+        self.goal = goal_of(self.plan)
+        self.groups = {name: self.plan.groups[name] for name in self.goal.groups}
         self._notes = records.RollNotes(self.connection.bucket, records.CONTROL_PLANE_ROLL)
-        self._backed_up = False
+        self._has_completed = self.connection.bucket.read(records.COMPLETED) is not None
+        self._history = steps.History()
+        self._waiting = Waiting(self.connection.say)
+        self._errors = 0
+        self._failure: str | None = None
+        self._announced: set[Instance] = set()
 
     def run(self) -> None:
-        for name, state in self.fleet.states(self.groups).items():
-            if state.size != ONE:  # emptied by a roll that was then reverted
-                self.fleet.resize(name, ONE)
-        if self._has_come_up_before():
-            self._update_running_cluster()
-        else:
-            self._boot_new_cluster()
+        self._wait_for_names(awaited_groups(self.goal, self._roll()))
+        self.monitor.wait_for_api(self.plan.boot_seconds)
         self._notes.close()
 
-    def _has_come_up_before(self) -> bool:
-        """True if the cluster has come up before, so that its machines must be replaced one at a time."""
-        if self.connection.bucket.read(records.COMPLETED) is not None:
-            return True
-        # The first `up` may have failed for the workers alone, or before it had installed a pod network.
-        self.monitor.needs_ready_nodes = False
-        machines = self.connection.control_plane()
-        changes = not all(map(self.monitor.is_current, machines))
-        return changes and not self.monitor.pending(
-            [m for m in machines if m.group in self.groups], registered=False
-        )
-
-    def _boot_new_cluster(self) -> None:
-        """Boot a new cluster's control plane all at once; there is no data to protect yet.
-
-        API-server nodes are waited for later, together with the workers.
-        """
-        for group in self.groups.values():
-            self.fleet.pin(group.template_id, group.template_version)
-        for machine in self.connection.control_plane():
-            if machine.group in self.groups and not self.monitor.is_current(machine):
-                self._terminate(machine)
-        for name in self.groups:
-            self._wait_for_successor(name)
-        founders = [name for name, group in self.groups.items() if group.role is not Role.API_SERVER]
-        self.monitor.wait_for(founders, "the control plane to boot", registered=False)
-        self.monitor.wait_for_api(self.plan.boot_seconds)
-        if any(machine.group not in self.groups for machine in self.connection.control_plane()):
-            self._retire_departing()
-
-    def _update_running_cluster(self) -> None:
-        survey = self.connection.survey()
-        if survey.serving:
-            self.monitor.wait_for_api(min(PATH_SECONDS, self.plan.boot_seconds))
-        self._restart_halted(survey)
-        self._replace_idle(survey)
-        for role in role_order(self._masters_gain_etcd(survey)):
-            self._roll([name for name, group in self.groups.items() if group.role is role])
-        self._retire_departing()
-        self._wait_for_names()
-        self.monitor.wait_for_api(self.plan.boot_seconds)
-
-    def _is_outdated(self, machine: Instance) -> bool:
-        return machine.group in self.groups and not self.monitor.is_current(machine)
-
-    def _masters_gain_etcd(self, survey: Survey) -> bool:
-        return any(
-            set(self.groups[machine.group].etcd) - answer.etcd.keys()
-            for machine, answer in survey.answers.items()
-            if machine.role == Role.MASTER and self._is_outdated(machine)
-        )
-
-    def _restart_halted(self, survey: Survey) -> None:
-        for machine in survey.answers:
-            status = self.connection.agents.status(machine) if self.monitor.is_current(machine) else None
-            if status and status.phase == Phase.HALTED:
-                self.connection.say(f"{machine}: starting again what an interrupted roll stopped")
-                self.connection.agents.ask(machine, requests.Restart())
-
-    def _replace_idle(self, survey: Survey) -> None:
-        """If the API is down, replace together the outdated machines that neither it nor etcd depends on.
-
-        One by one they might never come up, since one may need another to boot.
-        """
-        idle = [m for m in self.connection.control_plane() if self._is_outdated(m) and survey.is_idle(m)]
-        if len(idle) > 1 and not survey.serving and not retirement.missing_answers(self.monitor, survey):
-            for machine in idle:
-                group = self.groups[machine.group]
-                self.fleet.pin(group.template_id, group.template_version)
-                self._terminate(machine)
-            for machine in idle:
-                self._wait_for_successor(machine.group)
-
-    def _roll(self, names: list[str]) -> None:
+    def _roll(self) -> Facts:
         while True:
-            machines = {m.group: m for m in self.connection.control_plane() if m.group in names}
-            outdated = list(filter(self._is_outdated, machines.values()))
-            survey = self.connection.survey() if outdated else Survey({})
-            next_machine = min(outdated, key=partial(self._replacement_order, survey), default=None)
-            if next_machine and not survey.is_healthy(next_machine):
-                self._replace(next_machine, survey)
-            elif self._wait_for_current([name for name in names if name not in {m.group for m in outdated}]):
-                continue
-            elif next_machine:
-                self._replace(next_machine, survey)
-            else:
+            try:
+                facts = observe(self.monitor, self.goal, self._notes, has_completed=self._has_completed)
+                decision = decide(self.goal, facts, replace(self._history, waited=self._waiting.waited))
+                if isinstance(decision, steps.Done):
+                    return facts
+                if isinstance(decision, steps.Stop):
+                    break
+                if isinstance(decision, steps.Wait):
+                    self._wait(decision)
+                else:
+                    self._take(decision, facts)
+                if self._waiting.waited > 3 * self.plan.boot_seconds:  # facts that keep changing back
+                    raise _Failed(f"No machine has come up or gone for {self._waiting.waited:.0f} s.")
+            except OPERATIONAL_ERRORS as error:
+                # A call may have worked and lost its reply, so the next look tells more than its error.
+                self.connection.say(str(error))
+                self._errors += 1
+                if self._errors >= MOST_ERRORS:
+                    self._fail(str(error))
+                self._waiting.pause()
+            except _Failed as failure:
+                self._fail(str(failure))
+        raise OperationFailed("\n".join([str(self._failure), *decision.outcomes, ADVICE]))
+
+    def _fail(self, failure: str) -> None:
+        """Turn to rolling back. If that is what has failed, end the roll."""
+        if self._failure:
+            raise OperationFailed(f"{self._failure}\nIt could not be rolled back either: {failure}\n{ADVICE}")
+        self._failure, self._errors, self._history = failure, 0, replace(self._history, has_failed=True)
+        self._waiting.restart()
+
+    def _wait(self, wait: steps.Wait) -> None:
+        """Wait until it is time to observe again."""
+        until = self._waiting.waited + min(OBSERVE_SECONDS, self.goal.grace_seconds)
+        awaited = len(wait.launching) + len(wait.booting)
+        while True:
+            pending = self._pending(wait)
+            if report := self._waiting.check(wait.what, pending, self.plan.boot_seconds):
+                raise _Failed(report)
+            self._waiting.pause()
+            if wait.reasons or len(pending) < awaited or self._waiting.waited >= until:
                 return
 
-    def _replacement_order(self, survey: Survey, machine: Instance) -> tuple[bool, ...]:
-        """Sort key: machines that are safe to stop come first, of those the broken ones, and leaders last."""
-        needed = bool(retirement.objections(self.plan, survey, machine))
+    def _pending(self, wait: steps.Wait) -> dict[str, Pending]:
+        present = self.connection.control_plane() if wait.launching else []
+        launched = {machine.group for machine in present if not self._history.has_ended(machine)}
+        booting = self.connection.booting(list(wait.booting))
+        booted = [machine for machine in wait.booting if str(machine) not in booting]
         return (
-            needed,
-            survey.is_healthy(machine),
-            *(view.leader == machine.group for view in survey.clusters),
+            self.monitor.unlaunched({name: (name in launched, 1) for name in wait.launching})
+            | booting
+            | (self.monitor.unready(booted) if self._has_completed else {})
+            | {
+                subject: Pending(reason, is_permanent=wait.is_in_vain)
+                for subject, reason in wait.reasons.items()
+            }
         )
 
-    def _wait_for_current(self, names: list[str]) -> bool:
-        """Wait for groups whose machines need no replacing. Return True if one had to launch a machine first.
+    def _take(self, planned: list[steps.Step], facts: Facts) -> None:
+        for step in planned:
+            if isinstance(step, steps.MachineStep) and not isinstance(step, steps.Restart):
+                self._announce(step.machine)
+            before = self._waiting.waited
+            if self._act(step, facts):
+                self._history = replace(self._history, steps=(*self._history.steps, step))
+            self._waiting.leave_out(self._waiting.waited - before)  # a drain or a backup has its own deadline
+            if isinstance(step, ADVANCES):
+                self._waiting.restart()
+                self._errors = 0
 
-        That machine may be outdated, so the caller must then list the machines again.
-        """
-        present = {machine.group: machine for machine in self.connection.control_plane()}
-        if absent := [name for name in names if name not in present]:
-            for name in absent:
-                self.fleet.pin(self.groups[name].template_id, self.groups[name].template_version)
+    def _announce(self, machine: Instance) -> None:
+        if machine not in self._announced:
+            self._announced.add(machine)
+            verb = "rolling it back" if self._failure else "replacing it"
+            self.connection.say(f"{machine}: {verb if machine.group in self.groups else 'retiring it'}")
 
-            def probe() -> dict[str, Pending]:
-                launched = {machine.group for machine in self.connection.control_plane()}
-                return {
-                    n: Pending(self.fleet.launch_problem(n) or "launching")
-                    for n in absent
-                    if n not in launched
-                }
+    def _act(self, step: steps.Step, facts: Facts) -> bool:
+        """Carry out one step. Return False if it failed in a way that the plan has an answer to."""
+        connection, fleet, ask = self.connection, self.fleet, self.connection.agents.ask
+        match step:
+            case steps.Resize(name, size):
+                fleet.resize(name, Size(size, size, size))
+            case steps.Pin(name, version):
+                fleet.pin(self.groups[name].template_id, version)
+            case steps.BeginTrial(name, held):
+                self._notes.recall(
+                    name,
+                    proven=fleet.pinned_version(self.groups[name].template_id),
+                    prefixes=len(fleet.prefixes(self._interface(name))),
+                    **{cluster: int(cluster in held) for cluster in layout.ETCD_CLIENT_PORTS},
+                )
+            case steps.EndTrial(name):
+                self._notes.forget(name)
+            case steps.LimitPrefixes(name, count):
+                fleet.limit_prefixes(self._interface(name), count)
+            case steps.ProvidePrefixes(name, count):
+                fleet.provide_prefixes(self._interface(name), count)
+            case steps.BackUp():
+                return self._back_up(facts)
+            case steps.RemoveMember(cluster, member_id, name, through):
+                connection.say(f"etcd {cluster}: removing {name or 'a learner that never started'}")
+                ask(through, requests.RemoveMember(cluster, member_id))
+            case steps.ForgetEvents():
+                connection.bucket.delete(layout.etcd_record("events"))
+            case steps.Drain(machine):
+                self._drain(machine)
+            case steps.StopApi(machine):
+                if machine.role in API_ROLES:
+                    connection.say(f"{machine}: stopping its API server")
+                ask(machine, requests.StopApi(), STOP_SECONDS)
+            case steps.StopEtcd(machine):
+                ask(machine, requests.StopEtcd(), STOP_SECONDS)
+            case steps.Restart(machine):
+                connection.say(f"{machine}: starting again what was stopped")
+                ask(machine, requests.Restart(), STOP_SECONDS)
+            case steps.Terminate(machine):
+                fleet.terminate(machine)
+            case steps.Retire(machine):
+                fleet.resize(machine.group, Size(0, 0, 0))
+                self.monitor.wait_until_gone([machine])
+            case _:
+                raise NotImplementedError(step)
+        return True
 
-            self.monitor.wait("the control plane's groups to launch", probe)
-            return True
-        for name in names:
-            self._provide_prefixes(name)
-        if names:
-            self.monitor.wait_for(names, f"{', '.join(names)} to be up")
-        for name in names:
-            self.fleet.pin(self.groups[name].template_id, self.groups[name].template_version)
-            self._notes.forget(name)
-        return False
+    def _interface(self, group: str) -> str:
+        return str(self.groups[group].interface_id)
 
-    def _replace(self, machine: Instance, survey: Survey) -> None:
-        name, group = machine.group, self.groups[machine.group]
-        self._back_up(survey)
-        self.connection.say(f"{machine}: replacing it")
-        before = self._notes.recall(
-            name,
-            proven=self.fleet.pinned_version(group.template_id),
-            prefixes=len(self.fleet.prefixes(str(group.interface_id))),
-        )
-        retirement.take_out_of_service(self.monitor, self.plan, machine)
+    def _back_up(self, facts: Facts) -> bool:
         try:
-            self.fleet.pin(group.template_id, group.template_version)
-            self._terminate(machine)
-            self._wait_for_successor(name)
-            # If this run ends now, the group must replace a dead machine with the version known to work.
-            self.fleet.pin(group.template_id, before["proven"])
-            self.monitor.wait_for([name], f"the new {name} to be up")
-        except OPERATIONAL_ERRORS as failure:
-            self.fleet.pin(group.template_id, before["proven"])
-            held = list(survey.answers[machine].etcd) if machine in survey.answers else group.etcd
-            try:
-                outcome = self._roll_back(name, held, **before)
-            except OPERATIONAL_ERRORS as second:
-                outcome = f"{name} could not be rolled back either: {second}"
-            advice = "The roll stopped here. Fix or revert the config, and run `pulumi up` again."
-            raise OperationFailed(f"{failure}\n{outcome}\n{advice}") from None
-        self.fleet.pin(group.template_id, group.template_version)
-        self._notes.forget(name)
+            self.connection.say(f"etcd main: backed up as {backups.back_up(self.connection, facts.survey)}")
+        except OperationFailed as failure:
+            self._history = replace(self._history, backup_failure=str(failure))
+            return False
+        return True
 
-    def _roll_back(self, name: str, held: list[str], proven: int, prefixes: int) -> str:
-        """Terminate a new machine that failed, so that its group launches the last version that worked."""
-        group, survey = self.groups[name], self.connection.survey()
-        # The proven version runs only the etcd members that it `held`: any other must leave first.
-        as_it_was = self.plan.groups | {name: group.model_copy(update={"etcd": held})}
-        plan = self.plan.model_copy(update={"groups": as_it_was})
-        failed = list(filter(self.monitor.is_current, self.fleet.state(name).machines))
-        if proven == group.template_version or not failed or retirement.objections(plan, survey, failed[0]):
-            return f"{name} is left as it is."
-        retirement.take_out_of_service(self.monitor, plan, failed[0])
-        self.fleet.limit_prefixes(str(group.interface_id), prefixes)
-        self.fleet.terminate(failed[0])
-        if prefixes > group.prefix_count:
+    def _drain(self, machine: Instance) -> None:
+        try:
+            self.monitor.wait_for_api(min(PATH_SECONDS, self.plan.boot_seconds))
+            drain.drain(self.monitor.api, [machine], self.plan.drain_seconds, self.connection.say)
+        except OperationFailed as failure:  # it has had its time, so trying again would only triple that
+            raise _Failed(str(failure)) from None
 
-            def probe() -> dict[str, Pending]:
-                launched = set(self.fleet.state(name).machines) - set(failed)
-                return {} if launched else {name: Pending("launching")}
-
-            self.monitor.wait(f"{name} to launch its former version", probe)
-            self.fleet.provide_prefixes(str(group.interface_id), prefixes)
-        return f"{name} is going back to the version it had."
-
-    def _terminate(self, machine: Instance) -> None:
-        """Terminate a machine, after removing the IP prefixes that its successor's type may not support."""
-        group = self.groups[machine.group]
-        self.fleet.limit_prefixes(str(group.interface_id), group.prefix_count)
-        self.fleet.terminate(machine)
-
-    def _wait_for_successor(self, name: str) -> None:
-        self.monitor.wait_for_launch(name)
-        self._provide_prefixes(name)
-
-    def _provide_prefixes(self, name: str) -> None:
-        group = self.groups[name]
-        if group.prefix_count:
-            self.fleet.provide_prefixes(str(group.interface_id), group.prefix_count)
-
-    def _back_up(self, survey: Survey) -> None:
-        if not self._backed_up and survey.etcd("main").healthy:
-            self.connection.say(f"etcd main: backed up as {backups.back_up(self.connection, survey)}")
-            self._backed_up = True
-
-    def _retire_departing(self) -> None:
-        """Shut down the machines, and remove the etcd members, that the plan no longer has."""
-        while departing := [m for m in self.connection.control_plane() if m.group not in self.groups]:
-            survey = self.connection.survey()
-            leaders = [view.leader for view in survey.clusters]
-            machine = min(
-                departing, key=lambda m: (survey.is_healthy(m), m.role not in API_ROLES, m.group in leaders)
-            )
-            self._back_up(survey)
-            self.connection.say(f"{machine}: retiring it")
-            retirement.take_out_of_service(self.monitor, self.plan, machine)
-            self.fleet.resize(machine.group, NONE)
-            self.monitor.wait_until_gone([machine])
-        survey = self.connection.survey()
-        for view in survey.clusters:
-            if wanted := self.plan.etcd_members(view.cluster):
-                retirement.remove_members(self.monitor, survey, view, set(view.members.values()) - wanted)
-            else:
-                # Without its record, the cluster starts empty if it is ever turned on again.
-                self.connection.bucket.delete(layout.etcd_record(view.cluster))
-
-    def _wait_for_names(self) -> None:
+    def _wait_for_names(self, groups: set[str]) -> None:
         """Wait until each API server's certificate has all the names. Only then may the DNS record move."""
 
         def probe() -> dict[str, Pending]:
-            servers = [machine for machine in self.connection.control_plane() if machine.role in API_ROLES]
+            servers = [
+                m for m in self.connection.control_plane() if m.role in API_ROLES and m.group in groups
+            ]
             in_parallel(
                 lambda machine: self.connection.agents.ask(machine, requests.Synchronise(), 120), servers
             )
@@ -275,3 +208,7 @@ class ControlPlaneRoll:
             }
 
         self.monitor.wait("every API server to present its names", probe)
+
+
+class _Failed(Exception):
+    """A wait or a drain has passed its deadline, or a machine says that it will never boot."""

@@ -186,15 +186,16 @@ class Fleet:
         return self.pinned_versions([template_id])[template_id]
 
     def pin_all(self, versions: Mapping[str, int]) -> None:
+        """Pin the versions that differ. A stale read may hide one, so a trial's versions go through `pin`."""
         for template_id, pinned in self.pinned_versions(versions).items():
             if pinned != (version := versions[template_id]):
-                self._changing("ec2").modify_launch_template(
-                    LaunchTemplateId=template_id, DefaultVersion=str(version)
-                )
+                self.pin(template_id, version)
 
     def pin(self, template_id: str, version: int) -> None:
         """Make `version` the launch template's default, so that its group launches that version."""
-        self.pin_all({template_id: version})
+        self._changing("ec2").modify_launch_template(
+            LaunchTemplateId=template_id, DefaultVersion=str(version)
+        )
 
     def prefixes(self, interface_id: str) -> list[str]:
         found = self.ec2.describe_network_interfaces(NetworkInterfaceIds=[interface_id])["NetworkInterfaces"]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from ..plan.quorum import EtcdView, Survey
 from ..protocol import layout, requests
 from ..protocol.etcd import member_names
 from ..protocol.instances import Instance
@@ -13,7 +14,6 @@ from .backups import Backup, backups
 from .batches import in_parallel
 from .connection import ClusterConnection
 from .errors import OperationFailed
-from .quorum import EtcdView, Survey
 
 BACKUP_GRACE = timedelta(minutes=30)  # a large backup may take that long
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -30,30 +29,12 @@ class ClusterMonitor:
         self.api = api
         self._booted: set[str] = set()
         self._launch_problems: dict[str, tuple[float, str | None]] = {}
-        self.needs_ready_nodes = plan.has_pod_network
 
     def is_current(self, machine: Instance) -> bool:
         return self.plan.is_current(machine)
 
     def outdated(self, state: GroupState) -> list[Instance]:
         return [machine for machine in state.machines if not self.is_current(machine)]
-
-    def wait_for(self, groups: list[str], what: str, *, registered: bool = True) -> None:
-        """Wait until each of these control-plane groups has an up-to-date machine that is up."""
-
-        def probe() -> dict[str, Pending]:
-            machines, unlaunched = self._launched(groups)
-            return unlaunched | self.pending(machines, registered=registered)
-
-        self.wait(what, probe)
-
-    def wait_for_launch(self, group: str) -> None:
-        self.wait(f"{group} to launch a machine", lambda: self._launched([group])[1])
-
-    def _launched(self, groups: list[str]) -> tuple[list[Instance], dict[str, Pending]]:
-        machines = [m for m in self.connection.control_plane() if m.group in groups and self.is_current(m)]
-        have = Counter(machine.group for machine in machines)
-        return machines, self.unlaunched({group: (have[group], 1) for group in groups})
 
     def wait_for_all(self) -> dict[str, GroupState]:
         """Wait until each group has as many machines up as its lowest desired size during the wait.
@@ -142,15 +123,17 @@ class ClusterMonitor:
     def wait(self, what: str, probe: Callable[[], Mapping[str, Pending]]) -> None:
         wait_until(what, probe, self.plan.boot_seconds, self.connection.say)
 
-    def pending(self, machines: list[Instance], *, registered: bool = True) -> dict[str, Pending]:
-        """Return why each machine isn't up. One is up once it has booted and, if `registered`, is Ready."""
+    def pending(self, machines: list[Instance]) -> dict[str, Pending]:
+        """Return why each machine isn't up. One is up once it has booted and its Node is Ready."""
         booting = [machine for machine in machines if machine.id not in self._booted]
         found = self.connection.booting(booting)
         self._booted |= {machine.id for machine in booting if str(machine) not in found}
-        booted = [m for m in machines if m.id in self._booted and not m.role.startswith("etcd")]
-        return found | (self._unready(booted) if registered and booted else {})
+        return found | self.unready([machine for machine in machines if machine.id in self._booted])
 
-    def _unready(self, machines: list[Instance]) -> dict[str, Pending]:
+    def unready(self, machines: list[Instance]) -> dict[str, Pending]:
+        """Return why each of these booted machines has no Ready Node. etcd hosts need none."""
+        if not (machines := [machine for machine in machines if not machine.role.startswith("etcd")]):
+            return {}
         try:
             registered = self.api.nodes_of(machines, seconds=0)
         except ApiFailure as failure:
@@ -160,7 +143,7 @@ class ClusterMonitor:
             node = registered.get(machine.id)
             if node is None:
                 found[str(machine)] = Pending("its Node is missing")
-            elif self.needs_ready_nodes and not nodes.is_ready(node):
+            elif self.plan.has_pod_network and not nodes.is_ready(node):
                 said = [
                     c.get("message", "") for c in node["status"].get("conditions", []) if c["type"] == "Ready"
                 ]

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..plan.quorum import Survey
 from ..plan.restore import Generations, record_for_restore, record_for_undo
 from ..protocol import layout, requests
 from ..protocol.etcd import FoundingRecord, held_generations, member_names, read_record, swap_record
@@ -18,7 +19,6 @@ from .access import Stored
 from .batches import in_parallel
 from .connection import ClusterConnection
 from .errors import OPERATIONAL_ERRORS, OperationFailed
-from .quorum import Survey
 from .waiting import Pending, wait_until
 
 STOP_SECONDS = 400  # a step of its boot may have to end first

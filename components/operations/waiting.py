@@ -22,25 +22,53 @@ class Pending:
     is_permanent: bool = False
 
 
+class Waiting:
+    """Keeps the time of a wait, and reports each change in what is pending."""
+
+    def __init__(self, say: Say) -> None:
+        self._say = say
+        self._said: dict[str, str] = {}
+        self.restart()
+
+    @property
+    def waited(self) -> float:
+        return time.monotonic() - self._started
+
+    def restart(self) -> None:
+        self._started = time.monotonic()
+
+    def leave_out(self, seconds: float) -> None:
+        """Don't count this much time as waited."""
+        self._started += seconds
+
+    def check(self, what: str, pending: Mapping[str, Pending], seconds: float) -> str | None:
+        """Show the progress. Return a report of the failure if time is up, or if waiting won't help."""
+        states = {subject: found.state for subject, found in pending.items()}
+        for line in _progress_lines(what, self._said, states):
+            self._say(line)
+        self._said = states
+        permanent = {subject: found for subject, found in pending.items() if found.is_permanent}
+        if permanent or (pending and self.waited > seconds):
+            return _failure_report(f"Waited {self.waited:.0f} s for {what}.", permanent or pending)
+        return None
+
+    def pause(self, seconds: float = 1) -> None:
+        """Sleep until the next poll. A long wait polls less often."""
+        time.sleep(max(seconds, min(self.waited / 60, LONGEST_PAUSE_SECONDS)))
+
+
 def wait_until(
     what: str, probe: Callable[[], Mapping[str, Pending]], seconds: float, say: Say, pause: float = 1
 ) -> None:
-    """Repeat `probe` until nothing is pending, and report each change. A long wait polls less often."""
-    started = time.monotonic()
-    said: dict[str, str] = {}
+    """Repeat `probe` until nothing is pending, and report each change."""
+    waiting = Waiting(say)
     while True:
         pending = probe()
-        states = {subject: found.state for subject, found in pending.items()}
-        for line in _progress_lines(what, said, states):
-            say(line)
-        said = states
+        if report := waiting.check(what, pending, seconds):
+            raise OperationFailed(report)
         if not pending:
             return
-        waited = time.monotonic() - started
-        permanent = {subject: found for subject, found in pending.items() if found.is_permanent}
-        if permanent or waited > seconds:
-            raise OperationFailed(_failure_report(f"Waited {waited:.0f} s for {what}.", permanent or pending))
-        time.sleep(max(pause, min(waited / 60, LONGEST_PAUSE_SECONDS)))
+        waiting.pause(pause)
 
 
 def list_briefly(names: list[str], most: int = 3) -> str:

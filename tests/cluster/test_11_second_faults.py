@@ -3,14 +3,15 @@
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
 from pulumi_keelson.operations import records
 from pulumi_keelson.protocol import layout
 from tests.cluster.rehearsal import eventually, replaced
-from tests.cluster.test_3_changes import MASTERS, THREE_MASTERS
-from tests.cluster.test_4_failures import wait_until_healed, wipe
+from tests.cluster.test_3_changes import MASTERS, THREE_MASTERS, kill
+from tests.cluster.test_4_failures import wait_for_members, wait_until_healed, wipe
 from tests.cluster.watch import PLANNED_SECONDS, watched
 
 pytestmark = [pytest.mark.machines, pytest.mark.long]
@@ -93,6 +94,76 @@ def test_two_operators(running):
     assert listed["KeyCount"] == 0
 
 
+def wait_for_line(cluster, text):
+    eventually(f"the roll to say {text!r}", lambda: text in cluster.log.read_text(), 600)
+
+
+def tell_agents(cluster, verb, groups):
+    for group in groups:
+        cluster.on(cluster.machine(group), "systemctl", verb, "keelson-agent")
+
+
+def followers(cluster):
+    return sorted(set(MASTERS) - {cluster.etcd_leader()})
+
+
+def test_roll_killed_and_completed_record_lost(running):
+    cluster = running("ha", **THREE_MASTERS)
+    before, chosen = cluster.machines(), followers(cluster)
+    cluster.configure(replace=[cluster.machine(group) for group in chosen])
+    with watched(cluster, "a roll killed, and `state/completed.json` deleted") as result:
+        up = cluster.start_up()
+        wait_for_line(cluster, "stopping its API server")
+        eventually(
+            "a master to halt", lambda: "halted" in cluster.run("keelson", "status", check=False).stdout
+        )
+        kill(up)
+        delete_record(cluster, records.COMPLETED)
+        cluster.pulumi("cancel", "--yes")
+        up, running_masters = cluster.start_up(), set()
+        while up.poll() is None:
+            running_masters.add(len(cluster.machines("master")))
+            time.sleep(1)
+    assert up.returncode == 0, cluster.log.read_text()[-4000:]
+    assert min(running_masters) >= 2
+    result.assert_unharmed(PLANNED_SECONDS)
+    assert replaced(before, cluster.machines()) == set(chosen)
+
+
+def test_leader_dies_while_a_master_is_replaced(running):
+    cluster = running("ha", **THREE_MASTERS)
+    before, leader, chosen = cluster.machines(), cluster.etcd_leader(), followers(cluster)[0]
+    cluster.configure(replace=[cluster.machine(chosen)])
+    with watched(cluster, "the leader dies while another master is replaced") as result:
+        up = cluster.start_up()
+        eventually("the master to go", lambda: cluster.machines().get(chosen) != before[chosen], 600)
+        cluster.sandbox("fault", "kill", *before[leader])
+        assert up.wait(900) == 0, cluster.log.read_text()[-4000:]
+        wait_for_members(cluster)
+    result.assert_unharmed(None)
+    assert replaced(before, cluster.machines()) == {leader, chosen}
+
+
+def test_all_agents_stopped_mid_roll(running):
+    cluster = running("ha", **THREE_MASTERS)
+    before, (first, second) = cluster.machines(), followers(cluster)
+    patient = cluster.settings
+    cluster.configure(replace=[cluster.machine(first), cluster.machine(second)], timeouts={"bootSeconds": 90})
+    with watched(cluster, "all agents stopped mid-roll") as result:
+        up = cluster.start_up()
+        wait_for_line(cluster, f"{first}: done")
+        eventually("the new master to be up", cluster.is_whole, 300)
+        tell_agents(cluster, "stop", MASTERS)
+        assert up.wait(1200) != 0
+        assert "Reboot a machine whose agent is silent" in cluster.log.read_text()
+        assert replaced(before, cluster.machines()) == {first}
+        tell_agents(cluster, "start", MASTERS)
+        cluster.settings = patient | {"replace": cluster.settings["replace"]}
+        cluster.up()
+    result.assert_unharmed(PLANNED_SECONDS)
+    assert replaced(before, cluster.machines()) == {first, second}
+
+
 def set_quota(cluster, size):
     """Filling the real 4 GiB three times over would take more memory than the sandbox's machines have."""
     for master in map(cluster.machine, MASTERS):
@@ -128,3 +199,19 @@ def test_etcd_filled_to_its_quota(running):
         eventually("etcd to take writes and the alarm to end", lambda: status().returncode == 0, 400)
     result.assert_unharmed(None)
     set_quota(cluster, 4 << 30)
+
+
+def test_dedicated_etcd_shrunk_while_its_agents_are_silent(running):
+    dedicated = {"main": {"placement": "dedicated", "members": 3}, "events": None}
+    cluster = running("ha", masters={"count": 1}, network={"topology": "private"}, etcd=dedicated)
+    hosts = [f"etcd-main-{index}" for index in range(3)]
+    with watched(cluster, "dedicated etcd shrunk while its agents are silent") as result:
+        tell_agents(cluster, "stop", hosts)
+        before = cluster.machines()
+        output = cluster.up(succeeds=False, etcd={"main": {"members": 1}}, timeouts={"bootSeconds": 90})
+        assert "Reboot a machine whose agent is silent" in output
+        assert cluster.machines() == before
+        tell_agents(cluster, "start", hosts)
+        cluster.up(timeouts=None)
+    result.assert_unharmed(None)  # the only master is replaced
+    assert cluster.etcd_states() == {hosts[0]: "leader"}

@@ -33,6 +33,15 @@ def plugins_of(pulumi, named=b""):
     return found
 
 
+def kill(up):
+    up.kill()
+    up.wait()
+    eventually("the roll to end with Pulumi", lambda: not plugins_of(up, b"pulumi.dynamic"), 15)
+    for orphan in plugins_of(up):
+        with suppress(ProcessLookupError):
+            os.kill(orphan, signal.SIGKILL)
+
+
 def change_max_pods(cluster, drill, **other_settings):
     """Roll the workers to a new kubelet setting, and return the groups whose machines were replaced."""
     before = cluster.machines()
@@ -121,12 +130,7 @@ def test_killed_mid_roll(running):
             lambda: cluster.log.read_text().count("stopping its API server") > 1,
             900,
         )
-        up.kill()
-        up.wait()
-        eventually("the roll to end with Pulumi", lambda: not plugins_of(up, b"pulumi.dynamic"), 15)
-        for orphan in plugins_of(up):
-            with suppress(ProcessLookupError):
-                os.kill(orphan, signal.SIGKILL)
+        kill(up)
         midway = cluster.machines()
         (done,) = replaced(before, midway)
         cluster.pulumi("cancel", "--yes")

@@ -38,6 +38,10 @@ class Group:
     pinned: int = 1
     tags: dict = field(default_factory=dict)
 
+    @property
+    def launches(self):
+        return self.versions[self.pinned - 1]
+
 
 @dataclass(eq=False)
 class Machine:
@@ -67,6 +71,7 @@ class World:
         vars(self.connection).update(
             say=self.said.append, bucket=self.bucket, agents=Agents(self), fleet=fleet
         )
+        self.bucket.write(layout.CLUSTER_CONFIG, {"backups": {"bucket": "backups", "intervalMinutes": 60}})
         self.api = ClusterApi([self.server])
         clock.on_sleep = self.tick
 
@@ -87,6 +92,12 @@ class World:
         machine.lifecycle = "Terminating"
         if machine.instance.role != "worker":
             del self.machines[machine.instance.id]
+
+    def may_launch(self):
+        return True
+
+    def holds_data(self, cluster, name, member_id):
+        return self.volumes.get((cluster, name)) == (self.bucket.read(layout.etcd_record(cluster)), member_id)
 
     def settle(self):
         for _ in range(self.boot_ticks + 2):
@@ -121,8 +132,8 @@ class World:
         for name, group in self.groups.items():
             for machine in self.of(name)[group.size.desired :]:
                 self.terminate(machine)
-            for _ in range(group.size.desired - len(self.of(name))):
-                version = group.versions[group.pinned - 1]
+            for _ in range(group.size.desired - len(self.of(name)) if self.may_launch() else 0):
+                version = group.launches
                 zone = min(self.zones, key=[machine.instance.zone for machine in self.of(name)].count)
                 made = instance(next(self.numbers), version.settings.role, name, version.revision, zone)
                 self.machines[made.id] = Machine(made, version)
@@ -146,10 +157,10 @@ class World:
         name, key = machine.instance.group, layout.etcd_record(cluster)
         if founding := self.bucket.read(key) is None:
             assert cluster not in self.voters or cluster == "events", "main was founded twice"
-            self.bucket.write(key, next(self.numbers))
+            self.bucket.write(key, {"generation": str(next(self.numbers)), "founder": name, "founded": True})
             self.voters[cluster] = {}
         generation, voters = self.bucket.read(key), self.voters[cluster]
-        if self.volumes.get((cluster, name)) != (generation, voters.get(name)):
+        if not self.holds_data(cluster, name, voters.get(name)):
             if not (founding or self.healthy(cluster) - {name}):
                 return False
             voters[name] = str(next(self.numbers))
@@ -183,6 +194,9 @@ class Agents:
 
     def ask(self, asked, request, seconds=60):
         self.world.act()
+        return self.carry_out(asked, request)
+
+    def carry_out(self, asked, request):
         world, machine, action = self.world, self.world.machines[asked.id], request.action
         if action == "inspect-nodes":
             return {key: is_ready(one.node) for key, one in world.machines.items() if one.node}

@@ -95,7 +95,12 @@ def test_new_nodes_are_kept_from_the_autoscaler_while_the_roll_lasts(world):
 
 
 def test_an_interrupted_rolls_shields_are_lifted_and_a_users_own_stays(world):
-    assert interrupted(world, workers(2, 3, generation=1, most=20), 18)
+    def kill_once_two_are_shielded():
+        if sum(NO_SCALE_DOWN in annotations(machine) for machine in world.of(WEB) if machine.node) > 1:
+            world.fuse, world.on_act = 0, lambda: None
+
+    world.on_act = kill_once_two_are_shielded
+    assert interrupted(world, workers(2, 3, generation=1, most=20), 1000)
     shielded = [machine for machine in world.of(WEB) if NO_SCALE_DOWN in annotations(machine)]
     shielded[0].node["metadata"]["annotations"] = {NO_SCALE_DOWN: "true"}
     up(world, workers(2, 3, generation=1, most=20))

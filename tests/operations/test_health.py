@@ -17,9 +17,6 @@ from tests.operations.updates import up, workers
 def world(clock):
     made = World(clock)
     up(made, workers(size=1) | {"masters": {"count": 3}})
-    made.bucket.write(layout.CLUSTER_CONFIG, {"backups": {"bucket": "backups", "intervalMinutes": 60}})
-    for index in range(3):
-        made.bucket.write(f"{layout.etcd_members('main')}master-{index}.json", {})
     Bucket(made.bucket.client, "backups").write(f"{layout.BACKUPS}a.db", "")
     return made
 

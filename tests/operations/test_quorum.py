@@ -4,7 +4,7 @@ from itertools import combinations, product
 
 import pytest
 
-from pulumi_keelson.operations.quorum import EtcdView, Survey
+from pulumi_keelson.plan.quorum import EtcdView, Survey
 from pulumi_keelson.protocol.inspection import Inspection, ListedMember, MemberHealth
 from tests.agent.fakes import instance
 

@@ -10,6 +10,7 @@ from pulumi_keelson.operations.monitor import ClusterMonitor
 from pulumi_keelson.operations.node_roll import AddedGroupRoll, NodeRoll
 from pulumi_keelson.operations.plan import GroupPlan, Plan
 from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol.etcd import member_names
 from pulumi_keelson.render.user_data import agent_settings
 from pulumi_keelson.spec.topology import Role, groups
 from tests.operations.simulation import Group, Killed, Version
@@ -31,6 +32,8 @@ def _provision(world, group, settings):
     versions = world.groups.setdefault(group.name, Group(size, [version])).versions
     if versions[-1] != version:
         versions.append(version)
+    for cluster in group.etcd:
+        world.bucket.write(f"{layout.etcd_members(cluster)}{group.name}.json", {})
     pace = group.machine.model_dump(include={"max_surge", "max_unavailable"})
     return GroupPlan(
         pool=group.pool,
@@ -58,10 +61,15 @@ def _health(world, planned, **more):
     return ClusterMonitor(world.connection, plan, world.api)
 
 
-def roll(world, config):
+def roll_control_plane(world, config):
     planned = {g.name: _provision(world, g, settings) for g, settings in _wanted(json.dumps(config))}
     world.tick()
     ControlPlaneRoll(_health(world, {n: g for n, g in planned.items() if g.role is not Role.WORKER})).run()
+    return planned
+
+
+def roll(world, config):
+    planned = roll_control_plane(world, config)
     encrypts = config.get("security", {}).get("encryptSecrets", True)
     NodeRoll(_health(world, planned, encrypts_secrets=encrypts)).run({"done": True})
     return planned
@@ -79,12 +87,22 @@ def added_group_roll(world, config):
 def up(world, config):
     planned = roll(world, config)
     world.watch()
+    assert not any(map(world.of, world.groups.keys() - planned.keys()))
+    delete_dropped(world, planned)
+    assert_converged(world, planned)
+
+
+def delete_dropped(world, planned):
     for name in world.groups.keys() - planned.keys():
-        assert world.of(name) == []
+        for machine in world.of(name):
+            world.terminate(machine)
         del world.groups[name]
     kept = {(cluster, name) for name, group in planned.items() for cluster in group.etcd}
+    for cluster in ("main", "events"):
+        for name in member_names(world.bucket, cluster):
+            if (cluster, name) not in kept:
+                world.bucket.delete(f"{layout.etcd_members(cluster)}{name}.json")
     world.volumes = {key: data for key, data in world.volumes.items() if key in kept}
-    assert_converged(world, planned)
 
 
 def interrupted(world, config, after):

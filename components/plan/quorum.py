@@ -22,11 +22,17 @@ class EtcdView:
     healthy: frozenset[str]  # the voters that are in touch with a quorum
     leader: str | None
 
+    @property
+    def is_known(self) -> bool:
+        """True if a member with a quorum has told who the members are."""
+        return bool(self.voters)
+
     def survives_stop_of(self, member: str) -> bool:
         return len(self.healthy - {member}) >= quorum(len(self.voters))
 
     def objection(self, member: str, wanted: Set[str]) -> str | None:
         """Return why it is unsafe to stop this member now, or None. One not in `wanted` is also removed."""
+        assert self.is_known, "without the list of members, nothing can be judged safe"
         if member not in self.voters or self.survives_stop_of(member):
             return None
         others = self.healthy - {member}
@@ -77,12 +83,3 @@ class Survey:
         if answer is None:
             return False
         return answer.api_problem is None and all(member.is_healthy for member in answer.etcd.values())
-
-    def is_idle(self, machine: Instance) -> bool:
-        """True if the machine serves no API and etcd's quorum doesn't need it."""
-        needed = any(
-            machine.group in view.healthy
-            or (machine.group in view.voters and not view.survives_stop_of(machine.group))
-            for view in self.clusters
-        )
-        return not needed and machine.group not in self.serving
