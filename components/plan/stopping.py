@@ -30,8 +30,9 @@ def objection(goal: Goal, facts: Facts, history: History, machine: MachineFacts)
     """Return why stopping this machine now could cost an etcd quorum or the API, or None."""
     for view in facts.survey.clusters:
         if view.is_known:
-            found = view.objection(machine.group, goal.members(view.cluster))
-            found = found or _objection_to_a_late_joiner(goal, facts, machine, view)
+            if found := view.objection(machine.group, goal.members(view.cluster)):
+                return f"{found}. {SILENCE_ADVICE}"
+            found = _objection_to_a_late_joiner(goal, facts, machine, view)
         else:
             found = _objection_without_view(goal, facts, history, machine, view.cluster)
         if found:
