@@ -141,7 +141,12 @@ def _wait_for(groups: list[str], facts: Facts) -> Wait | None:
     launching = tuple(name for name in groups if not facts.of(name))
     booting = [machine for name in groups for machine in facts.of(name) if not machine.is_up]
     names = ", ".join([*launching, *(machine.group for machine in booting)])
-    return Wait(f"{names} to be up", launching, tuple(m.instance for m in booting)) if names else None
+    silent = {
+        f"the agent of {machine.group}": f"doesn't answer. {stopping.SILENCE_ADVICE}"
+        for machine in booting
+        if machine.phase and machine.instance not in facts.survey.answers  # its status may be old
+    }
+    return Wait(f"{names} to be up", launching, tuple(m.instance for m in booting), silent) if names else None
 
 
 def _masters_gain_etcd(goal: Goal, facts: Facts) -> bool:

@@ -155,7 +155,8 @@ def test_all_agents_stopped_mid_roll(running):
         eventually("the new master to be up", cluster.is_whole, 300)
         tell_agents(cluster, "stop", MASTERS)
         assert up.wait(1200) != 0
-        assert "Reboot a machine whose agent is silent" in cluster.log.read_text()
+        diagnostics = cluster.log.read_text().partition("Diagnostics:")[2]
+        assert "Reboot a machine whose agent is silent" in diagnostics, diagnostics
         assert replaced(before, cluster.machines()) == {first}
         tell_agents(cluster, "start", MASTERS)
         cluster.settings = patient | {"replace": cluster.settings["replace"]}

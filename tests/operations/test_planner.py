@@ -103,6 +103,11 @@ def test_no_second_machine_is_tried_while_the_first_has_not_come_up():
     assert (stopped(taken), wait.booting) == (set(), (A,))
 
 
+def test_a_wait_for_a_machine_whose_agent_fell_silent_as_it_booted_names_the_way_out():
+    found = facts("voting", "up", "up", current="a", trials={"a": TRIAL}, survey=Survey({}))
+    assert "Reboot a machine whose agent is silent" in plan(goal(), found)[1].reasons["the agent of a"]
+
+
 def test_a_new_version_is_pinned_only_until_its_machine_has_launched_and_again_once_that_is_up():
     def pinned(state):
         taken, _ = plan(goal(), facts(state, "up", "up", current="abc", trials={"a": TRIAL}))
