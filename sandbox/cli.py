@@ -38,8 +38,15 @@ def _running() -> daemon_files.Running:
 @main.command()
 @click.option("--vpn", is_flag=True, help="Give the operator a way into the VPCs.")
 @click.option("--mirror", metavar="HOST", help="Close the network: HOST is the only site to download from.")
-def start(vpn: bool, mirror: str | None) -> None:
+@click.option(
+    "--harsh", is_flag=True, help="Throttle calls, lose replies, give stale reads and release slowly."
+)
+@click.option("--seed", type=int, help="Choose which calls --harsh strikes. Default: 1.")
+def start(vpn: bool, mirror: str | None, harsh: bool, seed: int | None) -> None:
     """Start the sandbox, unless it is running. The first start fetches its tools."""
+    if seed is not None and not harsh:
+        raise click.UsageError("--seed has no effect without --harsh.")
+    harsh_seed = 1 if harsh and seed is None else seed
     from concurrent.futures import ThreadPoolExecutor
 
     from . import lifecycle, toolchain
@@ -50,7 +57,7 @@ def start(vpn: bool, mirror: str | None) -> None:
     # The operator's tools arrive while the machines' image is built.
     with ThreadPoolExecutor(1) as background:
         tools = background.submit(toolchain.prepare)
-        sandbox = lifecycle.start(vpn, mirror)
+        sandbox = lifecycle.start(vpn, mirror, harsh_seed)
         tools.result()
     if not sandbox.machines:
         progress.say(report.NO_MACHINES)
@@ -89,6 +96,7 @@ def status(as_json: bool) -> None:
             "machines": sandbox.machines,
             "vpn": sandbox.vpn,
             "mirror": sandbox.mirror,
+            "harsh_seed": sandbox.harsh_seed,
             "api_url": sandbox.api_url,
         }
         click.echo(json.dumps(facts | control.status(), indent=2))

@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from . import control, daemon_files
 from .aws.account import Account
+from .aws.harsh import Harsh
 from .errors import SandboxError
 from .hosts import addresses, console, services, web
 from .hosts.capacity import Capacity
@@ -35,6 +36,7 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, help="tasks that all sandboxes on the host may have")
     parser.add_argument("--vpn", action="store_true")
     parser.add_argument("--mirror")
+    parser.add_argument("--harsh-seed", type=int)
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     os.umask(0o022)  # machines inherit it, and the files that they are given
@@ -42,7 +44,7 @@ def main() -> None:
     if options.machines:
         _become_init()
         capacity = Capacity(Limits(options.memory, options.tasks))
-    supervisor, description = _assemble(capacity, options.vpn, options.mirror)
+    supervisor, description = _assemble(capacity, options.vpn, options.mirror, options.harsh_seed)
     with control.socket_path() as path, Listener(path, "AF_UNIX", backlog=64) as listener:
         threading.Thread(target=_take_requests, args=[listener, supervisor], daemon=True).start()
         daemon_files.announce(description)
@@ -64,16 +66,17 @@ def _become_init() -> None:
 
 
 def _assemble(
-    capacity: Capacity | None, vpn: bool, mirror: str | None
+    capacity: Capacity | None, vpn: bool, mirror: str | None, harsh_seed: int | None
 ) -> tuple[Supervisor, daemon_files.Running]:
     """Start the servers. Without `capacity` no machines boot, and only the APIs run."""
-    account, problems = Account(console.output, capacity.shortage if capacity else None), Problems()
+    harsh = None if harsh_seed is None else Harsh(harsh_seed)
+    account, problems = Account(console.output, capacity.shortage if capacity else None, harsh), Problems()
     loopback = socket.create_server(("127.0.0.1", 0))
     port = loopback.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     web.serve(loopback, account.app)
     if capacity is None:
-        description = daemon_files.Running(False, vpn, url, url, [], None, mirror)
+        description = daemon_files.Running(False, vpn, url, url, [], None, mirror, harsh_seed)
         return Supervisor(account, problems, None, None), description
 
     site = Site(mirror=mirror)
@@ -84,7 +87,9 @@ def _assemble(
     web.serve(network.internet.listen("0.0.0.0", 443), internet, tls=True)
     # Our /proc is reached from outside through the root of the process that `start` launched.
     enter_operator = ["nsenter", f"--net=/proc/{daemon_files.daemon_pid()}/root{network.operator.path}"]
-    description = daemon_files.Running(True, vpn, url, url, enter_operator, addresses.PUBLIC_RESOLVER, mirror)
+    description = daemon_files.Running(
+        True, vpn, url, url, enter_operator, addresses.PUBLIC_RESOLVER, mirror, harsh_seed
+    )
     return Supervisor(account, problems, Fleet(network, problems), site), description
 
 

@@ -25,6 +25,7 @@ class Running:
     enter_operator: list[str]  # argv prefix that enters the operator's network namespace
     operator_resolver: str | None
     mirror: str | None = None  # the one download site of a closed network
+    harsh_seed: int | None = None  # None if AWS is calm
 
 
 def running() -> Running | None:

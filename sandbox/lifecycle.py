@@ -26,7 +26,7 @@ __all__ = ["PID_FILE", "Running", "daemon_pid", "running", "start", "stop", "sto
 START_SECONDS = 120
 
 
-def start(vpn: bool = False, mirror: str | None = None) -> Running:
+def start(vpn: bool = False, mirror: str | None = None, harsh_seed: int | None = None) -> Running:
     """Start the sandbox, unless it is running already."""
     if mirror is not None and not re.fullmatch(r"([a-z0-9][a-z0-9-]*\.)+[a-z][a-z0-9-]*", mirror):
         raise SandboxError(
@@ -37,7 +37,7 @@ def start(vpn: bool = False, mirror: str | None = None) -> Running:
     machines = can_boot_machines()
     with _exclusive():
         if current := running():
-            _require_settings(current, vpn, mirror)
+            _require_settings(current, vpn, mirror, harsh_seed)
             return current
         teardown.remove_everything()
         if machines:
@@ -45,7 +45,7 @@ def start(vpn: bool = False, mirror: str | None = None) -> Running:
             _fetch_machine_tools()
         try:
             with progress.step("Starting the sandbox"):
-                return _launch(machines, vpn, mirror)
+                return _launch(machines, vpn, mirror, harsh_seed)
         except BaseException:
             teardown.remove_everything()
             raise
@@ -80,12 +80,14 @@ def clean_up_after_crash() -> bool:
         return has_crashed
 
 
-def _require_settings(current: Running, vpn: bool, mirror: str | None) -> None:
+def _require_settings(current: Running, vpn: bool, mirror: str | None, harsh_seed: int | None) -> None:
     advice = "Run `keelson-sandbox stop` first, which discards its account."
     if vpn and not current.vpn:
         raise SandboxError(f"The sandbox is running without a VPN. {advice}")
     if mirror and mirror != current.mirror:
         raise SandboxError(f"The sandbox is running without the mirror {mirror}. {advice}")
+    if harsh_seed not in (None, current.harsh_seed):
+        raise SandboxError(f"The sandbox is running without --harsh --seed {harsh_seed}. {advice}")
 
 
 @contextmanager
@@ -117,7 +119,7 @@ def _fetch_machine_tools() -> None:
     mirror.prepare()
 
 
-def _launch(machines: bool, vpn: bool, mirror: str | None) -> Running:
+def _launch(machines: bool, vpn: bool, mirror: str | None, harsh_seed: int | None) -> Running:
     state = state_dir()
     state.mkdir(parents=True, mode=0o700)
     (state / PID_FILE).touch()
@@ -129,6 +131,7 @@ def _launch(machines: bool, vpn: bool, mirror: str | None) -> Running:
     command = _python("daemon")
     command += ["--vpn"] if vpn else []
     command += ["--mirror", mirror] if mirror else []
+    command += [] if harsh_seed is None else [f"--harsh-seed={harsh_seed}"]
     groups = []
     if machines:
         # Measured here, since the daemon's pid namespace has a pid_max of its own.

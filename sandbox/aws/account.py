@@ -10,6 +10,7 @@ from ..world import TargetHealth, World
 from . import backends, ecr, instances, inventory, scaling, snapshot, target_groups
 from .credentials import Keyring
 from .gateway import Gateway
+from .harsh import Harsh
 from .identity import OPERATOR_CREDENTIALS
 
 __all__ = ["OPERATOR_CREDENTIALS", "Account"]
@@ -24,7 +25,10 @@ class Account:
     """The emulated account. It is thread-safe. moto's state is global, so a new Account empties the last."""
 
     def __init__(
-        self, console_output: Callable[[str], str], host_shortage: Callable[[int], str | None] | None = None
+        self,
+        console_output: Callable[[str], str],
+        host_shortage: Callable[[int], str | None] | None = None,
+        harsh: Harsh | None = None,
     ) -> None:
         """`host_shortage` says why the host can't run a given number of machines, or None if it can."""
 
@@ -39,8 +43,8 @@ class Account:
         self._ledger = backends.Ledger(read_console, host_shortage)
         with _lock:
             backends.reset(self._ledger)
-        self._keyring = Keyring()
-        self.app = Gateway(self._ledger, self._keyring, _lock)
+        self._keyring, self._harsh = Keyring(), harsh
+        self.app = Gateway(self._ledger, self._keyring, _lock, harsh)
 
     def tick(self, now: datetime | None = None) -> None:
         """Let auto-scaling groups launch and terminate, then finish off instances that were shutting down.
@@ -50,6 +54,8 @@ class Account:
         now = now or datetime.now(UTC)
         with _lock:
             leaving = [instance for instance in _instances() if instance.state == "shutting-down"]
+            if self._harsh:
+                leaving = list(filter(self._harsh.has_shut_down, leaving))
             for instance in _instances():
                 if instance.interrupted_at and now >= instance.interrupted_at:
                     instance.terminate()
@@ -110,6 +116,15 @@ class Account:
         """List the launches that were refused for lack of room since the last one that succeeded."""
         with _lock:
             return [f"{kind}: {why}" for kind, why in self._ledger.refused_launches.items()]
+
+    def hardships(self) -> list[str]:
+        """Count what a harsh account has dealt out so far."""
+        with _lock:
+            return (
+                [f"{count} {kind}" for kind, count in sorted(self._harsh.dealt.items())]
+                if self._harsh
+                else []
+            )
 
     def inventory(self) -> dict[str, list[str]]:
         with _lock:

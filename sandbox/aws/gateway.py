@@ -23,6 +23,7 @@ from .dns import Dns
 from .ecr import Ecr
 from .expected import Expected
 from .firewall import Firewall
+from .harsh import Harsh, has_token
 from .iam import Iam, Sts
 from .kms import Kms
 from .load_balancers import LoadBalancing
@@ -63,8 +64,10 @@ def _handler_for(call: Call) -> Any:
 
 
 class Gateway:
-    def __init__(self, ledger: Ledger, keyring: Keyring, lock: AbstractContextManager[Any]) -> None:
-        self._ledger, self._keyring, self._lock = ledger, keyring, lock
+    def __init__(
+        self, ledger: Ledger, keyring: Keyring, lock: AbstractContextManager[Any], harsh: Harsh | None = None
+    ) -> None:
+        self._ledger, self._keyring, self._lock, self._harsh = ledger, keyring, lock, harsh
         self._answered: OrderedDict[str, Response] = OrderedDict()
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
@@ -91,14 +94,20 @@ class Gateway:
         invocation = call.request.headers.get("Amz-Sdk-Invocation-Id", "")
         if invocation in self._answered:
             return self._answered[invocation]
-        response = self._answer(call)
-        if invocation and call.request.method not in ("GET", "HEAD") and response.status_code < 300:
+        operation, response = self._answer(call)
+        if response.status_code >= 300:
+            return response
+        is_lost = self._harsh is not None and self._harsh.loses_reply(call, operation)
+        if invocation and call.request.method not in ("GET", "HEAD") and (has_token(call) or not is_lost):
             self._answered[invocation] = response
             if len(self._answered) > REMEMBERED_ANSWERS:
                 self._answered.popitem(last=False)
-        return response
+        if is_lost:
+            raise refusal.internal_error(call.service)
+        return self._harsh.perhaps_stale(call, operation, response) if self._harsh else response
 
-    def _answer(self, call: Call) -> Response:
+    def _answer(self, call: Call) -> tuple[str, Response]:
+        """Carry out a request. Return the name of its operation, and the answer."""
         is_anonymous = call.service == "s3" and call.access_key is None
         if is_anonymous and "X-Amz-Account-Id" in call.request.headers:
             raise refusal.unsigned(call.service)
@@ -115,6 +124,8 @@ class Gateway:
             access.authorize_anonymous(call, operation.name, labels)
         if session:
             access.authorize(session, call, operation.name, labels)
+        if self._harsh:
+            self._harsh.admit(call, operation.name)
         if isinstance(handler, S3):
             status, headers, body = handler.answer(call, operation.name)
         else:
@@ -123,4 +134,4 @@ class Gateway:
         response = Response(body, status, headers)
         if call.request.method == "HEAD" and "content-length" in headers:
             response.headers["Content-Length"] = headers["content-length"]
-        return response
+        return operation.name, response

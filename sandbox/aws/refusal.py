@@ -68,6 +68,19 @@ def denied(service: str, message: str) -> Refusal:
     return Refusal(403, "AccessDenied", message)
 
 
+def throttled(service: str) -> Refusal:
+    if service == "s3":
+        return Refusal(503, "SlowDown", "Please reduce your request rate.")
+    if service == "ec2":
+        return Refusal(503, "RequestLimitExceeded", "Request limit exceeded.")
+    return Refusal(400, "ThrottlingException" if service in _JSON_SERVICES else "Throttling", "Rate exceeded")
+
+
+def internal_error(service: str) -> Refusal:
+    code = "InternalError" if service in ("ec2", "s3") else "InternalFailure"
+    return Refusal(500, code, "An internal error has occurred. Retry your request.")
+
+
 def not_emulated(message: str) -> Refusal:
     # SDKs retry a 500 for minutes, and a 501 not at all.
     return Refusal(501, "NotEmulated", message)

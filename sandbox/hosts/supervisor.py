@@ -68,6 +68,7 @@ class Supervisor:
             "pods_without_images": self._pods_without_images(),
             "fetched": self._site.fetched() if self._site else [],
             "inventory": self._account.inventory(),
+            "hardships": self._account.hardships(),
             "refused_launches": self._account.refused_launches(),
             "cut_zones": sorted(self._fleet.cut_zones) if self._fleet else [],
             "problems": [f"{subject}: {text}" for subject, text in self._problems.current.copy().items()],

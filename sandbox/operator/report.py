@@ -8,6 +8,7 @@ COLUMNS = ("id", "name", "address", "state")
 SECTIONS = {
     "problems": "Problems",
     "refused_launches": "Launches refused, because the host has no room",
+    "hardships": "Dealt out, because it is harsh",
     "cut_zones": "Zones that are cut off",
     "made_up": "Made up, because a stack expected it to exist",
     "substitutions": "Substituted",
@@ -22,6 +23,8 @@ def describe(sandbox: Running, status: dict[str, Any]) -> list[str]:
     lines = [f"The sandbox is running{' with a VPN' if sandbox.vpn else ''}. AWS's APIs: {sandbox.api_url}"]
     if not sandbox.machines:
         lines.append(NO_MACHINES)
+    if sandbox.harsh_seed is not None:
+        lines.append(f"AWS is harsh, with the seed {sandbox.harsh_seed}.")
     if sandbox.mirror:
         lines.append(f"The network is closed: downloads come only from {sandbox.mirror}.")
     lines += ["", *(_table(status["instances"]) if status["instances"] else ["No instances."])]

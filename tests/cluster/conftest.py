@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from pulumi_keelson.cli.table import table
-from tests.cluster.rehearsal import Rehearsal, merged
+from tests.cluster.rehearsal import HARSH, Rehearsal, merged
 from tests.cluster.watch import RESULTS
 
 # Names a folder in which the sandbox is left running, to look into a failure or to try a drill again.
@@ -22,14 +22,14 @@ def rehearsal(tmp_path_factory):
 
 @pytest.fixture
 def running(rehearsal, request):
-    """Gives a healthy stack with these settings: the one that runs if it fits, or else a new one."""
+    """Gives a healthy stack with these settings, in a harsh sandbox: the one that runs, if it fits."""
     sound = rehearsal.folder / "sound"
     failures = request.session.testsfailed
 
     def provide(stack, **settings):
         fits = sound.exists() and rehearsal.stack == stack
         if not (fits and merged(rehearsal.settings, settings) == rehearsal.settings):
-            rehearsal.begin(stack, **settings)
+            rehearsal.begin(stack, *HARSH, **settings)
             rehearsal.up()
         sound.unlink(missing_ok=True)
         return rehearsal

@@ -18,6 +18,7 @@ from keelson_sandbox.aws.identity import OPERATOR_CREDENTIALS
 ROOT = Path(__file__).parents[2]
 SANDBOX = Path(sys.executable).with_name("keelson-sandbox")
 UP_SECONDS = 2400
+HARSH = ("--harsh", "--seed", os.environ.get("KEELSON_TEST_SEED", "1"))
 
 
 def eventually(what, probe, seconds=120):

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from tests.cluster.rehearsal import replaced
+from tests.cluster.rehearsal import HARSH, replaced
 from tests.cluster.watch import PLANNED_SECONDS, watched
 from tests.upgrade import checkpoint, interface
 from tests.upgrade.releases import RELEASES, recording
@@ -71,7 +71,7 @@ def test_the_real_pulumi_plans_only_what_it_may_for_a_recorded_state(rehearsal, 
 @pytest.mark.long
 def test_upgrade_from_a_release(rehearsal, release, tmp_path):
     with checkpoint.installed(rehearsal, release, tmp_path):
-        checkpoint.begin(rehearsal, release, "ha")
+        checkpoint.begin(rehearsal, release, "ha", *HARSH)
         rehearsal.up(security={"encryptSecrets": True})
         backup = store_secret_and_back_up(rehearsal)
     take_over_and_restore(rehearsal, release, backup)

@@ -59,7 +59,7 @@ class Aws:
             aws_access_key_id=keys[0],
             aws_secret_access_key=keys[1],
             aws_session_token=keys[2],
-            config=Config(retries={"total_max_attempts": 1}, proxies={}, **config),
+            config=Config(**{"retries": {"total_max_attempts": 1}, "proxies": {}} | config),
         )
 
     def keys_of(self, instance_id):
@@ -120,8 +120,8 @@ class Aws:
 
 
 @contextmanager
-def serving():
-    account = Account(lambda instance_id: f"console of {instance_id}")
+def serving(harsh=None):
+    account = Account(lambda instance_id: f"console of {instance_id}", harsh=harsh)
     server = make_server("127.0.0.1", 0, account.app, threaded=True)
     thread = threading.Thread(target=server.serve_forever, args=(0.01,))
     thread.start()

@@ -18,12 +18,12 @@ FAR_FUTURE = "2200-01-01T00:00:00Z"
 TEMPLATE_MAY_DIFFER = {"userData", "tagSpecifications", "latestVersion"}
 
 
-def begin(rehearsal, release, stack):
+def begin(rehearsal, release, stack, *start_options):
     """Starts an empty sandbox, with the release's own program and stack file as the project.
 
     The stack is protected against deletion, as one in production is, which leaves an upgrade the least room.
     """
-    rehearsal.begin(stack)
+    rehearsal.begin(stack, *start_options)
     for name in ("__main__.py", f"stacks/Pulumi.{stack}.yaml"):
         shutil.copy(recording(release) / "projects/shipped" / name, rehearsal.project / name)
     rehearsal.configure(deletionProtection=True)
