@@ -73,7 +73,7 @@ class Masters(ControlPlanePool):
 
     def _publish_config(self, cluster: ClusterBase) -> pulumi.Resource:
         backups, store = cluster.spec.backups, self.shared.store
-        document = {
+        document: dict[str, object] = {
             "apiServers": {name: {"address": fixed.private_ip} for name, fixed in self.api_addresses.items()},
             "authorities": {name: pair.certificate for name, pair in cluster.pki.authorities.items()},
             "backups": {
@@ -82,6 +82,9 @@ class Masters(ControlPlanePool):
                 "keep": backups.keep,
             },
         }
+        if (repair := cluster.spec.repair).enabled:
+            boot_seconds = cluster.spec.timeouts.boot_seconds
+            document["repair"] = {"afterMinutes": repair.after_minutes, "bootSeconds": boot_seconds}
         return store.put_json(cluster, layout.CLUSTER_CONFIG, document)
 
 

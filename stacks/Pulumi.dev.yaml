@@ -8,6 +8,8 @@ config:
     zones: 2
   keelson:kubelet:
     kubeAPIQPS: 20
+  keelson:repair:
+    enabled: true
   keelson:nodeGroups:
     workers:
       machineType: m6i.large

@@ -13,6 +13,8 @@ config:
   keelson:etcd:
     events:
       enabled: true
+  keelson:repair:
+    enabled: true
   keelson:nodeGroups:
     workers:
       minSize: 2

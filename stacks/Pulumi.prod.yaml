@@ -20,6 +20,8 @@ config:
   keelson:etcd:
     main: {placement: dedicated, members: 3}
     events: {enabled: true, placement: dedicated, members: 3}
+  keelson:repair:
+    enabled: true
   keelson:nodeGroups:
     general:
       machineType: m6i.xlarge

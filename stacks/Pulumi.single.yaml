@@ -10,3 +10,5 @@ config:
     loadBalancer: none
   keelson:masters:
     taints: []
+  keelson:repair:
+    enabled: true # for the node groups that you add

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 from pydantic import ValidationError
 
 from ..operations.access import Aws, AwsAccess
 from ..operations.connection import ClusterConnection
-from ..operations.errors import OperationFailed
+from ..operations.errors import OPERATIONAL_ERRORS
 from ..protocol.bucket import error_code
 from ..render.names import Names
 from ..spec.findings import ConfigError, Report
@@ -42,7 +42,7 @@ def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
             if error_code(error) != "NoSuchBucket":
                 raise click.ClickException(str(error)) from None
             raise click.ClickException("This AWS account has no cluster of that stack.") from None
-        except (OperationFailed, BotoCoreError, ConfigError) as error:
+        except (*OPERATIONAL_ERRORS, ConfigError) as error:
             raise click.ClickException(str(error)) from None
 
     return run

@@ -5,13 +5,13 @@ from functools import cached_property, partial
 from ..plan.quorum import Survey
 from ..protocol.bucket import Bucket
 from ..protocol.instances import Instance
+from ..protocol.lease import FencedBucket, Lease
 from ..protocol.status import Phase, Status
 from ..render.names import Names
 from .access import Aws
 from .agents import Agents
 from .batches import in_parallel
 from .fleet import Fleet
-from .lease import FencedBucket, Lease
 from .mailboxes import withdraw_leased_requests
 from .plan import Location
 from .waiting import Pending, Say

@@ -1,17 +1,19 @@
 """What operations note in the bucket, so that the next run knows how the last one ended."""
 
+from typing import Any
+
+from ..protocol import layout
 from ..protocol.bucket import Bucket
 
 COMPLETED = "state/completed.json"  # the settings of the last change that ended with a healthy cluster
 CONTROL_PLANE_ROLL = "state/control-plane-roll.json"
-LEASE = "state/lease.json"  # which operator is changing the cluster
 RESTORE = "state/restore.json"  # a restore that has not ended
-NODE_ROLL = "state/node-roll.json"
+NODE_ROLL = f"{layout.NODE_ROLLS}.json"
 SECRETS = "state/secrets.json"  # how Secrets should be stored, and how far their rewriting has got
 
 
 def added_group_roll(group: str) -> str:
-    return f"state/node-roll-{group}.json"
+    return f"{layout.NODE_ROLLS}-{group}.json"
 
 
 class RollNotes:
@@ -19,14 +21,14 @@ class RollNotes:
 
     def __init__(self, bucket: Bucket, key: str) -> None:
         self._bucket, self._key = bucket, key
-        self.groups: dict[str, dict[str, int]] = bucket.read(key) or {}
+        self.groups: dict[str, dict[str, Any]] = bucket.read(key) or {}
         self._save()
 
-    def recall(self, group: str, **values: int) -> dict[str, int]:
+    def recall(self, group: str, **values: Any) -> dict[str, Any]:
         """Record these values, unless an interrupted roll has recorded its own. Return the record."""
         return self.note(group, **values | self.groups.get(group, {}))
 
-    def note(self, group: str, **values: int) -> dict[str, int]:
+    def note(self, group: str, **values: Any) -> dict[str, Any]:
         if (noted := self.groups.get(group, {}) | values) != self.groups.get(group):
             self.groups[group] = noted
             self._save()

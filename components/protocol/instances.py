@@ -53,6 +53,11 @@ def alive(ec2: Any, cluster: str, group: str | None = None) -> list[Instance]:
     return _alive(ec2, cluster, {f"tag:{layout.GROUP_TAG}": [group]} if group else {})
 
 
+def launch_times(ec2: Any, cluster: str) -> dict[Instance, float]:
+    """Return when each living machine of the cluster was launched, in seconds since 1970."""
+    return {from_description(found): found["LaunchTime"].timestamp() for found in _living(ec2, cluster, {})}
+
+
 def named(ec2: Any, cluster: str, names: Iterable[str]) -> dict[str, Instance]:
     """Look up the machines with these Node names, without listing the whole cluster."""
     asked: dict[str, set[str]] = {}
@@ -84,9 +89,13 @@ def _batches(values: Iterable[str]) -> list[list[str]]:
 
 
 def _alive(ec2: Any, cluster: str, narrowed: dict[str, list[str]]) -> list[Instance]:
+    return list(map(from_description, _living(ec2, cluster, narrowed)))
+
+
+def _living(ec2: Any, cluster: str, narrowed: dict[str, list[str]]) -> list[dict[str, Any]]:
     filters = {f"tag:{layout.CLUSTER_TAG}": [cluster], "instance-state-name": ALIVE, **narrowed}
     filters["tag-key"] = [layout.REVISION_TAG]  # users tag machines of their own with the cluster too
-    return [from_description(found) for found in describe(ec2, filters) if "PrivateIpAddress" in found]
+    return [found for found in describe(ec2, filters) if "PrivateIpAddress" in found]
 
 
 def tags_of(described: dict[str, Any]) -> dict[str, str]:

@@ -12,6 +12,9 @@ JOIN_TOKEN = "join/token.json"
 REPORTS = "nodes/"
 REQUESTS = "requests/"
 HELD_DATA = "etcd/main-members/"
+LEASE = "state/lease.json"  # which operator is changing the cluster
+NODE_ROLLS = "state/node-roll"  # begins the key of the notes of each roll of node groups
+REPAIRS = "state/repair.json"
 BACKUPS = "etcd/"  # in the backup bucket
 
 KEYS = "keys/"

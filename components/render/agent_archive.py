@@ -18,7 +18,7 @@ from .stripping import strip_source
 
 PACKAGE = Path(__file__).parents[1]
 # Of plan/, only the agent's own decisions ship, so that a change to the operator's rolls no machine.
-SHIPPED = ("agent/**/*.py", "protocol/*.py", "plan/__init__.py", "plan/member_start.py")
+SHIPPED = ("agent/**/*.py", "protocol/*.py", "plan/__init__.py", "plan/member_start.py", "plan/repair.py")
 
 
 @dataclass(frozen=True)

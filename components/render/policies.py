@@ -97,6 +97,20 @@ def _optional_grants(spec: ClusterSpec, group: Group, names: Names) -> list[dict
     return grants
 
 
+def _repair_grants(names: Names) -> list[dict[str, Any]]:
+    """Let masters take the lease, and terminate this cluster's workers and no other machine."""
+    workers = names.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{names.of('nodes-*')}")
+    ending = ["autoscaling:TerminateInstanceInAutoScalingGroup", "autoscaling:CompleteLifecycleAction"]
+    return [
+        _allow(
+            "NoteRepairs", ["s3:GetObject", "s3:PutObject"], _objects(names, layout.LEASE, layout.REPAIRS)
+        ),
+        _allow("SeeRolls", ["s3:GetObject"], _objects(names, f"{layout.NODE_ROLLS}*")),
+        _allow("SeeGroups", ["autoscaling:DescribeAutoScalingGroups"], ["*"]),  # it takes no resource
+        _allow("ReplaceWorkers", ending, [workers]),
+    ]
+
+
 def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
     """Return Keelson's own policy for the role of the group's machines."""
     role = group.role
@@ -114,6 +128,7 @@ def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
         writes.append(layout.JOIN_TOKEN)
         extra.append(_allow("ConfirmMachines", ["ec2:DescribeInstances"], ["*"]))  # it takes no resource
         extra.append(_allow("ForgetDeadMachines", ["s3:DeleteObject"], _objects(names, f"{layout.REPORTS}*")))
+        extra += _repair_grants(names) if spec.repair.enabled else []
     if role is Role.WORKER:
         own = names.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{names.of(group.name)}")
         extra.append(_allow("LeaveOnceDrained", ["autoscaling:CompleteLifecycleAction"], [own]))

@@ -21,8 +21,8 @@ from pulumi_keelson.render.user_data import agent_settings
 from tests.render.specs import NAMES, group_of, spec_of
 
 
-def aws_error(code):
-    return ClientError({"Error": {"Code": code}}, "Operation")
+def aws_error(code, message=""):
+    return ClientError({"Error": {"Code": code, "Message": message}}, "Operation")
 
 
 class Clock:

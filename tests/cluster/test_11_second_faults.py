@@ -12,7 +12,7 @@ from pulumi_keelson.protocol import layout
 from tests.cluster.rehearsal import eventually, replaced
 from tests.cluster.test_3_changes import MASTERS, THREE_MASTERS, kill
 from tests.cluster.test_4_failures import wait_for_members, wait_until_healed, wipe
-from tests.cluster.watch import PLANNED_SECONDS, watched
+from tests.cluster.watch import DEATH_SECONDS, PLANNED_SECONDS, watched
 
 pytestmark = [pytest.mark.machines, pytest.mark.long]
 
@@ -216,3 +216,17 @@ def test_dedicated_etcd_shrunk_while_its_agents_are_silent(running):
         cluster.up(timeouts=None)
     result.assert_unharmed(None)  # the only master is replaced
     assert cluster.etcd_states() == {hosts[0]: "leader"}
+
+
+def test_hung_worker_repaired(running):
+    cluster = running("ha", **THREE_MASTERS)
+    cluster.up(repair={"afterMinutes": 1})
+    before, hung = cluster.machines(), cluster.machine("nodes-workers")
+    with watched(cluster, "a hung worker repaired") as result:
+        cluster.on(hung, "systemctl", "stop", "keelson-agent", "kubelet", "containerd")
+        eventually("the worker to go", lambda: hung not in cluster.machines()["nodes-workers"], 480)
+        eventually("its successor", lambda: len(cluster.machines().get("nodes-workers", ())) == 2)
+    result.assert_unharmed(DEATH_SECONDS)
+    assert replaced(before, cluster.machines()) == {"nodes-workers"}
+    assert before["nodes-workers"] - {hung} < cluster.machines()["nodes-workers"]
+    cluster.up(repair={"afterMinutes": None})

@@ -5,11 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pulumi_keelson.operations import lease, records
 from pulumi_keelson.operations.connection import ClusterConnection
-from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Size
-from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol import layout, lease
 from tests.agent.fakes import S3, aws_error, instance
 from tests.render.specs import NAMES
 
@@ -27,7 +25,9 @@ def test_a_second_operator_waits_one_period_and_names_a_live_holder(operators, c
     with first.lease.hold("a restore"):
         clock.on_sleep = first.lease.renew
         with (
-            pytest.raises(OperationFailed, match=r"Another operator .*: a restore, run by .* as process \d+"),
+            pytest.raises(
+                lease.LeaseRefused, match=r"Another operator .*: a restore, run by .* as process \d+"
+            ),
             second.lease.hold("a roll"),
         ):
             pytest.fail("two operators held the lease")
@@ -60,17 +60,17 @@ def test_a_silent_holder_is_outlasted_and_changes_nothing_when_it_wakes(operator
         held.enter_context(first.lease.hold("a restore"))
         with second.lease.hold("a roll"):
             assert clock.now > lease.PERIOD_SECONDS
-            with pytest.raises(OperationFailed, match="lost its lease"):
+            with pytest.raises(lease.LeaseRefused, match="lost its lease"):
                 change(first)
             held.close()
-            assert second.bucket.read(records.LEASE)["holder"].startswith("a roll")
+            assert second.bucket.read(layout.LEASE)["holder"].startswith("a roll")
 
 
 def test_a_holder_whose_computer_slept_notices_although_its_monotonic_clock_stood_still(operators, clock):
     first, second = operators
     with first.lease.hold("a restore"), second.lease.hold("a roll"):
         clock.monotonic = lambda: 0
-        with pytest.raises(OperationFailed, match="lost its lease"):
+        with pytest.raises(lease.LeaseRefused, match="lost its lease"):
             first.lease.check()
 
 
@@ -78,7 +78,7 @@ def test_a_holder_that_was_only_slow_goes_on(operators, clock):
     with operators[0].lease.hold("a roll"):
         clock.sleep(10 * lease.PERIOD_SECONDS)
         operators[0].bucket.write("key", 1)
-        assert operators[0].bucket.read(records.LEASE)["renewals"] == 1
+        assert operators[0].bucket.read(layout.LEASE)["renewals"] == 1
 
 
 def test_the_rolls_of_one_update_share_the_lease_until_the_last_ends(operators):
@@ -86,8 +86,8 @@ def test_the_rolls_of_one_update_share_the_lease_until_the_last_ends(operators):
     with first.lease.hold("a roll"):
         with first.lease.hold("a roll"):
             pass
-        assert first.bucket.read(records.LEASE)["holder"]
-    assert first.bucket.read(records.LEASE)["holder"] is None
+        assert first.bucket.read(layout.LEASE)["holder"]
+    assert first.bucket.read(layout.LEASE)["holder"] is None
 
 
 def test_a_write_whose_reply_is_lost_still_takes_the_lease(operators, clock):

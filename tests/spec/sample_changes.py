@@ -51,6 +51,7 @@ BASE = {
     "access.oidc.issuerUrl": "https://login.example.com",
     "access.oidc.clientId": "shop",
     "security.auditLog.enabled": True,
+    "repair.enabled": True,
 }
 
 _POLICY = "arn:aws:iam::aws:policy/ReadOnlyAccess"

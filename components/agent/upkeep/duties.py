@@ -6,7 +6,7 @@ from ...protocol import layout
 from ...protocol.errors import Failure
 from ...protocol.settings import Settings
 from ..boot import api_proxy, kubelet
-from ..control_plane import approver, nodes, static_pods
+from ..control_plane import approver, nodes, repair, static_pods
 from ..etcd import backups, defragment, space, volumes
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
@@ -31,6 +31,7 @@ def for_machine(settings: Settings) -> list[Duty]:
         (master, Duty("approve certificate requests", 0.5, _approve_requests, needs_boot=False)),
         (master, Duty("rotate the join token", 30, join_token.rotate)),
         (master, Duty("reconcile Nodes", 20, nodes.reconcile, lease="keelson-nodes")),
+        (master, Duty("repair workers", 30, repair.repair_workers, lease="keelson-repair")),
         (master, Duty("delete old reports", 6 * 3600, _delete_old_reports)),
         ("main" in settings.etcd_members, Duty("back up etcd", 60, backups.take_if_due)),
         ("main" in settings.etcd_members, Duty("keep etcd's record", 60, _repair_record)),

@@ -53,6 +53,8 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     _check_etcd(spec, report)
     if spec.api_servers.count == 0:
         warn_unused("apiServers", spec.api_servers, "apiServers.count is 0", "apiServers.count", report)
+    if not spec.repair.enabled:
+        warn_unused("repair", spec.repair, "repair.enabled is false", "repair.enabled", report)
     for group in pools:
         check_machines(spec, group, report)
         if group.role in NODE_ROLES:

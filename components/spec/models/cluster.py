@@ -63,6 +63,21 @@ class BackupsSpec(Settings):
     )
 
 
+class RepairSpec(Settings):
+    enabled: fields.Switch = setting(
+        "Have the masters replace a worker that stays NotReady.",
+        in_place("The masters gain or lose the right to terminate workers."),
+        default=False,
+    )
+    after_minutes: fields.Whole = setting(
+        "How long a worker may be NotReady before it is replaced.",
+        in_place("The masters pick up the new time."),
+        default=10,
+        ge=1,
+        le=DAY // 60,
+    )
+
+
 class TimeoutsSpec(Settings):
     boot_seconds: fields.Whole = setting(
         "How long a machine may take to be healthy.", _SETS_TIMEOUT, default=900, ge=1, le=DAY
@@ -128,6 +143,7 @@ class ClusterSpec(Settings):
     security: SecuritySpec = section(SecuritySpec, "Encryption and auditing.")
     mirrors: MirrorsSpec = section(MirrorsSpec, "Where machines download from.")
     backups: BackupsSpec = section(BackupsSpec, "Backups of etcd.")
+    repair: RepairSpec = section(RepairSpec, "Replacing workers that stay unwell.")
     timeouts: TimeoutsSpec = section(TimeoutsSpec, "How long an update waits.")
     deletion_protection: fields.Switch = setting(
         "Make `pulumi destroy` refuse, and protect the keys, buckets, etcd volumes, network and addresses.",

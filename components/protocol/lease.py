@@ -14,18 +14,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ..protocol.bucket import Bucket
-from . import records
-from .errors import OPERATIONAL_ERRORS, OperationFailed
-from .waiting import Say
+from . import layout
+from .bucket import Bucket
+from .errors import Failure
 
 PERIOD_SECONDS = 45
 TRUSTED_SECONDS = 25  # the rest of the period is for a call that is on its way
 RENEWAL_SECONDS = 5
 
 
+class LeaseRefused(Failure):
+    """Another operator holds the lease, or has taken it over."""
+
+
 class Lease:
-    def __init__(self, bucket: Bucket, say: Say, on_taken: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, bucket: Bucket, say: Callable[[str], None], on_taken: Callable[[], None] = lambda: None
+    ) -> None:
         self._bucket, self._say, self._on_taken = bucket, say, on_taken
         self._lock = threading.RLock()
         self._users = 0  # the rolls of one `pulumi up` run side by side, and share the lease
@@ -55,7 +60,7 @@ class Lease:
                     self._release()
 
     def check(self) -> None:
-        """Raise OperationFailed if the lease is held but can't be relied on. Call it before each change."""
+        """Raise LeaseRefused if the lease is held but can't be relied on. Call it before each change."""
         # The monotonic clock stands still while a laptop sleeps, and the other one can be set back.
         age = max(now - then for now, then in zip(_now(), self._renewed, strict=True))
         if self.is_held and age > TRUSTED_SECONDS:
@@ -63,10 +68,10 @@ class Lease:
 
     def renew(self) -> None:
         with self._lock:
-            found, version = self._bucket.read_with_version(records.LEASE)
+            found, version = self._bucket.read_with_version(layout.LEASE)
             if not (self._is_ours(found) and self._write(version, renewals=self._record["renewals"] + 1)):
                 self._renewed = (0.0, 0.0)
-                raise OperationFailed(
+                raise LeaseRefused(
                     "This run lost its lease on the cluster, and has stopped. Another operator may have "
                     "taken over: run the command again when that one has ended."
                 )
@@ -74,7 +79,7 @@ class Lease:
     def _take(self, purpose: str) -> None:
         self._record = {"id": secrets.token_hex(8), "holder": f"{purpose}, {_this_process()}", "renewals": 0}
         started = time.monotonic()
-        found, first = self._bucket.read_with_version(records.LEASE)
+        found, first = self._bucket.read_with_version(layout.LEASE)
         version, has_said = first, False
         while True:
             holder = (found or {}).get("holder")
@@ -83,7 +88,7 @@ class Lease:
                 self._on_taken()
                 return
             if is_over:
-                raise OperationFailed(
+                raise LeaseRefused(
                     f"Another operator is changing this cluster: {holder or 'it has just begun'}. Waited "
                     f"{PERIOD_SECONDS} s for it. Run the command again when that one has ended."
                 )
@@ -94,18 +99,18 @@ class Lease:
                 # The period counts from a read of this holder's record.
                 started, first, has_said = time.monotonic(), version, True
             time.sleep(1)
-            found, version = self._bucket.read_with_version(records.LEASE)
+            found, version = self._bucket.read_with_version(layout.LEASE)
 
     def _keep(self, released: threading.Event) -> None:
         while not released.wait(RENEWAL_SECONDS):
-            with self._lock, suppress(*OPERATIONAL_ERRORS):  # `check` tries again, and reports it
+            with self._lock, suppress(Exception):  # `check` tries again, and reports it
                 if not released.is_set():
                     self.renew()
 
     def _release(self) -> None:
         self._released.set()
-        with suppress(*OPERATIONAL_ERRORS):  # the lease then runs out by itself
-            found, version = self._bucket.read_with_version(records.LEASE)
+        with suppress(Exception):  # the lease then runs out by itself
+            found, version = self._bucket.read_with_version(layout.LEASE)
             if self._is_ours(found):
                 self._write(version, holder=None)
 
@@ -116,7 +121,7 @@ class Lease:
         began, record = _now(), self._record | changes
         # If the reply to a write is lost, the SDK's second try is refused because of the first.
         if not (
-            self._bucket.swap(records.LEASE, record, version) or self._bucket.read(records.LEASE) == record
+            self._bucket.swap(layout.LEASE, record, version) or self._bucket.read(layout.LEASE) == record
         ):
             return False
         self._record, self._renewed = record, began
