@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 from unittest.mock import patch
 
-from pulumi_keelson.operations import agents, batches, cluster_api, monitor, waiting
+from pulumi_keelson.operations import agents, batches, cluster_api, monitor, sizing, waiting
 from pulumi_keelson.operations.cluster_api import ClusterApi
 from pulumi_keelson.operations.connection import ClusterConnection
 from pulumi_keelson.operations.node_roll import NodeRoll
@@ -77,7 +77,7 @@ class SimulatedCluster:
     def _operating(self, version: int) -> Iterator[monitor.ClusterMonitor]:
         self.meter.on_sleep = self.tick
         with ExitStack() as stack:
-            for module in (agents, cluster_api, monitor, waiting):
+            for module in (agents, cluster_api, monitor, sizing, waiting):
                 stack.enter_context(patch.object(module, "time", self.meter))
             stack.enter_context(patch.object(batches, "ThreadPoolExecutor", one_by_one))
             connection = ClusterConnection(cast(Any, self.aws), NAMES, lambda _text: None)

@@ -44,10 +44,21 @@ class Cluster(ClusterBase):
         published = publish_endpoint(self, shared, self.pki, once_made(api, self.endpoint.admin_url))
         workers = self.node_groups.values()
         nodes = self.rolls.roll_nodes([group.machines for group in workers], after=[api, addons, *workers])
+        deletions = self.rolls.guard_deletions([*pools, *workers], first=self.guard)
 
         # This object is the first to be deleted, so protecting it stops a destroy before anything else goes.
         # The nodes' roll can't take that part, or it would have to wait for the DNS record.
-        built = [nodes, self.endpoint, published, self.pki, shared.store, self.network, self.issuer, accounts]
+        built = [
+            nodes,
+            self.endpoint,
+            published,
+            self.pki,
+            shared.store,
+            self.network,
+            self.issuer,
+            accounts,
+            deletions,
+        ]
         self.ready = shared.store.put(
             self, "state/built", "built", after=filter(None, built), protect=spec.deletion_protection
         )

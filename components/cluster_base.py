@@ -36,7 +36,7 @@ class ClusterBase(Component):
             name, self.spec, self.child(depends_on=outputs_checked(self.spec, self.spec))
         )
         protected = self.guarded(protect=self.spec.deletion_protection)
-        self.pki = Pki(f"{name}-pki", protected)
+        self.pki = Pki(f"{name}-pki", protected, self.aws_inputs)
         self.network = Network(f"{name}-network", NetworkArgs(self.spec.network, self.names), protected)
         self.shared = self._shared_resources(args.api_certificate_key)
         # What a new node reads from the bucket as it boots. `Masters` publishes it.

@@ -7,8 +7,9 @@ import pulumi
 import pulumi_aws as aws
 
 from .cluster_base import ClusterBase
+from .operations.resources import VolumeGuard
 from .parts.control_plane_pool import ControlPlanePool
-from .parts.outputs import as_input
+from .parts.outputs import as_input, checked_by
 from .parts.shared import FixedAddress, SharedResources
 from .protocol import layout
 from .spec.findings import listed
@@ -37,6 +38,11 @@ class EtcdCluster(ControlPlanePool):
         super().__init__("EtcdCluster", name, shared, Role(f"etcd-{args.cluster}"), opts)
         self.cluster = args.cluster
         self.volumes = {host.name: self._volume(host) for host in etcd_hosts(self.shared.spec, self.cluster)}
+        self._guard: VolumeGuard | None = None
+        if isinstance(args.base, ClusterBase):
+            ids = {host: volume.id for host, volume in self.volumes.items()}
+            inputs = {**args.base.aws_inputs, "etcd": self.cluster, "volumes": ids}
+            self._guard = VolumeGuard(name, inputs, self.child(protect=False))
         self.members: list[pulumi.Resource] = []  # each member's entry in the cluster's bucket
         self.assign_volumes({**args.masters, **self.addresses})
         if isinstance(args.base, ClusterBase):
@@ -48,7 +54,7 @@ class EtcdCluster(ControlPlanePool):
             self.shared.store.put_json(
                 self,
                 f"{layout.etcd_members(self.cluster)}{host}.json",
-                {"address": addresses[host].private_ip, "volumeId": volume.id},
+                {"address": addresses[host].private_ip, "volumeId": checked_by(self._guard, volume.id)},
             )
             for host, volume in self.volumes.items()
             if host in addresses

@@ -17,6 +17,7 @@ COMMANDS = (
     "pr",
     "render",
     "schema",
+    "state",
     "status",
 )
 

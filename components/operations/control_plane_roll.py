@@ -11,80 +11,49 @@ from ..protocol.instances import Instance
 from ..spec.topology import API_ROLES
 from . import backups, drain, records
 from .batches import in_parallel
-from .errors import OPERATIONAL_ERRORS, OperationFailed
+from .errors import OperationFailed
 from .fleet import Size
 from .monitor import ClusterMonitor
 from .observe_control_plane import goal_of, observe
-from .waiting import Pending, Waiting
+from .rounds import Overdue, Rounds
+from .waiting import Pending
 
 PATH_SECONDS = 300  # a new load balancer takes minutes to send anything on
 STOP_SECONDS = 200
 OBSERVE_SECONDS = 15  # while machines boot, only their statuses are read more often than this
-MOST_ERRORS = 3  # since a machine last came up or went
-ADVICE = "The roll stopped here. Fix or revert the config, and run `pulumi up` again."
-ADVANCES = (steps.Terminate, steps.Retire, steps.EndTrial)  # each begins the wait's deadline anew
 
 
-class ControlPlaneRoll:
+class ControlPlaneRoll(Rounds[Facts]):
+    advice = "The roll stopped here. Fix or revert the config, and run `pulumi up` again."
+    advances = (steps.Terminate, steps.Retire, steps.EndTrial)
+
     def __init__(self, monitor: ClusterMonitor) -> None:
-        self.monitor = monitor
-        self.connection, self.plan, self.fleet = monitor.connection, monitor.plan, monitor.connection.fleet
+        super().__init__(monitor)
         self.goal = goal_of(self.plan)
         self.groups = {name: self.plan.groups[name] for name in self.goal.groups}
         self._notes = records.RollNotes(self.connection.bucket, records.CONTROL_PLANE_ROLL)
         self._has_completed = self.connection.bucket.read(records.COMPLETED) is not None
-        self._history = steps.History()
-        self._waiting = Waiting(self.connection.say)
-        self._errors = 0
-        self._failure: str | None = None
         self._announced: set[Instance] = set()
 
     def run(self) -> None:
-        self._wait_for_names(awaited_groups(self.goal, self._roll()))
+        self.close(self.run_rounds())
+
+    def close(self, facts: Facts) -> None:
+        self._wait_for_names(awaited_groups(self.goal, facts))
         self.monitor.wait_for_api(self.plan.boot_seconds)
         self._notes.close()
 
-    def _roll(self) -> Facts:
-        while True:
-            try:
-                facts = observe(self.monitor, self.goal, self._notes, has_completed=self._has_completed)
-                decision = decide(self.goal, facts, replace(self._history, waited=self._waiting.waited))
-                if isinstance(decision, steps.Done):
-                    return facts
-                if isinstance(decision, steps.Stop):
-                    break
-                if isinstance(decision, steps.Wait):
-                    self._wait(decision)
-                else:
-                    self._take(decision, facts)
-                if self._waiting.waited > 3 * self.plan.boot_seconds:  # facts that keep changing back
-                    raise _Failed(f"No machine has come up or gone for {self._waiting.waited:.0f} s.")
-            except OPERATIONAL_ERRORS as error:
-                # A call may have worked and lost its reply, so the next look tells more than its error.
-                self.connection.say(str(error))
-                self._errors += 1
-                if self._errors >= MOST_ERRORS:
-                    self._fail(str(error))
-                self._waiting.pause()
-            except _Failed as failure:
-                self._fail(str(failure))
-        raise OperationFailed("\n".join([str(self._failure), *decision.outcomes, ADVICE]))
+    def _decide(self, history: steps.History) -> tuple[Facts, steps.Decision]:
+        facts = observe(self.monitor, self.goal, self._notes, has_completed=self._has_completed)
+        return facts, decide(self.goal, facts, history)
 
-    def _fail(self, failure: str) -> None:
-        """Turn to rolling back. If that is what has failed, end the roll."""
-        if self._failure:
-            raise OperationFailed(f"{self._failure}\nIt could not be rolled back either: {failure}\n{ADVICE}")
-        self._failure, self._errors, self._history = failure, 0, replace(self._history, has_failed=True)
-        self._waiting.restart()
-
-    def _wait(self, wait: steps.Wait) -> None:
-        """Wait until it is time to observe again."""
+    def _wait(self, wait: steps.Wait, facts: Facts) -> None:
         until = self._waiting.waited + min(OBSERVE_SECONDS, self.goal.grace_seconds)
         awaited = len(wait.launching) + len(wait.booting)
         while True:
             pending = self._pending(wait)
             if report := self._waiting.check(wait.what, pending, self.plan.boot_seconds):
-                raise _Failed(report)
+                raise Overdue(report)
             self._waiting.pause()
             if wait.reasons or len(pending) < awaited or self._waiting.waited >= until:
                 return
@@ -104,18 +73,6 @@ class ControlPlaneRoll:
             }
         )
 
-    def _take(self, planned: list[steps.Step], facts: Facts) -> None:
-        for step in planned:
-            if isinstance(step, steps.MachineStep) and not isinstance(step, steps.Restart):
-                self._announce(step.machine)
-            before = self._waiting.waited
-            if self._act(step, facts):
-                self._history = replace(self._history, steps=(*self._history.steps, step))
-            self._waiting.leave_out(self._waiting.waited - before)  # a drain or a backup has its own deadline
-            if isinstance(step, ADVANCES):
-                self._waiting.restart()
-                self._errors = 0
-
     def _announce(self, machine: Instance) -> None:
         if machine not in self._announced:
             self._announced.add(machine)
@@ -123,7 +80,8 @@ class ControlPlaneRoll:
             self.connection.say(f"{machine}: {verb if machine.group in self.groups else 'retiring it'}")
 
     def _act(self, step: steps.Step, facts: Facts) -> bool:
-        """Carry out one step. Return False if it failed in a way that the plan has an answer to."""
+        if isinstance(step, steps.MachineStep) and not isinstance(step, steps.Restart):
+            self._announce(step.machine)
         connection, fleet, ask = self.connection, self.fleet, self.connection.agents.ask
         match step:
             case steps.Resize(name, size):
@@ -186,7 +144,7 @@ class ControlPlaneRoll:
             self.monitor.wait_for_api(min(PATH_SECONDS, self.plan.boot_seconds))
             drain.drain(self.monitor.api, [machine], self.plan.drain_seconds, self.connection.say)
         except OperationFailed as failure:  # it has had its time, so trying again would only triple that
-            raise _Failed(str(failure)) from None
+            raise Overdue(str(failure)) from None
 
     def _wait_for_names(self, groups: set[str]) -> None:
         """Wait until each API server's certificate has all the names. Only then may the DNS record move."""
@@ -208,7 +166,3 @@ class ControlPlaneRoll:
             }
 
         self.monitor.wait("every API server to present its names", probe)
-
-
-class _Failed(Exception):
-    """A wait or a drain has passed its deadline, or a machine says that it will never boot."""

@@ -1,16 +1,19 @@
 """Reads and changes the cluster's instances, auto-scaling groups and launch templates in AWS."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from botocore.exceptions import ClientError
 
+from ..plan.group_facts import Launch
 from ..protocol import instances, layout
 from ..protocol.bucket import error_code
 from ..protocol.instances import Instance
 from ..render.names import Names
 from ..spec.topology import Role
+from . import mixtures
 from .access import Aws
 from .batches import batches
 from .waiting import Pending, Say, wait_until
@@ -18,6 +21,7 @@ from .waiting import Pending, Say, wait_until
 GROUPS_PER_CALL = 100
 IDS_PER_CALL = 180  # a request's filters hold 200 values in all
 BUSY_SECONDS = 300
+STALE_SECONDS = 30  # AWS gives no limit for how old a read may be, so this one is assumed
 # A machine in any other state doesn't count towards its group's size, though EC2 may still run it.
 MEMBER_STATES = ("Pending", "InService", "ReplacingRootVolume", "RootVolumeReplaced")
 
@@ -35,6 +39,12 @@ class GroupState:
     machines: list[Instance]
     lifecycles: dict[str, str]  # by instance id, also of those on their way out
     is_added: bool = False  # a program added the group to the cluster, so it has a roll of its own
+    policy: dict[str, Any] | None = None  # its mixed-instances policy
+    template_id: str | None = None
+
+    def launch(self, version: int) -> Launch:
+        """Return what the group launches if its template's default is `version`."""
+        return mixtures.launch_of(self.policy, version)
 
 
 class Fleet:
@@ -44,6 +54,8 @@ class Fleet:
         self._aws, self._say, self._check_lease = aws, say, check_lease
         self.names = names
         self._known: dict[str, Instance] = {}  # what describes a machine never changes
+        self._ended: set[str] = set()  # a stale read may still list a machine that this run has terminated
+        self._prefixes: dict[str, dict[str, bool]] = defaultdict(dict)  # that it has added or taken away
 
     @property
     def ec2(self) -> Any:
@@ -82,20 +94,29 @@ class Fleet:
 
     def states(self, groups: Iterable[str]) -> dict[str, GroupState]:
         """Return the state of each group that exists. EC2 is asked only about machines not seen before."""
-        sizes, lifecycles, members, added = {}, {}, {}, {}
-        for name, found in self._groups(groups).items():
-            sizes[name] = Size(found["MinSize"], found["DesiredCapacity"], found["MaxSize"])
-            added[name] = any(tag["Key"] == layout.ADDED_GROUP_TAG for tag in found.get("Tags", []))
-            states = lifecycles[name] = {m["InstanceId"]: m["LifecycleState"] for m in found["Instances"]}
-            members[name] = sorted(key for key, state in states.items() if state.startswith(MEMBER_STATES))
+        described = self._groups(groups)
+        members = {
+            name: sorted(
+                member["InstanceId"]
+                for member in found["Instances"]
+                if member["LifecycleState"].startswith(MEMBER_STATES)
+                and member["InstanceId"] not in self._ended
+            )
+            for name, found in described.items()
+        }
         unseen = [key for keys in members.values() for key in keys if key not in self._known]
         for batch in batches(unseen, IDS_PER_CALL):
             self._listed({"instance-id": batch})
         return {
             name: GroupState(
-                sizes[name], [self._known[k] for k in keys if k in self._known], lifecycles[name], added[name]
+                Size(found["MinSize"], found["DesiredCapacity"], found["MaxSize"]),
+                [self._known[key] for key in members[name] if key in self._known],
+                {member["InstanceId"]: member["LifecycleState"] for member in found["Instances"]},
+                any(tag["Key"] == layout.ADDED_GROUP_TAG for tag in found.get("Tags", [])),
+                found.get("MixedInstancesPolicy"),
+                mixtures.template_of(found),
             )
-            for name, keys in members.items()
+            for name, found in described.items()
         }
 
     def state(self, group: str) -> GroupState:
@@ -141,15 +162,18 @@ class Fleet:
                 if error_code(error) != "ValidationError":
                     raise
                 now = self.state(machine.group)
-                if shrink and machine in now.machines and now.size.desired <= now.size.minimum:
+                if machine not in now.machines:
+                    # If the SDK has sent the call again, an earlier try may have worked and lost its reply.
+                    shrink = shrink and bool(error.response.get("ResponseMetadata", {}).get("RetryAttempts"))
+                elif shrink and now.size.desired <= now.size.minimum and "min size" in str(error):
                     shrink = False  # something else has shrunk the group meanwhile
                     return attempt()
-                if machine in now.machines:
-                    raise
-                shrink = False
+                else:  # the read may be stale
+                    return {str(machine): Pending(str(error))}
             return {}
 
         wait_until(f"{machine.group} to accept a termination", attempt, BUSY_SECONDS, self._say, pause=2)
+        self._ended.add(machine.id)
         return shrink
 
     def complete_drain(self, machine: Instance) -> None:
@@ -197,21 +221,39 @@ class Fleet:
             LaunchTemplateId=template_id, DefaultVersion=str(version)
         )
 
+    def revision_of(self, template_id: str, version: int) -> str | None:
+        """Return the revision of the machines that this version of a launch template launches."""
+        found = self.ec2.describe_launch_template_versions(
+            LaunchTemplateId=template_id, Versions=[str(version)]
+        )
+        tagged = found["LaunchTemplateVersions"][0]["LaunchTemplateData"].get("TagSpecifications", [])
+        return {tag["Key"]: tag["Value"] for one in tagged for tag in one["Tags"]}.get(layout.REVISION_TAG)
+
+    def set_mixture(self, group: str, template_id: str, launch: Launch) -> None:
+        """Have the group launch this template, with the launch's machine types and spot shares."""
+        self._changing("autoscaling").update_auto_scaling_group(
+            AutoScalingGroupName=self.names.of(group), **mixtures.as_arguments(template_id, launch)
+        )
+
     def prefixes(self, interface_id: str) -> list[str]:
+        """Return the interface's prefixes. What this run has changed counts, whatever a stale read says."""
         found = self.ec2.describe_network_interfaces(NetworkInterfaceIds=[interface_id])["NetworkInterfaces"]
-        return sorted(prefix["Ipv4Prefix"] for prefix in found[0].get("Ipv4Prefixes", []))
+        read = {prefix["Ipv4Prefix"]: True for prefix in found[0].get("Ipv4Prefixes", [])}
+        return sorted(prefix for prefix, is_held in (read | self._prefixes[interface_id]).items() if is_held)
 
     def limit_prefixes(self, interface_id: str, count: int) -> None:
         if spare := self.prefixes(interface_id)[count:]:
             self._changing("ec2").unassign_private_ip_addresses(
                 NetworkInterfaceId=interface_id, Ipv4Prefixes=spare
             )
+            self._prefixes[interface_id] |= dict.fromkeys(spare, False)
 
     def provide_prefixes(self, interface_id: str, count: int) -> None:
         if (missing := count - len(self.prefixes(interface_id))) > 0:
-            self._changing("ec2").assign_private_ip_addresses(
+            added = self._changing("ec2").assign_private_ip_addresses(
                 NetworkInterfaceId=interface_id, Ipv4PrefixCount=missing
-            )
+            )["AssignedIpv4Prefixes"]
+            self._prefixes[interface_id] |= {prefix["Ipv4Prefix"]: True for prefix in added}
 
     def console(self, machine: Instance, lines: int = 15) -> list[str]:
         try:

@@ -52,6 +52,12 @@ def completed_facts(properties: dict[str, Any]) -> Facts | None:
         raise
 
 
+def groups_named_in_replace(properties: dict[str, Any]) -> set[str]:
+    """Return the control-plane groups whose machine the `replace` setting names."""
+    named = properties.get("replace")
+    return {m.group for m in connection_for(properties).control_plane() if m.id in named} if named else set()
+
+
 def control_plane_is_behind(properties: dict[str, Any]) -> bool:
     plan, connection = Plan.model_validate(properties), connection_for(properties)
     if connection.bucket.read(records.CONTROL_PLANE_ROLL) is not None:

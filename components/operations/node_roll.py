@@ -10,9 +10,11 @@ from ..spec.topology import Role
 from . import drain, encryption, marks, records
 from .cluster_api import Node
 from .errors import OPERATIONAL_ERRORS, OperationFailed
-from .fleet import GroupState, Size
-from .group_roll import GroupRoll
+from .fleet import STALE_SECONDS, GroupState, Size
+from .group_roll import GroupRoll, needs_canary
 from .monitor import ClusterMonitor
+from .sizing import Sizing
+from .waiting import Pending, wait_until
 
 PASSES = 3
 
@@ -25,6 +27,9 @@ class _WorkersRoll:
         self.connection, self.plan, self.fleet = monitor.connection, monitor.plan, monitor.connection.fleet
         self.groups = self.plan.workers
         self._notes = records.RollNotes(self.connection.bucket, notes_key)
+        self._sizings = {
+            name: Sizing(self.fleet, self._notes, name, group) for name, group in self.groups.items()
+        }
 
     def _states(self, others: set[str]) -> dict[str, GroupState]:
         states = self.fleet.states(others | self.groups.keys())
@@ -37,15 +42,27 @@ class _WorkersRoll:
     def _update(self, states: dict[str, GroupState]) -> None:
         """Give each group its size, and replace its outdated machines."""
         outdated = {name: self.monitor.outdated(states[name]) for name in self.groups}
-        rolling = [name for name in self.groups if name in self._notes.groups or outdated[name]]
-        resting = {name: states[name].size for name in self.groups if name not in rolling}
+        pinned = self.fleet.pinned_versions(group.template_id for group in self.groups.values())
+        rolling = []
+        for name, group in self.groups.items():
+            state = states[name]
+            if state.template_id not in (None, group.template_id):  # Pulumi has made the template anew
+                self.fleet.set_mixture(name, group.template_id, state.launch(group.template_version))
+            is_untried = not state.machines and needs_canary(self.monitor, name, pinned[group.template_id])
+            if name in self._notes.groups or outdated[name] or is_untried:
+                rolling.append(name)
+        resting = {name: states[name] for name in self.groups if name not in rolling}
         # Growth comes first and shrinking last, so that drained pods have somewhere to go.
-        self._grow(resting)
+        for name, state in resting.items():
+            self._update_in_place(name, state, pinned[self.groups[name].template_id])
         with self._steering_pods_from([machine for name in rolling for machine in outdated[name]]):
             self._roll(rolling)
-        for name, size in resting.items():
-            if size.desired > self.groups[name].max_size:
-                GroupRoll(self.monitor, self._notes, name).run()
+        for name, state in resting.items():
+            if state.size.desired > self.groups[name].max_size:
+                self.group_roll(name).run()
+
+    def group_roll(self, name: str) -> GroupRoll:
+        return GroupRoll(self.monitor, self._notes, self._sizings[name])
 
     def _label_nodes(self) -> None:
         master = self.monitor.any_ready_master()
@@ -74,19 +91,22 @@ class _WorkersRoll:
         for mark in (marks.OUTDATED, marks.CORDON, marks.SHIELD):
             mark.lift(self.monitor.api, staying)
 
-    def _grow(self, sizes: dict[str, Size]) -> None:
-        groups = {name: self.groups[name] for name in sizes}
-        self.fleet.pin_all({group.template_id: group.template_version for group in groups.values()})
-        for name, group in groups.items():
-            size, bounds = sizes[name], (group.min_size, group.max_size)
-            if size.desired <= group.max_size and (size.minimum, size.maximum) != bounds:
-                self.fleet.bound(name, *bounds)
+    def _update_in_place(self, name: str, state: GroupState, pinned: int) -> None:
+        """Apply what replaces no machine: a version with other tags, the order of types, and wider bounds."""
+        group = self.groups[name]
+        if pinned != group.template_version:
+            self.fleet.pin(group.template_id, group.template_version)
+        if state.launch(group.template_version) != group.launch:
+            self.fleet.set_mixture(name, group.template_id, group.launch)
+        size, bounds = state.size, (group.min_size, group.max_size)
+        if size.desired <= group.max_size and (size.minimum, size.maximum) != bounds:
+            self.fleet.bound(name, *bounds)
 
     def _roll(self, names: list[str]) -> None:
         """Roll these groups, and again any that launched its former version just before it was pinned."""
         for _ in range(PASSES):
             for name in names:
-                GroupRoll(self.monitor, self._notes, name).run()
+                self.group_roll(name).run()
             states = self.monitor.wait_for_all()
             if not (names := [name for name in self.groups if self.monitor.outdated(states[name])]):
                 return
@@ -107,6 +127,7 @@ class NodeRoll(_WorkersRoll):
         super().__init__(monitor, records.NODE_ROLL)
 
     def run(self, facts: Facts) -> None:
+        self._refuse_before_the_control_plane()
         self.monitor.wait_for_api(self.plan.boot_seconds)
         states = self._states({m.group for m in self.fleet.machines() if m.role == Role.WORKER})
         self._lift_marks(states, self.monitor.api.nodes().items())
@@ -117,6 +138,15 @@ class NodeRoll(_WorkersRoll):
         encryption.rewrite_secrets(self.monitor)
         self.connection.bucket.write(records.COMPLETED, facts)
         self._notes.close()
+
+    def _refuse_before_the_control_plane(self) -> None:
+        """Fail if the control plane has not been rolled, as when --target leaves its roll out."""
+
+        def probe() -> dict[str, Pending]:
+            behind = [m for m in self.connection.control_plane() if not self.plan.is_current(m)]
+            return dict.fromkeys(map(str, behind), Pending("is outdated. Run `pulumi up` with no --target"))
+
+        wait_until("the control plane to be rolled first", probe, STALE_SECONDS, self.connection.say)
 
 
 class AddedGroupRoll(_WorkersRoll):

@@ -1,5 +1,6 @@
 """The cluster that a roll should end with. These are its resource's inputs, so users' state holds them."""
 
+from ..plan.group_facts import Launch, Shares
 from ..protocol.instances import Instance
 from ..spec.topology import API_ROLES, NODE_ROLES, Role
 from .access import AwsAccess, Stored
@@ -19,6 +20,18 @@ class GroupPlan(Stored):
     interface_id: str | None = None
     prefix_count: int = 0
     tags: dict[str, str] = {}  # the user's
+    machine_types: list[str] = []
+    is_mixed: bool = False
+    on_demand_base: int = 0
+    on_demand_percent: int = 100
+    spot_max_price: float | None = None
+
+    @property
+    def launch(self) -> Launch:
+        if not self.is_mixed:
+            return Launch(self.template_version)
+        shares = Shares(self.on_demand_base, self.on_demand_percent, self.spot_max_price)
+        return Launch(self.template_version, tuple(self.machine_types), shares)
 
     @property
     def is_node(self) -> bool:

@@ -17,6 +17,9 @@ from .errors import OPERATIONAL_ERRORS, OperationFailed
 
 Properties = dict[str, Any]
 
+# The clusters whose rolls have ended in this update, or had nothing to do. One process serves an update.
+_rolled: list[Properties] = []
+
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
@@ -101,14 +104,62 @@ def _warm_up(properties: Properties) -> None:
     warm_up(properties)
 
 
+class _InUseGuardProvider(_Provider):
+    """A guard whose input `watched` must match what the running cluster uses."""
+
+    watched: str
+
+    def refusals(self, former: dict[str, str], news: Properties) -> list[str]:
+        raise NotImplementedError
+
+    def check(self, _olds: Properties, _news: Properties) -> CheckResult:
+        former = _olds.get(self.watched, {})
+        with _plain_errors():
+            refused = [] if former == _news[self.watched] else self.refusals(former, _news)
+        return CheckResult(_news, [CheckFailure("", reason) for reason in refused])
+
+
+class KeyGuardProvider(_InUseGuardProvider):
+    watched = "fingerprints"
+
+    def refusals(self, former: dict[str, str], news: Properties) -> list[str]:
+        from .in_use import key_refusals
+        from .lookups import connection_for
+
+        return key_refusals(connection_for(news), former, news[self.watched])
+
+
+class VolumeGuardProvider(_InUseGuardProvider):
+    watched = "volumes"
+
+    def refusals(self, former: dict[str, str], news: Properties) -> list[str]:
+        from .in_use import volume_refusals
+        from .lookups import connection_for
+
+        return volume_refusals(connection_for(news), news["etcd"], former, news[self.watched])
+
+
+class DeletionGuardProvider(_Provider):
+    def delete(self, _id: str, _props: Properties) -> None:
+        with _plain_errors():
+            if _props["location"] not in _rolled:
+                raise OperationFailed(
+                    "The rolls did not end in this update, so the machines and volumes that the config "
+                    "dropped may still be in use, and are kept. Run `pulumi up` with no --target."
+                )
+
+
 class ControlPlaneRollProvider(_Provider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         result = super().diff(_id, _olds, _news)
         if result.changes:
             from ..render.roll_order import lone_machines_to_replace
             from .engine import warn
+            from .lookups import groups_named_in_replace
 
-            if alone := " and ".join(lone_machines_to_replace(_olds, _news)):
+            with _plain_errors():
+                named = groups_named_in_replace(_news)
+            if alone := " and ".join(lone_machines_to_replace(_olds, _news, named)):
                 warn(f"Nothing stands in for {alone}: the API will be down while it is replaced.")
         return result
 
@@ -124,10 +175,17 @@ class ControlPlaneRollProvider(_Provider):
 
 
 class NodeRollProvider(_Provider):
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        result = super().diff(_id, _olds, _news)
+        if not result.changes:
+            _rolled.append(_news["location"])
+        return result
+
     def act(self, olds: Properties, news: Properties) -> None:
         from .updates import roll_nodes
 
         roll_nodes(olds, news, _whole_numbers(news["facts"]))
+        _rolled.append(news["location"])
 
     def is_behind(self, properties: Properties) -> bool:
         from .lookups import nodes_are_behind

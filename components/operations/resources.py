@@ -17,6 +17,27 @@ class Guard(Resource, module="keelson", name="Guard"):
         super().__init__(providers.GuardProvider(), name, dict(inputs), opts)
 
 
+class KeyGuard(Resource, module="keelson", name="KeyGuard"):
+    """Refuses, in the preview, to replace a CA or a key. It follows them, so a destroy can delete them."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(providers.KeyGuardProvider(), name, dict(inputs), opts)
+
+
+class VolumeGuard(Resource, module="keelson", name="VolumeGuard"):
+    """Refuses, in the preview, to replace an etcd volume that still exists."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(providers.VolumeGuardProvider(), name, dict(inputs), opts)
+
+
+class DeletionGuard(Resource, module="keelson", name="DeletionGuard"):
+    """Can't be deleted until the rolls have ended, and so keeps Pulumi from deleting what it depends on."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(providers.DeletionGuardProvider(), name, dict(inputs), opts)
+
+
 class ControlPlaneRoll(Resource, module="keelson", name="ControlPlaneRoll"):
     """Rolls the control plane. It ends when every machine has the wanted settings and the API answers."""
 

@@ -7,6 +7,8 @@ import pulumi
 import pulumi_aws as aws
 
 from ..manifests.autoscaler import group_tags
+from ..operations import mixtures
+from ..operations.mixtures import PROVEN_VERSION
 from ..operations.resources import FirstVersions, Inputs
 from ..protocol import layout
 from ..render.bucket_config import node_config
@@ -19,8 +21,8 @@ from .outputs import as_input
 from .shared import FixedAddress, SharedResources
 
 HOOK_SECONDS = (30, 7200)  # the least and the most that a lifecycle hook waits
-# Pulumi only adds versions. The default one is the proven one, and the roll moves it.
-PROVEN_VERSION = "$Default"
+SIZES = ["minSize", "maxSize"]  # the roll applies them, and drains the machines that a smaller group loses
+MIXTURE = ["launchTemplate", "mixedInstancesPolicy"]  # the roll applies new types and shares, after a canary
 
 
 class Machines:
@@ -91,8 +93,9 @@ class Machines:
             suspended_processes=None if address else ["AZRebalance"],
             wait_for_capacity_timeout="0",
             tags=[{"key": key, "value": tags[key], "propagate_at_launch": False} for key in sorted(tags)],
-            # The roll applies new sizes, so that it can drain the machines that a smaller group loses.
-            opts=self._owner.child(ignore_changes=["minSize", "maxSize"], depends_on=[*needs, *after]),
+            opts=self._owner.child(
+                ignore_changes=SIZES if address else SIZES + MIXTURE, depends_on=[*needs, *after]
+            ),
         )
         self.launched = [made] if address else [made, self._drain_hook(made)]
         return made
@@ -108,10 +111,10 @@ class Machines:
             "overrides": [{"instance_type": name} for name in self.group.machine_types],
         }
         shares: aws.autoscaling.GroupMixedInstancesPolicyInstancesDistributionArgsDict = {
-            "on_demand_allocation_strategy": "prioritized",
+            "on_demand_allocation_strategy": mixtures.ON_DEMAND_STRATEGY,
             "on_demand_base_capacity": spot.on_demand_base if spot.enabled else 0,
             "on_demand_percentage_above_base_capacity": spot.on_demand_percent if spot.enabled else 100,
-            "spot_allocation_strategy": "price-capacity-optimized",
+            "spot_allocation_strategy": mixtures.SPOT_STRATEGY,
         }
         if spot.enabled and spot.max_price:
             shares["spot_max_price"] = spot.max_price
@@ -147,6 +150,10 @@ class Machines:
         if isinstance(group.machine, NodeGroupSpec):
             plan |= {"minSize": group.min_size, "maxSize": group.max_size}
             plan |= {"maxSurge": group.machine.max_surge, "maxUnavailable": group.machine.max_unavailable}
+            plan |= {"machineTypes": list(group.machine_types), "isMixed": group.is_mixed}
+            if (spot := group.machine.spot).enabled:
+                plan |= {"onDemandBase": spot.on_demand_base, "onDemandPercent": spot.on_demand_percent}
+                plan |= {"spotMaxPrice": spot.max_price} if spot.max_price else {}
         return plan | {"tags": self._shared.stack_tags(group)} | node_config(group)
 
 

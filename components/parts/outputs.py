@@ -18,6 +18,11 @@ def when_known(value: T, use: Callable[[T], U]) -> U | pulumi.Output[U]:
     return pulumi.Output.all(**outputs).apply(lambda known: use(filled_in(value, known)))
 
 
+def checked_by(guard: pulumi.Resource | None, value: pulumi.Output[str]) -> pulumi.Output[str]:
+    """Return the value, held back until the guard has agreed. A preview knows it even if the guard is new."""
+    return pulumi.Output.all(guard.urn, value).apply(lambda got: str(got[1])) if guard else value
+
+
 def as_input(value: Any) -> Any:
     """Return the value with an output for each text that holds one. The rest stays known in a preview."""
     if not outputs_in(value):

@@ -1,15 +1,16 @@
 """The certificate authorities, the service-account key, and people's and Keelson's own credentials."""
 
-import base64
-import hashlib
 from dataclasses import dataclass
 
 import pulumi
 import pulumi_tls as tls
 
 from ..manifests.access import ADMIN_GROUP
+from ..operations.resources import Inputs, KeyGuard
 from ..protocol import layout
+from ..render.keys import certificate_name, fingerprint, secrets_key
 from .component import Component
+from .outputs import checked_by
 
 YEAR_HOURS = 365 * 24
 AUTHORITY_YEARS = 30  # replacing one means a new cluster
@@ -22,14 +23,28 @@ class KeyPair:
 
 
 class Pki(Component):
-    def __init__(self, name: str, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(
+        self, name: str, opts: pulumi.ResourceOptions | None = None, aws_inputs: Inputs | None = None
+    ) -> None:
         super().__init__("Pki", name, opts)
-        self.authorities = {authority: self._authority(authority) for authority in layout.AUTHORITY_KEYS}
+        authorities = {authority: self._authority(authority) for authority in layout.AUTHORITY_KEYS}
         # RSA, because IAM and most other verifiers of service-account tokens expect RS256.
         signer = tls.PrivateKey(f"{name}-service-account", algorithm="RSA", rsa_bits=2048, opts=self.child())
-        self.service_account_key = signer.private_key_pem
-        self.service_account_public_key = signer.public_key_pem
-        self.secrets_key = self._key(f"{name}-secrets").apply(_symmetric_key)
+        secret = self._key(f"{name}-secrets").apply(secrets_key)
+        guarded = {layout.SERVICE_ACCOUNT_KEY: signer.private_key_pem, layout.SECRETS_KEY: secret}
+        for authority, pair in authorities.items():
+            guarded |= {
+                layout.AUTHORITY_KEYS[authority]: pair.key,
+                certificate_name(authority): pair.certificate,
+            }
+        guard = self._guard(aws_inputs, guarded) if aws_inputs else None
+        self.authorities = {
+            authority: KeyPair(checked_by(guard, pair.certificate), checked_by(guard, pair.key))
+            for authority, pair in authorities.items()
+        }
+        self.service_account_key = checked_by(guard, signer.private_key_pem)
+        self.service_account_public_key = checked_by(guard, signer.public_key_pem)
+        self.secrets_key = checked_by(guard, secret)
         # Keelson's own is above RBAC, since it is what creates the first bindings.
         self.operator = self._client("operator", "system:masters")
         self.admin = self._client("admin", ADMIN_GROUP)
@@ -38,6 +53,10 @@ class Pki(Component):
     @property
     def cluster_authority(self) -> pulumi.Output[str]:
         return self.authorities["kubernetes"].certificate
+
+    def _guard(self, aws_inputs: Inputs, keys: dict[str, pulumi.Output[str]]) -> KeyGuard:
+        prints = {name: pulumi.Output.unsecret(key.apply(fingerprint)) for name, key in keys.items()}
+        return KeyGuard(self.part_name, {**aws_inputs, "fingerprints": prints}, self.child(protect=False))
 
     def _key(self, name: str) -> pulumi.Output[str]:
         return tls.PrivateKey(name, algorithm="ECDSA", ecdsa_curve="P256", opts=self.child()).private_key_pem
@@ -73,8 +92,3 @@ class Pki(Component):
             opts=self.child(protect=False),  # a renewal replaces it
         )
         return KeyPair(certificate.cert_pem, key)
-
-
-def _symmetric_key(private_key: str) -> str:
-    """Derive 256 secret bits from a private key that has no other use, which spares a further provider."""
-    return base64.b64encode(hashlib.sha256("".join(private_key.split()).encode()).digest()).decode()

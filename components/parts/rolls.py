@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 import pulumi
 
-from ..operations.resources import AddedGroupRoll, ControlPlaneRoll, Inputs, NodeRoll
+from ..operations.resources import AddedGroupRoll, ControlPlaneRoll, DeletionGuard, Inputs, NodeRoll
+from ..render.agent_archive import agent_archive
 from ..render.bucket_config import api_names
+from ..render.names import digest
 from ..render.revision import machine_settings
 from ..spec import changes
 from ..spec.addresses import cluster_dns
+from ..spec.topology import groups
 from .component import Component
 from .machines import Machines
 from .outputs import as_input
@@ -54,11 +57,29 @@ class Rolls:
         inputs = self._inputs([], shown=self._control_plane)
         return ControlPlaneRoll(self._cluster.part_name, inputs, self._cluster.child(depends_on=after))
 
-    def roll_nodes(self, groups: Sequence[Machines], after: Sequence[pulumi.Resource]) -> NodeRoll:
-        inputs = {**self._inputs(groups, shown=groups), "facts": as_input(changes.facts(self._shared.spec))}
+    def roll_nodes(self, workers: Sequence[Machines], after: Sequence[pulumi.Resource]) -> NodeRoll:
+        inputs = {**self._inputs(workers, shown=workers), "facts": as_input(changes.facts(self._shared.spec))}
         roll = NodeRoll(self._cluster.part_name, inputs, self._cluster.child(depends_on=after))
         self._node_rolls.append(roll)
         return roll
+
+    def guard_deletions(self, parts: Sequence[pulumi.Resource], first: pulumi.Resource) -> DeletionGuard:
+        """Keep what a change drops from these parts until the rolls have ended, whatever Pulumi's flags.
+
+        The guard is named after all that only a roll may retire, so such a change deletes it too, and before
+        the rest. Only a destroy deletes the cluster's `first` resource, and it needs no roll.
+        """
+        shared = self._shared
+        in_use = [
+            agent_archive().key,
+            *sorted((group.name, sorted(group.etcd)) for group in groups(shared.spec)),
+        ]
+        needs = [*parts, shared.store, shared.firewall, shared.roles]
+        return DeletionGuard(
+            f"{self._cluster.part_name}-{digest(repr(in_use), 8)}",
+            {"location": self._common_inputs["location"]},
+            self._cluster.child(depends_on=needs, deleted_with=first, protect=False),
+        )
 
     def roll_added_group(self, owner: Component, machines: Machines) -> AddedGroupRoll:
         """Make the roll of a group that the program added. Deleting the roll drains the group."""

@@ -18,6 +18,7 @@ from .outputs import as_input
 from .pki import Pki
 
 VERSION_1_AGENT = "bc5d4231fdde"  # the start of its archive's hash
+WRITTEN_ONCE = ["content"]  # --target can pass by the keys' guard, and no bucket keeps a former version
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Store(Component):
         keys[layout.SERVICE_ACCOUNT_KEY] = pki.service_account_key
         keys[layout.SECRETS_KEY] = pki.secrets_key
         self.keys = [
-            self.put(self, key, pulumi.Output.secret(content), protect=protect)
+            self.put(self, key, pulumi.Output.secret(content), protect=protect, ignore_changes=WRITTEN_ONCE)
             for key, content in keys.items()
         ]
         if args.spec.api.certificate and args.api_certificate_key:
@@ -135,5 +136,10 @@ class Store(Component):
             bucket=self.backups.id,
             key=KEPT_KEYS,
             content=pulumi.Output.json_dumps(document, indent=1),  # secret, as its keys are
-            opts=self.child(retain_on_delete=retain, protect=self._protects_keys, depends_on=after),
+            opts=self.child(
+                retain_on_delete=retain,
+                protect=self._protects_keys,
+                depends_on=after,
+                ignore_changes=WRITTEN_ONCE,
+            ),
         )

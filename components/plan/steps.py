@@ -1,4 +1,4 @@
-"""The steps that a roll of the control plane is made of. Each can be repeated without harm."""
+"""What a planner can decide, and the steps of the control plane's roll. Each can be repeated without harm."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,5 +1,6 @@
 """Decides the order in which the control plane rolls, and whether a roll must take the API down."""
 
+from collections.abc import Collection
 from typing import Any
 
 from ..spec.topology import API_ROLES, Role
@@ -14,14 +15,20 @@ def role_order(masters_gain_etcd: bool) -> list[Role]:
     return [Role.ETCD_MAIN, Role.ETCD_EVENTS, *servers]
 
 
-def lone_machines_to_replace(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+def lone_machines_to_replace(
+    before: dict[str, Any], after: dict[str, Any], named: Collection[str] = ()
+) -> list[str]:
     """Return the groups that a roll replaces though they run the only API server or only main etcd member.
 
-    `before` and `after` are the roll's inputs, in which a preview may have left values unknown. Machines
-    that the `replace` setting names are not counted, since the inputs don't say which group they are in.
+    `before` and `after` are the roll's inputs, in which a preview may have left values unknown. `named`
+    holds the groups whose machine is in the `replace` setting.
     """
     groups = after["groups"]
     duties = [[name for name, group in groups.items() if group["role"] in API_ROLES]]
     duties.append([name for name, group in groups.items() if "main" in group["etcd"]])
     alone = sorted({names[0] for names in duties if len(names) == 1} & before["groups"].keys())
-    return [name for name in alone if groups[name]["revision"] != before["groups"][name]["revision"]]
+    return [
+        name
+        for name in alone
+        if name in named or groups[name]["revision"] != before["groups"][name]["revision"]
+    ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..render.limits import user_data_errors
-from ..spec.changes import facts, refusals
+from ..spec.changes import facts, possible_reverts, refusals
 from ..spec.findings import Finding
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import groups
@@ -21,6 +21,7 @@ from .text import codes
 
 HIDDEN = "(not shown)"
 _REFUSED = Effect("refused", "**Refused.**")
+_UNLESS_REVERT = "the preview refuses this, unless it reverts a change that never completed"
 _HELD_UP = Effect("none", "Held up by the refusal.")
 
 
@@ -74,7 +75,10 @@ def compare(old: Side, new: Side) -> Review:
 
 
 def _update(review: Review, old: Side, new: Side, before: ClusterSpec, after: ClusterSpec) -> None:
-    _refuse(review, old.errors, refusals(facts(before), facts(after)))
+    old_facts, new_facts = facts(before), facts(after)
+    reverts = possible_reverts(old_facts, new_facts)
+    _refuse(review, old.errors, [found for found in refusals(old_facts, new_facts) if found not in reverts])
+    review.warnings += [Finding(found.path, f"{_UNLESS_REVERT}: {found.message}") for found in reverts]
     changes = list(changes_between(before, after))
     if not review.errors:
         _foresee(review, before, after, changes)

@@ -95,6 +95,12 @@ def refusals(before: Facts, after: Facts) -> list[Finding]:
     ]
 
 
+def possible_reverts(before: Facts, after: Facts) -> list[Finding]:
+    """Return the refusals that don't hold if `before` came from `after`, by a change that didn't complete."""
+    never = {found.path for found in refusals(after, before)}
+    return [found for found in _declared(before, after, Baseline.COMPLETED) if found.path not in never]
+
+
 def stacked_clusters(found: Facts) -> set[str]:
     """Return the names of the etcd clusters that run on the masters."""
     return {name for name in ("main", "events") if found.get(f"etcd.{name}.placement") == "masters"}

@@ -36,6 +36,18 @@ class Kind:
         outputs: Properties = to_pulumi(state.attributes, self.shape)
         return outputs if preview else outputs | {STATE: secret(state.encode())}
 
+    def stored(self, outputs: Properties) -> State:
+        """Return a resource's Terraform state. As with the native plugin, an edit of its outputs counts."""
+        if STATE not in outputs:
+            raise SandboxError(
+                "The native plugin made this resource, and the sandbox's stand-in can't manage it."
+            )
+        state = State.decode(outputs[STATE])
+        for key, field in self.shape.fields.items():
+            if field.shape.kind == "string" and field.name in outputs:
+                state.attributes[key] = outputs[field.name]
+        return state
+
     def inputs(self, state: State) -> Properties:
         settable = {field.name for field in self.shape.fields.values() if field.settable}
         outputs = to_pulumi(state.attributes, self.shape)
@@ -113,7 +125,7 @@ class Bridge(Provider):
         return provider_pb2.UpdateResponse(properties=to_wire(kind.outputs(state, request.preview)))
 
     def Delete(self, request: Any) -> Any:
-        prior = _stored(from_wire(request.properties))
+        prior = self._kind_of(request).stored(from_wire(request.properties))
         gone = State(None, prior.private, prior.identity)
         _, problems = self._terraform.apply(self._kind_of(request).name, prior, gone, None)
         if problems:
@@ -123,7 +135,7 @@ class Bridge(Provider):
     def Read(self, request: Any) -> Any:
         kind, known = self._kind_of(request), from_wire(request.properties)
         refreshing = STATE in known
-        prior = _stored(known) if refreshing else self._terraform.find(kind.name, request.id)
+        prior = kind.stored(known) if refreshing else self._terraform.find(kind.name, request.id)
         state = self._terraform.read(kind.name, prior)
         if state.attributes is None:
             return provider_pb2.ReadResponse()
@@ -143,7 +155,7 @@ class Bridge(Provider):
     def _change(self, request: Any) -> tuple[Kind, State, Properties]:
         """Return a request's type, prior state and inputs. An ignored property takes its present value."""
         kind, news = self._kind_of(request), from_wire(request.news)
-        prior = _stored(from_wire(request.olds))
+        prior = kind.stored(from_wire(request.olds))
         current = to_pulumi(prior.attributes, kind.shape, mark_secrets=False)
         for path in request.ignoreChanges:
             news = keep_old(current, news, parse_path(path))
@@ -189,14 +201,6 @@ def find_schema(token: str, schemas: Any) -> Any:
         f"The sandbox knows no Terraform counterpart of {token}. "
         f"Install the native plugin (`pulumi plugin install resource {package}`) and restart the sandbox."
     )
-
-
-def _stored(outputs: Properties) -> State:
-    if STATE not in outputs:
-        raise SandboxError(
-            "The native plugin made this resource, and the sandbox's stand-in can't manage it."
-        )
-    return State.decode(outputs[STATE])
 
 
 def _identifier(state: State) -> str:

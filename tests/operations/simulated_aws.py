@@ -41,6 +41,7 @@ class Aws:
                     "DesiredCapacity": group.size.desired,
                     "MaxSize": group.size.maximum,
                     "Tags": [{"Key": key, "Value": value} for key, value in group.tags.items()],
+                    **({"MixedInstancesPolicy": group.policy} if group.policy else {}),
                     "Instances": [
                         {"InstanceId": key, "LifecycleState": machine.lifecycle}
                         for key, machine in self.world.machines.items()
@@ -52,13 +53,18 @@ class Aws:
             ]
         }
 
-    def update_auto_scaling_group(self, AutoScalingGroupName, MinSize, MaxSize, DesiredCapacity=None):
+    def update_auto_scaling_group(
+        self, AutoScalingGroupName, MinSize=None, MaxSize=None, DesiredCapacity=None, **launch
+    ):
         self.world.act()
         group = self.groups[AutoScalingGroupName]
+        if launch:
+            group.policy = launch.get("MixedInstancesPolicy")
+            return
         within = min(max(group.size.desired, MinSize), MaxSize)
         desired = within if DesiredCapacity is None else DesiredCapacity
         if not MinSize <= desired <= MaxSize:
-            raise aws_error("ValidationError")
+            raise aws_error("ValidationError", "That would violate the group's min size")
         group.size = Size(MinSize, desired, MaxSize)
 
     def terminate_instance_in_auto_scaling_group(self, InstanceId, ShouldDecrementDesiredCapacity):
@@ -85,6 +91,11 @@ class Aws:
         return {
             "LaunchTemplates": [{"LaunchTemplateId": n, "DefaultVersionNumber": v} for n, v in pinned.items()]
         }
+
+    def describe_launch_template_versions(self, LaunchTemplateId, Versions):
+        revision = self.groups[LaunchTemplateId].versions[int(Versions[0]) - 1].revision
+        tagged = [{"Tags": [{"Key": layout.REVISION_TAG, "Value": revision}]}]
+        return {"LaunchTemplateVersions": [{"LaunchTemplateData": {"TagSpecifications": tagged}}]}
 
     def modify_launch_template(self, LaunchTemplateId, DefaultVersion):
         self.world.act()

@@ -37,6 +37,7 @@ class Group:
     versions: list[Version]
     pinned: int = 1
     tags: dict = field(default_factory=dict)
+    policy: dict | None = None  # for mixed instances
 
     @property
     def launches(self):
@@ -50,6 +51,7 @@ class Machine:
     phase: str = "booting"
     runs: set[str] = field(default_factory=set)  # etcd clusters, and "api"
     node: dict | None = None
+    policy: dict | None = None  # its group's, when it was launched
     lifecycle: str = "InService"
     age: int = 0
     tags: dict = field(default_factory=lambda: defaultdict(dict))  # its own under "", and its volumes'
@@ -136,7 +138,7 @@ class World:
                 version = group.launches
                 zone = min(self.zones, key=[machine.instance.zone for machine in self.of(name)].count)
                 made = instance(next(self.numbers), version.settings.role, name, version.revision, zone)
-                self.machines[made.id] = Machine(made, version)
+                self.machines[made.id] = Machine(made, version, policy=group.policy)
                 self.launches.append(self.clock.now)
 
     def _boot(self, machine):

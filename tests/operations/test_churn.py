@@ -1,9 +1,11 @@
 """Rolls while spot machines vanish, the autoscaler resizes groups and hooks hold machines."""
 
 from dataclasses import replace
+from itertools import count
 from random import Random
 
 import pytest
+from botocore.exceptions import ClientError
 
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Size
@@ -175,13 +177,6 @@ def test_the_final_wait_ends_when_the_autoscaler_gives_up(world):
     assert len(world.of(WEB)) == 6
 
 
-def test_a_group_of_none_takes_its_new_version_without_a_machine(clock):
-    world = World(clock)
-    up(world, workers(0, most=5))
-    up(world, workers(0, generation=1, most=5))
-    assert (world.groups[WEB].pinned, len(world.launches)) == (2, 1)
-
-
 def test_a_new_machine_that_fails_after_its_wave_stops_the_roll(world):
     old = world.of(WEB)
 
@@ -192,3 +187,41 @@ def test_a_new_machine_that_fails_after_its_wave_stops_the_roll(world):
     with pytest.raises(OperationFailed, match="its Node is missing"):
         up(world, workers(2, generation=1, most=20))
     assert len(world.terminated) == 1
+
+
+@pytest.mark.parametrize("least", [2, 6], ids=["above its minimum", "at its minimum"])
+@pytest.mark.parametrize("age", [1, 3])
+def test_a_stale_read_at_any_point_leaves_the_group_its_size(clock, least, age):
+    def is_stale_at(moment):
+        world = World(clock)
+        up(world, workers(6, most=20))
+        real, answers = world.aws.describe_auto_scaling_groups, []
+
+        def describe(AutoScalingGroupNames):
+            answers.append(real(list(world.groups)))
+            found = answers[max(0, moment - age) if len(answers) == moment + 1 else -1]["AutoScalingGroups"]
+            return {
+                "AutoScalingGroups": [g for g in found if g["AutoScalingGroupName"] in AutoScalingGroupNames]
+            }
+
+        world.aws.describe_auto_scaling_groups = describe
+        up(world, workers(least, 2, generation=1, most=20))
+        assert (world.groups[WEB].size, len(world.terminated)) == (Size(least, 6, 20), 6), moment
+        return len(answers) > moment
+
+    assert next(moment for moment in count() if not is_stale_at(moment)) > 20
+
+
+def test_a_termination_that_the_sdk_repeats_after_a_lost_reply_shrinks_the_group_once(world):
+    real = world.aws.terminate_instance_in_auto_scaling_group
+
+    def twice(**given):
+        real(**given)
+        with pytest.raises(ClientError) as refused:
+            real(**given)
+        refused.value.response["ResponseMetadata"] = {"RetryAttempts": 1}
+        raise refused.value
+
+    world.aws.terminate_instance_in_auto_scaling_group = twice
+    up(world, workers(2, 2, generation=1, most=20))
+    assert world.groups[WEB].size == Size(2, 6, 20)

@@ -7,32 +7,12 @@ import pytest
 
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Size
-from pulumi_keelson.operations.group_roll import next_wave
 from pulumi_keelson.operations.marks import OUTDATED
 from tests.agent.fakes import merge_patched, node
 from tests.operations.simulation import World
 from tests.operations.updates import BROKEN, interrupted, up, workers
 
 PACES = [pace for pace in product([0, 1, 2, 9], [0, 1, 3]) if any(pace)]
-
-
-@pytest.mark.parametrize(("surge", "unavailable"), PACES)
-def test_from_any_point_waves_end_within_their_bounds_with_a_canary_first(surge, unavailable):
-    group = SimpleNamespace(max_surge=surge, max_unavailable=unavailable)
-    for size, current, outdated in product(range(7), range(9), range(1, 9)):
-        if not size <= current + outdated <= size + surge:
-            continue
-        while outdated:
-            wave = next_wave(group, size, current, outdated)
-            assert current + outdated <= wave.desired <= size + surge
-            assert 1 <= wave.leaving <= outdated
-            assert wave.desired - wave.leaving >= size - unavailable
-            is_first, current = current == 0, wave.desired - outdated
-            outdated -= wave.leaving
-            assert not is_first or current <= 1
-            current = max(size, wave.desired - wave.leaving) - outdated
-            assert not is_first or current <= 1
-        assert current >= size
 
 
 def watched(clock, config, fewest, most):
@@ -165,3 +145,11 @@ def test_a_roll_leaves_no_zone_empty(clock, size, surge):
     up(world, workers(size, surge, generation=1))
     assert len(world.of("nodes-web")) == size
     assert {machine.instance.zone for machine in world.of("nodes-web")} == {"a", "b", "c"}
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+@pytest.mark.parametrize(("surge", "unavailable"), PACES)
+def test_every_pace_keeps_its_bounds(clock, surge, unavailable, size):
+    world = watched(clock, workers(size, surge, unavailable), size - unavailable, size + surge)
+    up(world, workers(size, surge, unavailable, generation=1))
+    assert len(world.terminated) == size

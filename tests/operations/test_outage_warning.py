@@ -1,8 +1,13 @@
 """The preview warns when a roll will replace a machine that nothing stands in for."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from pulumi_keelson.operations import engine, lookups
+from pulumi_keelson.operations.providers import ControlPlaneRollProvider
 from pulumi_keelson.render.roll_order import lone_machines_to_replace
+from tests.agent.fakes import instance
 
 
 def inputs(revision, masters, etcd_hosts=0):
@@ -24,3 +29,12 @@ def inputs(revision, masters, etcd_hosts=0):
 )
 def test_an_outage_is_foreseen(before, after, alone):
     assert lone_machines_to_replace(before, after) == alone
+
+
+@pytest.mark.parametrize(("masters", "warns"), [(1, True), (3, False)])
+def test_a_lone_master_that_is_named_in_replace_gets_the_warning(monkeypatch, masters, warns):
+    running, warnings = [instance(7, "master", "master-0")], []
+    monkeypatch.setattr(lookups, "connection_for", lambda _: SimpleNamespace(control_plane=lambda: running))
+    monkeypatch.setattr(engine, "warn", warnings.append)
+    ControlPlaneRollProvider().diff("", inputs("a", masters), inputs("a", masters) | {"replace": ["i-7"]})
+    assert warnings == ["Nothing stands in for master-0: the API will be down while it is replaced."] * warns

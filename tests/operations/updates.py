@@ -6,11 +6,13 @@ from functools import cache
 
 from pulumi_keelson.operations.control_plane_roll import ControlPlaneRoll
 from pulumi_keelson.operations.fleet import Size
+from pulumi_keelson.operations.mixtures import as_arguments, launch_of
 from pulumi_keelson.operations.monitor import ClusterMonitor
 from pulumi_keelson.operations.node_roll import AddedGroupRoll, NodeRoll
 from pulumi_keelson.operations.plan import GroupPlan, Plan
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.etcd import member_names
+from pulumi_keelson.render.names import digest
 from pulumi_keelson.render.user_data import agent_settings
 from pulumi_keelson.spec.topology import Role, groups
 from tests.operations.simulation import Group, Killed, Version
@@ -26,16 +28,22 @@ def _wanted(config):
 
 
 def _provision(world, group, settings):
-    generation = group.machine.generation
-    version = Version(f"{settings} {generation}", settings, generation == BROKEN)
+    machine = group.machine
+    fields = machine.model_dump(include={"max_surge", "max_unavailable"})
+    if group.role is Role.WORKER:
+        fields |= {"machine_types": group.machine_types, "is_mixed": group.is_mixed}
+        fields |= {"on_demand_percent": machine.spot.on_demand_percent} if machine.spot.enabled else {}
+    mixture = [fields.get(key) for key in ("machine_types", "on_demand_percent")]
+    revision = digest(f"{settings} {machine.generation} {mixture}", 16)
+    version = Version(revision, settings, machine.generation == BROKEN)
+    is_new = group.name not in world.groups
     size = Size(group.min_size, group.min_size, group.max_size)
     versions = world.groups.setdefault(group.name, Group(size, [version])).versions
     if versions[-1] != version:
         versions.append(version)
     for cluster in group.etcd:
         world.bucket.write(f"{layout.etcd_members(cluster)}{group.name}.json", {})
-    pace = group.machine.model_dump(include={"max_surge", "max_unavailable"})
-    return GroupPlan(
+    plan = GroupPlan(
         pool=group.pool,
         role=group.role,
         revision=version.revision,
@@ -44,14 +52,19 @@ def _provision(world, group, settings):
         min_size=group.min_size,
         max_size=group.max_size,
         etcd=list(group.etcd),
-        **pace,
+        **fields,
     )
+    if is_new:
+        world.groups[group.name].policy = as_arguments(group.name, plan.launch).get("MixedInstancesPolicy")
+    return plan
 
 
-def workers(size=4, surge=1, unavailable=0, generation=0, most=None):
+def workers(size=4, surge=1, unavailable=0, generation=0, most=None, **others):
     pace = {"maxSurge": surge, "maxUnavailable": unavailable}
     return {
-        "nodeGroups": {"web": {"minSize": size, "maxSize": most or size, "generation": generation, **pace}}
+        "nodeGroups": {
+            "web": {"minSize": size, "maxSize": most or size, "generation": generation, **pace, **others}
+        }
     }
 
 
@@ -123,7 +136,7 @@ def assert_converged(world, planned):
         assert [(m.instance.revision, m.phase) for m in machines] == [
             (group.revision, "ready")
         ] * size.desired
-        assert world.groups[name].pinned == group.template_version, name
+        assert launch_of(world.groups[name].policy, world.groups[name].pinned) == group.launch, name
         specs = [machine.node["spec"] for machine in machines if machine.node]
         assert not any(spec.get("unschedulable") or spec.get("taints") for spec in specs)
     for cluster in ("main", "events"):

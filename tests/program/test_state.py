@@ -4,6 +4,7 @@ Pulumi deletes a resource whose name, type or parent has changed. So a line may 
 an alias takes its place, or if the resource is meant to go from running clusters.
 """
 
+import re
 from pathlib import Path
 
 import pytest
@@ -17,4 +18,5 @@ from tests.render.goldens import assert_golden
 def test_resources_keep_their_names(stack):
     urns = [resource.urn.split("::", 2)[2] for resource in build_stack(stack).resources]
     listed = "".join(sorted(f"{urn}\n".replace(agent_archive().sha256[:12], "AGENT-HASH") for urn in urns))
+    listed = re.sub(r"(DeletionGuard::\w+-)\w+", r"\1LAYOUT-HASH", listed)
     assert_golden(f"resources-{stack}.txt", listed, Path(__file__).with_name("golden"))

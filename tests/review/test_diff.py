@@ -78,7 +78,7 @@ def test_a_setting_outside_config_changes_nothing_and_is_named(tmp_path):
     ("new", "path"),
     [
         (stack({"network.cidr": "10.1.0.0/16", "kubelet.maxPods": 60}), "network.cidr"),
-        (stack({"kubernetesVersion": "1.32.3"}), "kubernetesVersion"),
+        (stack({"clusterName": "other"}), "clusterName"),
         (stack({"aws:region": "eu-west-2"}), "aws:region"),
         (stack({"etcd.main.volumeSize": 10}), "etcd.main.volumeSize"),
         (stack({"masters.count": 2}), "masters.count"),
@@ -218,3 +218,12 @@ def test_it_imports_neither_pulumi_nor_boto3(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert "Rolls" in output and output.endswith("set()\n")
+
+
+def test_going_back_one_minor_version_may_revert_a_failed_upgrade_and_two_cannot(tmp_path):
+    found = diff(tmp_path, stack(), stack({"kubernetesVersion": "1.32.3"}))
+    assert (found["errors"], bool(found["rolls"])) == ([], True)
+    said = [warning["message"] for warning in found["warnings"] if warning["path"] == "kubernetesVersion"]
+    assert any("unless it reverts a change that never completed: can't go back" in text for text in said)
+    found = diff(tmp_path, stack({"kubernetesVersion": "1.34.3"}), stack({"kubernetesVersion": "1.32.3"}))
+    assert [error["path"] for error in found["errors"]] == ["kubernetesVersion"]

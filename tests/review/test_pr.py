@@ -33,7 +33,7 @@ def offered(project, tmp_path, monkeypatch):
         ({"requirements.txt": "pulumi\n"}, 0, ["dev", "prod"]),
         ({"README.md": "Hello", "tests/Pulumi.x.yaml": ""}, 0, []),
         ({DEV: stack({"masters.count": 2}), PROD: ROLLING}, 1, ["prod"]),
-        ({DEV: stack({"kubernetesVersion": "1.32.3"})}, 1, ["dev"]),
+        ({DEV: stack({"network.cidr": "10.1.0.0/16"})}, 1, ["dev"]),
         ({MISNAMED: stack()}, 1, []),
     ],
 )

@@ -18,7 +18,10 @@ PROVIDERS_STACK = "shipped-prod"  # its dynamic resources' inputs are also recor
 # All that an upgrade may do to a stack, besides adding outputs and components. Add an input here only if
 # its provider changes it in place, and tell users in docs/compatibility.md.
 MAY_COME_AND_GO = ["*:BucketObjectv2::*-store-agent-*"]
-MAY_BE_CREATED = ["*:FirstVersions::*"]  # it acts only on a group that doesn't exist yet
+MAY_BE_CREATED = [
+    "*:FirstVersions::*",  # it acts only on a group that doesn't exist yet
+    *(f"*:{kind}Guard::*" for kind in ("Key", "Volume", "Deletion")),  # they change nothing
+]
 MAY_CHANGE = {
     TEMPLATE: ["userData"],
     f"{DYNAMIC}ControlPlaneRoll": ["*"],

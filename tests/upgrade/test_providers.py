@@ -33,7 +33,9 @@ def release(request):
 def in_emulator(resources, aws):
     """The guard signs in on a thread that may outlive the test, so the inputs name the endpoint."""
     access = {"accessKey": OPERATOR[0], "secretKey": OPERATOR[1], "endpoints": [{"sts": aws.url}]}
-    return {kind: inputs | {"access": inputs["access"] | access} for kind, inputs in resources.items()}
+    return {
+        kind: inputs | {"access": inputs.get("access", {}) | access} for kind, inputs in resources.items()
+    }
 
 
 @pytest.fixture(scope="module")

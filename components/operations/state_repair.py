@@ -1,0 +1,114 @@
+"""Puts the keys and etcd volumes that a cluster uses back into an export of its stack's state."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from cryptography.hazmat.primitives import serialization
+
+from ..protocol import layout
+from ..render.keys import DERIVED, certificate_name, secrets_key
+from . import in_use
+from .connection import ClusterConnection
+from .errors import OperationFailed
+
+Resource = dict[str, Any]
+
+GUARD = "pulumi-python:dynamic/keelson:Guard"
+KEY, CERTIFICATE = "tls:index/privateKey:PrivateKey", "tls:index/selfSignedCert:SelfSignedCert"
+
+
+def repair(resources: list[Resource], connect: Callable[[dict[str, Any]], ClusterConnection]) -> list[str]:
+    """Change the resources in place, and return a line for each change. Secrets must be in plain text."""
+    changes: list[str] = []
+    for pki in _live(resources, "keelson:index:Pki"):
+        for guard in _live(resources, GUARD, parent=pki.get("parent")):
+            connection = connect(_revealed(guard["inputs"]))
+            changes += _repair_keys(resources, pki, in_use.keys(connection))
+            changes += _repair_volumes(resources, connection)
+    return changes
+
+
+def _repair_keys(resources: list[Resource], pki: Resource, used: dict[str, str]) -> Iterator[str]:
+    """Set the outputs that Keelson reads. A key's other forms, such as OpenSSH's, stay as they are."""
+    if missing := [name for name in in_use.KEYS if name not in used]:
+        raise OperationFailed(
+            f"The cluster's bucket has no {missing[0]}, so nothing was changed. Put it back from keys.json "
+            "in the backup bucket, and run this again."
+        )
+    signer = serialization.load_pem_private_key(used[layout.SERVICE_ACCOUNT_KEY].encode(), None).public_key()
+    public = signer.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+    wanted = {
+        (KEY, "secrets"): {"privateKeyPem": DERIVED + used[layout.SECRETS_KEY]},
+        (KEY, "service-account"): {
+            "privateKeyPem": used[layout.SERVICE_ACCOUNT_KEY],
+            "publicKeyPem": public.decode(),
+        },
+    }
+    for authority, name in layout.AUTHORITY_KEYS.items():
+        wanted[KEY, f"{authority}-ca"] = {"privateKeyPem": used[name]}
+        if certificate := used.get(certificate_name(authority)):
+            wanted[CERTIFICATE, f"{authority}-ca"] = {"privateKeyPem": used[name], "certPem": certificate}
+    for (kind, part), values in wanted.items():
+        for resource in _live(resources, kind, parent=pki["urn"]):
+            if _name(resource) == f"{_name(pki)}-{part}" and not _holds(resource, part, values):
+                for side in (resource["inputs"], resource["outputs"]):
+                    side |= {key: _like(side[key], value) for key, value in values.items() if key in side}
+                yield f"{_name(resource)}: the {'key' if kind == KEY else 'certificate'} in use is put back"
+
+
+def _holds(resource: Resource, part: str, values: dict[str, str]) -> bool:
+    held = {key: _revealed(resource["outputs"][key]) for key in values}
+    if part == "secrets":
+        return secrets_key(held["privateKeyPem"]) == secrets_key(values["privateKeyPem"])
+    return held == values
+
+
+def _repair_volumes(resources: list[Resource], connection: ClusterConnection) -> Iterator[str]:
+    """Have each volume's resource name the one in use. A blank one takes its place among those to delete."""
+    for resource in _live(resources, "aws:ebs/volume:Volume"):
+        tags, blank = _revealed(resource["inputs"].get("tags", {})), resource["id"]
+        if tags.get(layout.CLUSTER_TAG) != connection.names.cluster or layout.ETCD_TAG not in tags:
+            continue
+        cluster = tags[layout.ETCD_TAG]
+        host = tags["Name"].removeprefix(f"{connection.names.cluster}-").removesuffix(f"-etcd-{cluster}")
+        if (used := in_use.volume(connection, cluster, host)) in (None, blank):
+            continue
+        doomed = [other for other in resources if other["urn"] == resource["urn"] and other["id"] == used]
+        for other in doomed:
+            _exchange_id(other, blank)
+        _exchange_id(resource, str(used))
+        fate = f"The next `pulumi up` deletes the blank {blank}" if doomed else f"Nothing uses {blank}"
+        yield f"{_name(resource)}: {used} is put back. {fate}"
+
+
+def _exchange_id(resource: Resource, new: str) -> None:
+    resource["outputs"] = json.loads(json.dumps(resource["outputs"]).replace(resource["id"], new))
+    resource["id"] = new
+
+
+def _live(resources: list[Resource], kind: str, parent: str | None = None) -> list[Resource]:
+    """Return the resources of this type, without those that have been replaced and wait to be deleted."""
+    found = [resource for resource in resources if resource["type"] == kind and not resource.get("delete")]
+    return [resource for resource in found if parent in (None, resource.get("parent"))]
+
+
+def _name(resource: Resource) -> str:
+    return str(resource["urn"].split("::", 3)[3])
+
+
+def _is_secret(value: Any) -> bool:
+    return isinstance(value, dict) and "plaintext" in value
+
+
+def _revealed(value: Any) -> Any:
+    if _is_secret(value):
+        return _revealed(json.loads(value["plaintext"]))
+    if isinstance(value, dict):
+        return {key: _revealed(item) for key, item in value.items()}
+    return list(map(_revealed, value)) if isinstance(value, list) else value
+
+
+def _like(old: Any, text: str) -> Any:
+    """Return the text as a value of the state, which is a secret if the old one is."""
+    return old | {"plaintext": json.dumps(text)} if _is_secret(old) else text

@@ -1,0 +1,162 @@
+"""Plans the next steps of a node group's roll, from what is observed now.
+
+One machine, the canary, tries a new launch. The group is set to that launch only until the canary exists, and
+again once it is up. The outdated machines then go in waves, each drained first.
+"""
+
+from collections import defaultdict
+
+from ..protocol.instances import Instance
+from .group_facts import (
+    BeginWave,
+    Bound,
+    DrainWorkers,
+    GroupFacts,
+    GroupGoal,
+    Launch,
+    Prove,
+    RefillZones,
+    SetLaunch,
+    SetSize,
+    Shield,
+    TerminateWorkers,
+    Worker,
+)
+from .steps import Decision, Done, History, Step, Stop, Wait
+
+MOST_STALLS = 10  # canaries or waves in a row that bring no progress, as when spot machines are taken back
+
+
+def decide(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
+    """Return the next steps, or what to wait for, or that the roll has ended."""
+    if history.has_failed:
+        return _roll_back(goal, facts, history)
+    # The new bounds come first, or AWS may refuse to shrink the group with a machine.
+    if steps := history.once(Bound()) + _shield(facts, history):
+        return steps
+    if facts.proven != goal.launch:
+        return _try_canary(goal, facts, history)
+    if steps := _set_launch(history, goal.launch):
+        return steps
+    if broken := [worker for worker in facts.outdated if not worker.has_node]:
+        return _retire(broken)  # they have no pods, so they count for no wave
+    return _replace_in_waves(goal, facts, history) if facts.outdated else _finish(goal, facts, history)
+
+
+def _try_canary(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
+    # AWS replaces machines by itself when the shares change, so the canary is launched with the old ones.
+    keeps_shares = facts.proven.shares == goal.launch.shares
+    trial = (
+        goal.launch if keeps_shares else Launch(goal.launch.version, goal.machine_types, facts.proven.shares)
+    )
+    if any(worker.is_up for worker in facts.new):
+        return [Prove(_instances(facts.new) if facts.has_tried_old_shares else ())]
+    if facts.new:
+        return _set_launch(history, facts.proven) or _wait_for_new(facts)
+    if history.steps.count(SetLaunch(trial)) > MOST_STALLS:
+        return _stalled("canaries")
+    if facts.desired > len(facts.workers):
+        return _set_launch(history, trial) or _wait_for_new(facts)
+    if surplus := facts.outdated[: max(0, facts.desired - facts.size)]:
+        return [*_set_launch(history, facts.proven), *_retire(surplus)]
+    if goal.max_surge or not facts.workers:
+        return [*_set_launch(history, trial), SetSize(facts.desired + 1)]
+    drain, terminate = _retire(facts.outdated[:1])
+    return [drain, *_set_launch(history, trial), terminate]
+
+
+def _replace_in_waves(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
+    outdated, wave = facts.outdated, _open_wave(history)
+    if wave and (wait := _wait_for_wave(facts, wave)):
+        return wait
+    spare = sum(worker.is_up for worker in facts.new) + len(outdated) - (facts.size - goal.max_unavailable)
+    if wave and spare > 0:
+        return _retire(outdated[:spare])
+    waves = history.of(BeginWave)
+    if len(waves) > MOST_STALLS and len(outdated) >= waves[-MOST_STALLS].outdated:
+        return _stalled("waves")
+    lacking = facts.size - (facts.desired - len(outdated))
+    desired = max(facts.desired, facts.size + min(goal.max_surge, len(outdated), lacking))
+    return [*_set_size(facts, desired), BeginWave(desired - len(outdated), len(outdated))]
+
+
+def _finish(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
+    """Wait for the last successors, give each emptied zone a machine again, and drain what is too many."""
+    wave, machines = _open_wave(history), [worker.instance for worker in facts.workers]
+    if wave is None and history.of(BeginWave):
+        return [BeginWave(min(facts.desired, facts.size), 0)]
+    if wave and (wait := _wait_for_wave(facts, wave)):
+        return wait
+    if surplus := choose_surplus(machines, len(machines) - facts.size):
+        # AWS would choose others, and end them even against a disruption budget.
+        return [*_set_size(facts, len(machines)), DrainWorkers(surplus), TerminateWorkers(surplus)]
+    held = {machine.zone for machine in machines}
+    empty = tuple(sorted(goal.zones - held))
+    is_progress = all(len(empty) < len(earlier.zones) for earlier in history.of(RefillZones))
+    if empty and is_progress and goal.max_surge and len(held) < len(machines) == facts.size:
+        # Pods may have their volumes there. AWS puts one more machine in an empty zone.
+        return [RefillZones(empty), SetSize(facts.size + 1), BeginWave(facts.size + 1, 0)]
+    return _set_size(facts, facts.size) or Done()
+
+
+def _roll_back(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
+    """Set the proven launch again, end the launches that fail, and terminate a canary that is not up."""
+    if steps := _set_launch(history, facts.proven):
+        return steps
+    if steps := _set_size(facts, min(facts.desired, max(facts.size, len(facts.workers)))):
+        return steps
+    failing = [worker for worker in facts.new if not worker.is_up and facts.proven != goal.launch]
+    if failing and (steps := history.once(TerminateWorkers(_instances(failing)))):
+        return steps
+    return Stop(())
+
+
+def choose_surplus(machines: list[Instance], count: int) -> tuple[Instance, ...]:
+    """Choose `count` machines to remove, from the fullest zones, since the group doesn't rebalance."""
+    zones = defaultdict(list)
+    for machine in machines:
+        zones[machine.zone].append(machine)
+    return tuple(max(zones.values(), key=len).pop() for _ in range(count))
+
+
+def _open_wave(history: History) -> BeginWave | None:
+    """Return the wave that has begun and has yet to terminate a machine."""
+    last = next((s for s in reversed(history.steps) if isinstance(s, BeginWave | TerminateWorkers)), None)
+    return last if isinstance(last, BeginWave) else None
+
+
+def _wait_for_wave(facts: GroupFacts, wave: BeginWave) -> Wait | None:
+    wanted = min(wave.new, facts.desired - len(facts.outdated))  # an autoscaler may have shrunk the group
+    return _wait_for_new(facts) if sum(worker.is_up for worker in facts.new) < wanted else None
+
+
+def _wait_for_new(facts: GroupFacts) -> Wait:
+    return Wait("new machines to be up", booting=_instances([w for w in facts.new if not w.is_up]))
+
+
+def _stalled(what: str) -> Wait:
+    reason = f"{MOST_STALLS} {what} in a row brought no progress. Something else keeps removing the new ones"
+    return Wait("new machines to last", reasons={"the group": reason}, is_in_vain=True)
+
+
+def _shield(facts: GroupFacts, history: History) -> list[Step]:
+    shielded = {machine.id for step in history.of(Shield) for machine in step.machines}
+    fresh = [worker for worker in facts.new if worker.is_up and worker.instance.id not in shielded]
+    return [Shield(_instances(fresh))] if fresh and facts.outdated else []
+
+
+def _retire(workers: list[Worker]) -> list[Step]:
+    return [DrainWorkers(_instances(workers)), TerminateWorkers(_instances(workers))]
+
+
+def _set_launch(history: History, launch: Launch) -> list[Step]:
+    """Return the step that sets this launch, unless this run did so last. A read could be stale."""
+    return [] if history.of(SetLaunch)[-1:] == [SetLaunch(launch)] else [SetLaunch(launch)]
+
+
+def _set_size(facts: GroupFacts, desired: int) -> list[Step]:
+    return [] if desired == facts.desired else [SetSize(desired)]
+
+
+def _instances(workers: list[Worker]) -> tuple[Instance, ...]:
+    return tuple(worker.instance for worker in workers)
