@@ -72,7 +72,9 @@ class S3:
         def paginate(Bucket, Prefix):
             keys = sorted(key for bucket, key in self.objects if bucket == Bucket and key.startswith(Prefix))
             sizes = {key: len(self.objects[Bucket, key]) for key in keys}
-            found = [{"Key": k, "LastModified": self.modified[Bucket, k], "Size": sizes[k]} for k in keys]
+            found = [
+                {"Key": k, "LastModified": self.modified.get((Bucket, k)), "Size": sizes[k]} for k in keys
+            ]
             return [{"Contents": [entry]} for entry in found]
 
         return SimpleNamespace(paginate=paginate)

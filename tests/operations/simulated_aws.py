@@ -1,18 +1,25 @@
 """EC2 and Auto Scaling over a simulated world. A group, its template and its interface share one name."""
 
+from functools import cache
 from types import SimpleNamespace
 
 from pulumi_keelson.operations.fleet import Size
 from pulumi_keelson.protocol import layout
 from tests.agent.fakes import aws_error
 
+PREFIXES = tuple(f"10.0.{number}.0/28" for number in range(10))
+
 
 class Aws:
     names = SimpleNamespace(cluster="shop", of=lambda group: group)
 
     def __init__(self, world):
-        self.world, self.groups = world, world.groups
-        self.tag_calls = []
+        self.world, self.tag_calls = world, []
+        self.view = world  # what reads are answered from
+
+    @property
+    def groups(self):
+        return self.world.groups
 
     def client(self, service):
         return self
@@ -25,7 +32,7 @@ class Aws:
         wanted = {found["Name"]: found["Values"] for found in Filters}
         machines = [
             machine
-            for key, machine in self.world.machines.items()
+            for key, machine in self.view.machines.items()
             if key in wanted.get("instance-id", [key])
             and machine.instance.role in wanted.get(f"tag:{layout.ROLE_TAG}", [machine.instance.role])
         ]
@@ -44,11 +51,11 @@ class Aws:
                     **({"MixedInstancesPolicy": group.policy} if group.policy else {}),
                     "Instances": [
                         {"InstanceId": key, "LifecycleState": machine.lifecycle}
-                        for key, machine in self.world.machines.items()
+                        for key, machine in self.view.machines.items()
                         if machine.instance.group == name
                     ],
                 }
-                for name, group in self.groups.items()
+                for name, group in self.view.groups.items()
                 if name in AutoScalingGroupNames
             ]
         }
@@ -87,7 +94,7 @@ class Aws:
         del self.world.machines[InstanceId]
 
     def describe_launch_templates(self, LaunchTemplateIds):
-        pinned = {name: self.groups[name].pinned for name in LaunchTemplateIds}
+        pinned = {name: self.view.groups[name].pinned for name in LaunchTemplateIds}
         return {
             "LaunchTemplates": [{"LaunchTemplateId": n, "DefaultVersionNumber": v} for n, v in pinned.items()]
         }
@@ -124,13 +131,31 @@ class Aws:
     def describe_scaling_activities(self, **given):
         return {"Activities": []}
 
-    def describe_network_interfaces(self, **given):
-        return {"NetworkInterfaces": [{}]}
+    def describe_network_interfaces(self, NetworkInterfaceIds):
+        group = self.view.groups.get(*NetworkInterfaceIds)
+        return {"NetworkInterfaces": [{"Ipv4Prefixes": _listed(group.prefixes if group else ())}]}
+
+    def assign_private_ip_addresses(self, NetworkInterfaceId, Ipv4PrefixCount):
+        self.world.act()
+        group = self.groups[NetworkInterfaceId]
+        added = [prefix for prefix in PREFIXES if prefix not in group.prefixes][:Ipv4PrefixCount]
+        group.prefixes = tuple(sorted([*group.prefixes, *added]))
+        return {"AssignedIpv4Prefixes": _listed(added)}
+
+    def unassign_private_ip_addresses(self, NetworkInterfaceId, Ipv4Prefixes):
+        self.world.act()
+        group = self.groups[NetworkInterfaceId]
+        group.prefixes = tuple(prefix for prefix in group.prefixes if prefix not in Ipv4Prefixes)
 
     def get_console_output(self, **given):
         return {}
 
 
+def _listed(prefixes):
+    return [{"Ipv4Prefix": prefix} for prefix in prefixes]
+
+
+@cache
 def _described(one):
     tags = {layout.GROUP_TAG: one.group, layout.ROLE_TAG: one.role, layout.REVISION_TAG: one.revision}
     return {

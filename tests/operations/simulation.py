@@ -15,9 +15,10 @@ from pulumi_keelson.protocol.instances import Instance
 from pulumi_keelson.protocol.kube_api import ApiFailure
 from pulumi_keelson.protocol.nodes import is_ready
 from pulumi_keelson.protocol.settings import Settings
-from pulumi_keelson.protocol.status import Status
+from pulumi_keelson.protocol.status import Status, StepFailure
 from tests.agent.fakes import S3, instance, merge_patched, node
 from tests.operations.simulated_aws import Aws
+from tests.operations.simulated_etcd import Etcd
 
 
 class Killed(BaseException):
@@ -29,6 +30,7 @@ class Version:
     revision: str
     settings: Settings
     is_broken: bool  # its boot gets as far as etcd, and no further
+    prefixes: int = 0  # what its pods need, and the most that its type takes
 
 
 @dataclass
@@ -38,6 +40,7 @@ class Group:
     pinned: int = 1
     tags: dict = field(default_factory=dict)
     policy: dict | None = None  # for mixed instances
+    prefixes: tuple[str, ...] = ()  # of its fixed interface
 
     @property
     def launches(self):
@@ -54,14 +57,14 @@ class Machine:
     policy: dict | None = None  # its group's, when it was launched
     lifecycle: str = "InService"
     age: int = 0
+    problem: str | None = None  # why its member of etcd main doesn't start
     tags: dict = field(default_factory=lambda: defaultdict(dict))  # its own under "", and its volumes'
 
 
 class World:
     def __init__(self, clock):
         self.groups, self.machines, self.bucket = {}, {}, Bucket(S3(), "bucket")
-        self.voters = {}  # by cluster: each member's id, by name
-        self.volumes = {}  # by cluster and member: the generation and the id in its data
+        self.etcd = Etcd(self.bucket)
         self.terminated, self.numbers = [], count(1)
         self.zones = "a"
         self.fuse, self.watch = -1, lambda: None
@@ -95,24 +98,30 @@ class World:
         if machine.instance.role != "worker":
             del self.machines[machine.instance.id]
 
-    def may_launch(self):
-        return True
+    def may_launch(self, name):
+        """EC2 refuses a machine whose interface has more prefixes than its type takes."""
+        group = self.groups[name]
+        return len(group.prefixes) <= group.launches.prefixes
 
-    def holds_data(self, cluster, name, member_id):
-        return self.volumes.get((cluster, name)) == (self.bucket.read(layout.etcd_record(cluster)), member_id)
+    def is_reachable(self, machine):
+        return True
 
     def settle(self):
         for _ in range(self.boot_ticks + 2):
             self.tick()
 
+    @property
+    def voters(self):
+        return self.etcd.voters
+
     def healthy(self, cluster):
-        voters = self.voters.get(cluster, {})
-        up = {machine.instance.group for machine in self.machines.values() if cluster in machine.runs}
-        return up & voters.keys() if 2 * len(up & voters.keys()) > len(voters) else set()
+        running = [m for m in self.machines.values() if cluster in m.runs and self.is_reachable(m)]
+        return self.etcd.with_quorum(cluster, {machine.instance.group for machine in running})
 
     def serves(self, machine):
         endpoints = machine.version.settings.etcd_remotes.get("main", [machine.instance.group])
-        return "api" in machine.runs and not self.healthy("main").isdisjoint(endpoints)
+        is_running = "api" in machine.runs and self.is_reachable(machine)
+        return is_running and not self.healthy("main").isdisjoint(endpoints)
 
     @property
     def has_api(self):
@@ -121,52 +130,61 @@ class World:
     def tick(self):
         self.watch()
         self.on_tick()
+        if self.healthy("main"):
+            self.etcd.keep_record()
         for machine in self.machines.values():
             machine.age += 1
             if machine.lifecycle == "Terminating":
                 machine.lifecycle = "Terminating:Wait"
-            elif (
-                machine.lifecycle == "InService"
-                and machine.phase == "booting"
-                and machine.age >= self.boot_ticks
-            ):
+            elif machine.lifecycle == "InService" and machine.phase == "booting":
                 self._boot(machine)
         for name, group in self.groups.items():
-            for machine in self.of(name)[group.size.desired :]:
+            running = self.of(name)
+            for machine in running[group.size.desired :]:
                 self.terminate(machine)
-            for _ in range(group.size.desired - len(self.of(name)) if self.may_launch() else 0):
-                version = group.launches
-                zone = min(self.zones, key=[machine.instance.zone for machine in self.of(name)].count)
-                made = instance(next(self.numbers), version.settings.role, name, version.revision, zone)
-                self.machines[made.id] = Machine(made, version, policy=group.policy)
-                self.launches.append(self.clock.now)
+            missing = group.size.desired - len(running)
+            for _ in range(missing if missing > 0 and self.may_launch(name) else 0):
+                self.launch(name)
+
+    def launch(self, name):
+        group, zones = self.groups[name], [machine.instance.zone for machine in self.of(name)]
+        made = self.new_instance(name, min(self.zones, key=zones.count))
+        self.machines[made.id] = Machine(made, group.launches, policy=group.policy)
+        self.launches.append(self.clock.now)
+        return self.machines[made.id]
+
+    def new_instance(self, name, zone):
+        version = self.groups[name].launches
+        return instance(next(self.numbers), version.settings.role, name, version.revision, zone)
+
+    def can_finish_boot(self, machine):
+        settings = machine.version.settings
+        needs_api = settings.node and not settings.is_master
+        has_prefixes = len(self.groups[machine.instance.group].prefixes) >= machine.version.prefixes
+        return has_prefixes and not (machine.version.is_broken or (needs_api and not self.has_api))
 
     def _boot(self, machine):
         settings = machine.version.settings
-        if not all(self._start_member(machine, cluster) for cluster in settings.etcd_members):
+        if machine.age < self.boot_ticks or not self.is_reachable(machine):
+            return
+        have_started = [self._start_member(machine, cluster) for cluster in settings.etcd_members]
+        if not all(have_started):
             return
         for cluster, names in settings.etcd_remotes.items():
-            if not (self.healthy(cluster) and set(names) <= self.voters[cluster].keys()):
+            if not (self.healthy(cluster) and self.voters[cluster].issuperset(names)):
                 return
-        if machine.version.is_broken or (settings.node and not settings.is_master and not self.has_api):
-            return
-        machine.runs |= {"api"} if settings.runs_api_server else set()
-        machine.phase = "ready"
-        if settings.node:
-            machine.node = machine.node or node(machine.instance.id, machine.instance.id)
+        if self.can_finish_boot(machine):
+            machine.runs |= {"api"} if settings.runs_api_server else set()
+            machine.phase, machine.problem = "ready", None
+            if settings.node:
+                machine.node = machine.node or node(machine.instance.id, machine.instance.id)
 
     def _start_member(self, machine, cluster):
-        name, key = machine.instance.group, layout.etcd_record(cluster)
-        if founding := self.bucket.read(key) is None:
-            assert cluster not in self.voters or cluster == "events", "main was founded twice"
-            self.bucket.write(key, {"generation": str(next(self.numbers)), "founder": name, "founded": True})
-            self.voters[cluster] = {}
-        generation, voters = self.bucket.read(key), self.voters[cluster]
-        if not self.holds_data(cluster, name, voters.get(name)):
-            if not (founding or self.healthy(cluster) - {name}):
-                return False
-            voters[name] = str(next(self.numbers))
-            self.volumes[cluster, name] = (generation, voters[name])
+        name = machine.instance.group
+        if problem := self.etcd.start(cluster, name, peers=self.healthy(cluster) - {name}):
+            machine.runs.discard(cluster)
+            machine.problem = problem if cluster == "main" else machine.problem
+            return False
         machine.runs.add(cluster)
         return name in self.healthy(cluster)
 
@@ -177,6 +195,8 @@ class Agents:
 
     def status(self, machine):
         found = self.world.machines.get(machine.id)
+        if found and found.problem and found.phase == "booting":
+            return Status(found.phase, "start etcd", StepFailure(found.problem, [], False))
         return Status(found.phase) if found else None
 
     def inspect(self, machines):
@@ -186,8 +206,8 @@ class Agents:
         world, settings, name = self.world, machine.version.settings, machine.instance.group
         etcd = {}
         for cluster in settings.etcd_members:
-            healthy, voters = world.healthy(cluster), world.voters.get(cluster, {})
-            members = [ListedMember(number, voter, False) for voter, number in voters.items()]
+            healthy, voters = world.healthy(cluster), world.voters.get(cluster, ())
+            members = [ListedMember(voter, voter, False) for voter in sorted(voters)]
             leads = name == (max if cluster == "main" else min)(healthy, default=None)
             etcd[cluster] = MemberHealth(name in healthy, leads, members)
         if not settings.runs_api_server:
@@ -212,9 +232,11 @@ class Agents:
             cluster, member_id = request.cluster, request.member_id
             if asked.group not in world.healthy(cluster):
                 raise OperationFailed(f"{asked} has no quorum to remove a member with")
-            world.voters[cluster] = {n: i for n, i in world.voters[cluster].items() if i != member_id}
+            world.voters[cluster] = world.voters[cluster] - {member_id}
+        elif action == "back-up":
+            return world.etcd.back_up()
         else:
-            assert action in ("back-up", "synchronise", "label-nodes")
+            assert action in ("synchronise", "label-nodes")
         return None
 
 

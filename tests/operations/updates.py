@@ -15,6 +15,7 @@ from pulumi_keelson.protocol.etcd import member_names
 from pulumi_keelson.render.names import digest
 from pulumi_keelson.render.user_data import agent_settings
 from pulumi_keelson.spec.topology import Role, groups
+from tests.operations.simulated_aws import PREFIXES
 from tests.operations.simulation import Group, Killed, Version
 from tests.render.specs import NAMES, spec_of
 
@@ -33,12 +34,15 @@ def _provision(world, group, settings):
     if group.role is Role.WORKER:
         fields |= {"machine_types": group.machine_types, "is_mixed": group.is_mixed}
         fields |= {"on_demand_percent": machine.spot.on_demand_percent} if machine.spot.enabled else {}
+    prefixes = group.node.kubelet.get("maxPods", 0) // 16 if group.role is Role.MASTER else 0
     mixture = [fields.get(key) for key in ("machine_types", "on_demand_percent")]
-    revision = digest(f"{settings} {machine.generation} {mixture}", 16)
-    version = Version(revision, settings, machine.generation == BROKEN)
+    revision = digest(f"{settings} {machine.generation} {mixture} {prefixes}", 16)
+    version = Version(revision, settings, machine.generation == BROKEN, prefixes)
     is_new = group.name not in world.groups
     size = Size(group.min_size, group.min_size, group.max_size)
-    versions = world.groups.setdefault(group.name, Group(size, [version])).versions
+    versions = world.groups.setdefault(
+        group.name, Group(size, [version], prefixes=PREFIXES[:prefixes])
+    ).versions
     if versions[-1] != version:
         versions.append(version)
     for cluster in group.etcd:
@@ -52,6 +56,8 @@ def _provision(world, group, settings):
         min_size=group.min_size,
         max_size=group.max_size,
         etcd=list(group.etcd),
+        interface_id=group.name,
+        prefix_count=prefixes,
         **fields,
     )
     if is_new:
@@ -68,30 +74,35 @@ def workers(size=4, surge=1, unavailable=0, generation=0, most=None, **others):
     }
 
 
-def _health(world, planned, **more):
+def monitor_of(world, planned, **more):
     patience = {"boot_seconds": 12, "drain_seconds": 12, **more}
     plan = Plan.model_construct(groups=planned, api_names=[], api_urls=[], has_pod_network=False, **patience)
     return ClusterMonitor(world.connection, plan, world.api)
 
 
+def provision(world, config):
+    """Do what Pulumi does before the rolls, and return each group's plan."""
+    return {g.name: _provision(world, g, settings) for g, settings in _wanted(json.dumps(config))}
+
+
 def roll_control_plane(world, config):
-    planned = {g.name: _provision(world, g, settings) for g, settings in _wanted(json.dumps(config))}
+    planned = provision(world, config)
     world.tick()
-    ControlPlaneRoll(_health(world, {n: g for n, g in planned.items() if g.role is not Role.WORKER})).run()
+    ControlPlaneRoll(monitor_of(world, {n: g for n, g in planned.items() if g.role is not Role.WORKER})).run()
     return planned
 
 
 def roll(world, config):
     planned = roll_control_plane(world, config)
     encrypts = config.get("security", {}).get("encryptSecrets", True)
-    NodeRoll(_health(world, planned, encrypts_secrets=encrypts)).run({"done": True})
+    NodeRoll(monitor_of(world, planned, encrypts_secrets=encrypts)).run({"done": True})
     return planned
 
 
 def added_group_roll(world, config):
     """Return the roll of the config's one node group, as if a program had added that to the cluster."""
-    planned = {g.name: _provision(world, g, settings) for g, settings in _wanted(json.dumps(config))}
-    roll = AddedGroupRoll(_health(world, planned))
+    planned = provision(world, config)
+    roll = AddedGroupRoll(monitor_of(world, planned))
     [(name, group)] = roll.groups.items()
     world.groups[name].tags = {layout.ADDED_GROUP_TAG: group.pool}
     return roll
@@ -115,7 +126,9 @@ def delete_dropped(world, planned):
         for name in member_names(world.bucket, cluster):
             if (cluster, name) not in kept:
                 world.bucket.delete(f"{layout.etcd_members(cluster)}{name}.json")
-    world.volumes = {key: data for key, data in world.volumes.items() if key in kept}
+    had_data = world.etcd.holders("main")
+    world.etcd.volumes = {key: data for key, data in world.etcd.volumes.items() if key in kept}
+    assert world.etcd.holders("main") or not had_data, "the last copy of etcd's data was deleted"
 
 
 def interrupted(world, config, after):
@@ -141,6 +154,6 @@ def assert_converged(world, planned):
         assert not any(spec.get("unschedulable") or spec.get("taints") for spec in specs)
     for cluster in ("main", "events"):
         if wanted := {name for name, group in planned.items() if cluster in group.etcd}:
-            assert world.voters[cluster].keys() == world.healthy(cluster) == wanted, f"members of {cluster}"
+            assert world.voters[cluster] == world.healthy(cluster) == wanted, f"members of {cluster}"
         else:
             assert world.bucket.read(f"etcd/{cluster}.json") is None

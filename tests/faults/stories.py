@@ -1,0 +1,358 @@
+"""What a user does around an operation: run it, run it again after a kill, and mend things when it stops.
+
+Once the faults have ended, `up` must reach the goal, or name a command after which it does.
+"""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from pulumi_keelson.operations import restore
+from pulumi_keelson.operations.control_plane_roll import ControlPlaneRoll
+from pulumi_keelson.operations.errors import OPERATIONAL_ERRORS
+from pulumi_keelson.operations.node_roll import NodeRoll
+from pulumi_keelson.protocol import lease
+from pulumi_keelson.protocol.bucket import Bucket
+from pulumi_keelson.spec.topology import Role
+from tests.agent.fakes import S3, merge_patched
+from tests.faults.world import FaultyWorld
+from tests.operations import updates
+from tests.operations.simulated_etcd import BACKUP, REFUSED_BACKUP
+from tests.operations.simulation import Killed
+from tests.operations.test_control_plane_roll import members
+
+PATIENCE = 6  # ticks
+WEB = "nodes-web"
+ADVICE = ("keelson etcd restore", "name it in `replace`", "--undo")
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """Where a story stands between two of its steps."""
+
+    config: str = "resumed"  # or reverted, or changed
+    stage: str = "troubled"  # then stopped or ended, then calm, then over
+    named: frozenset = frozenset()  # the machines in `replace`
+    tries: int = 0  # runs that may yet fail, since each has named a way out
+
+
+@dataclass
+class Operation:
+    story: type
+    before: dict
+    after: dict
+    faults: dict = field(repr=False)
+    replaces: tuple = ()  # the groups whose machines are named in `replace`
+
+
+class Story:
+    """One operation on one cluster. Each `step` is a round of the roll, or what the user does next."""
+
+    def __init__(self, clock, operation):
+        self.operation, self.world, self.roll, self.planned = operation, FaultyWorld(clock), None, None
+        self.chapter, self.leases = Chapter(), None
+        self.configs = {"resumed": operation.after, "reverted": operation.before}
+        self.configs["changed"] = self.changed_again(operation.after)
+        self.new_operator()
+        self.prepare()
+        self.world.has_backup = False
+
+    def prepare(self):
+        world, configs = self.world, (self.operation.before, self.operation.after)
+        world.is_restoring = True  # nothing is promised until the cluster stands
+        updates.up(world, self.operation.before)
+        world.etcd.back_up(BACKUP)
+        world.is_restoring, self.first_groups = False, set(world.groups)
+        world.may_pause = {c for c in ("main", "events") if min(members(one, c) for one in configs) <= 1}
+        if min(one["masters"]["count"] + one["apiServers"]["count"] for one in configs) == 1:
+            world.may_pause.add("api")
+        named = frozenset(m.instance.id for name in self.operation.replaces for m in world.of(name))
+        world.troubles |= {("named", key) for key in named}
+        self.chapter = Chapter(named=named)
+
+    def changed_again(self, config):
+        return merge_patched(config, {"masters": {"generation": 2}})
+
+    def new_operator(self):
+        if self.leases is None or self.world.is_overtaken:
+            self.leases = lease.Lease(Bucket(S3(), "lease"), len)
+            self.leases._take("the operator")
+            self.leases._users = 1
+        self.world.connect(self.leases)
+
+    @property
+    def is_open_to_faults(self):
+        return self.chapter.stage == "troubled"
+
+    @property
+    def choices(self):
+        """How many things the user might do next. After a stop, a hung machine is rebooted or named."""
+        has_hung = any(
+            trouble[0] == "hung" and trouble[1] in self.world.machines for trouble in self.world.troubles
+        )
+        return 2 if self.chapter.stage == "stopped" and has_hung else 1
+
+    def step(self, choice=0):
+        if self.chapter.stage in ("stopped", "ended"):
+            self.mend(names_hung_machines=choice == 1)
+            return
+        try:
+            while not (is_done := self.work()) and self.world.is_overtaken:
+                pass
+        except Killed as kill:
+            self.end_run(config=kill.args[0])
+        except OPERATIONAL_ERRORS as failure:
+            if self.world.is_overtaken:  # the second operator's run follows
+                self.end_run()
+            else:
+                self.after_failure(str(failure))
+        else:
+            if is_done:
+                self.after_success()
+
+    def end_run(self, **changes):
+        self.roll, self.chapter, self.world.has_backup = None, replace(self.chapter, **changes), False
+        self.new_operator()
+
+    def mend(self, names_hung_machines):
+        world = self.world
+        world.heal(reboots=not names_hung_machines)
+        hung = frozenset(key for _, key in world.troubles)
+        world.troubles |= {("named", key) for key in hung | self.chapter.named}
+        config = "reverted" if self.is_broken else self.chapter.config
+        self.chapter = Chapter(config, "calm", self.chapter.named | hung, tries=len(hung) + 1)
+
+    @property
+    def config(self):
+        return self.configs[self.chapter.config]
+
+    @property
+    def is_broken(self):
+        return self.config["masters"]["generation"] == updates.BROKEN
+
+    def monitor(self, planned):
+        return updates.monitor_of(
+            self.world, planned, boot_seconds=PATIENCE, replace=sorted(self.chapter.named)
+        )
+
+    def work(self):
+        """Take one round of the control plane's roll, and return True if it has ended well."""
+        if self.roll is None:
+            self.planned = updates.provision(self.world, self.config)
+            self.world.tick()
+            restore.refuse_during_restore(self.world.connection)
+            planned = {name: group for name, group in self.planned.items() if group.role is not Role.WORKER}
+            self.roll = ControlPlaneRoll(self.monitor(planned))
+        elif facts := self.roll.run_round():
+            self.roll.close(facts)
+            return True
+        return False
+
+    def after_success(self):
+        world, planned = self.world, self.planned
+        for cluster, voters in world.voters.items():
+            wanted = {name for name, group in planned.items() if cluster in group.etcd}
+            assert world.is_excused or voters <= wanted or not wanted, (
+                f"a member of etcd {cluster} was left behind"
+            )
+        if self.chapter.stage == "calm":
+            self.check_goal()
+        elif not world.is_excused:
+            updates.delete_dropped(world, planned)
+        self.end_run(stage="over" if self.chapter.stage == "calm" else "ended")
+
+    def check_goal(self):
+        world = self.world
+        assert not any(map(world.of, world.groups.keys() - self.planned.keys())), (
+            "a dropped machine still runs"
+        )
+        updates.delete_dropped(world, self.planned)
+        world.settle()
+        updates.assert_converged(world, self.planned)
+
+    def after_failure(self, report):
+        if self.chapter.stage == "troubled":
+            if (
+                "could not be rolled back" not in report
+                and "notes lost" not in self.world.troubles
+                and self.roll
+            ):
+                self.check_healing()
+            self.end_run(stage="stopped")
+            return
+        assert self.chapter.tries, f"with no fault left, `up` fails again and again:\n{report}"
+        self.end_run(tries=self.chapter.tries - 1)
+        self.take_way_out(report)
+
+    def check_healing(self):
+        for name in self.first_groups & self.world.groups.keys():
+            group = self.world.groups[name]
+            assert not group.launches.is_broken, f"{name} would heal with a broken version"
+            if all(machine.version == group.launches for machine in self.world.of(name)):
+                assert len(group.prefixes) >= group.launches.prefixes, f"{name} has too few prefixes to heal"
+
+    def take_way_out(self, report):
+        world = self.world
+        if 2 * len(world.etcd.holders("main")) <= len(world.voters["main"]):
+            assert "keelson etcd restore" in report, (
+                f"etcd has lost its data, and `up` names no way out:\n{report}"
+            )
+            self.restore(BACKUP)
+        else:
+            is_hung = any(trouble[0] == "hung" and trouble[1] in world.machines for trouble in world.troubles)
+            assert is_hung and "name it in `replace`" in report, f"with no fault left, `up` fails:\n{report}"
+
+    def restore(self, name):
+        world = self.world
+        restore.secrets, world.is_restoring = Generations(world), True
+        try:
+            restore.restore(world.connection, name or restore.default_backup(world.connection).name, PATIENCE)
+        finally:
+            restore.secrets, world.is_restoring = Generations.real, False
+
+
+class Generations:
+    """Stands in for `secrets`, so that histories which end alike have equal states."""
+
+    real = restore.secrets
+
+    def __init__(self, world):
+        self.first, self.numbers = world.etcd.unused_generation(), count()
+
+    def token_hex(self, length):
+        return self.first + "'" * next(self.numbers)
+
+
+class Founding(Story):
+    """The first `up`. Nothing is promised of a cluster that has no data yet."""
+
+    def prepare(self):
+        self.first_groups, self.world.is_restoring = set(), True
+
+    def check_goal(self):
+        self.world.is_restoring = False
+        super().check_goal()
+
+    def take_way_out(self, report):
+        self.world.etcd.back_up(BACKUP)
+        super().take_way_out(report)
+
+
+class Restore(Story):
+    """A restore, which is one step. It is run again after a kill, or undone if the user has thought better."""
+
+    backup = BACKUP
+
+    def prepare(self):
+        super().prepare()
+        self.world.etcd.back_up(REFUSED_BACKUP)
+        self.first_generation = self.world.etcd.generations["main"]
+
+    def work(self):
+        world, (note, now) = self.world, self._progress()
+        is_under_way = now.restore_under_way or (note and not now.has_founded(note.generation))
+        if self.chapter.config == "reverted" and is_under_way and (note or now.record.replaces):
+            world.is_restoring = True
+            restore.undo(world.connection, PATIENCE)
+        elif self.chapter.config != "reverted" or is_under_way:
+            self.restore(None if note and self.backup == BACKUP else self.backup)
+        world.is_restoring = False
+        return True
+
+    def _progress(self):
+        return restore._note(self.world.connection), restore._generations(self.world.connection)[0]
+
+    def end_run(self, **changes):
+        etcd = self.world.etcd
+        assert etcd.restored_from in (None, BACKUP), f"{etcd.restored_from} was restored, which nobody chose"
+        super().end_run(**changes)
+
+    def after_success(self):
+        if self.chapter.config != "reverted":
+            assert self.world.etcd.restored_from == BACKUP, "the restore ended well, and restored nothing"
+        self.end_run(stage="ended")
+
+    def after_failure(self, report):
+        if self._progress()[0]:
+            assert (
+                self.chapter.config == "reverted" or self.roll or "restore" in report or "operation" in report
+            ), report
+        self.end_run(stage="stopped")
+
+    def mend(self, names_hung_machines):
+        """Finish or undo the restore, and then see that `up` finds a whole cluster."""
+        world = self.world
+        world.heal()
+        world.settle()
+        has_data = 2 * len(world.etcd.holders("main")) > len(world.voters["main"])
+        note, now = self._progress()
+        if self.backup != BACKUP and has_data and (note or now.restore_under_way) and self._can_undo(now):
+            world.is_restoring = True
+            restore.undo(world.connection, PATIENCE)
+            world.is_restoring = False
+            assert world.etcd.generations["main"] == self.first_generation
+        elif note or now.restore_under_way or not has_data:
+            self.restore(BACKUP)
+        updates.up(world, self.operation.before)
+        self.end_run(stage="over")
+
+    def _can_undo(self, now):
+        return not now.restore_under_way or now.record.replaces
+
+    choices = 1
+
+
+class RefusedRestore(Restore):
+    """A restore of a backup that etcd can't start from."""
+
+    backup = REFUSED_BACKUP
+
+
+class WorkersRoll(Story):
+    """The roll of a node group."""
+
+    def prepare(self):
+        world, before, after = (
+            self.world,
+            *(one["nodeGroups"]["web"] for one in (self.operation.before, self.operation.after)),
+        )
+        updates.up(world, self.operation.before)
+        self.first_groups, sizes = {WEB}, (before["minSize"], after["minSize"])
+        world.fewest_workers = min(sizes) - after["maxUnavailable"]
+        world.most_workers = max(sizes) + max(1, after["maxSurge"])
+
+    def changed_again(self, config):
+        return merge_patched(config, {"nodeGroups": {"web": {"generation": 2}}})
+
+    @property
+    def is_broken(self):
+        return self.config["nodeGroups"]["web"]["generation"] == updates.BROKEN
+
+    def work(self):
+        if self.chapter.stage == "calm":
+            self.planned = updates.provision(self.world, self.config)
+            NodeRoll(self.monitor(self.planned)).run({})
+            return True
+        if self.roll is None:
+            self.planned = updates.provision(self.world, self.config)
+            self.roll = NodeRoll(self.monitor(self.planned)).group_roll(WEB)
+        elif self.roll.run_round():
+            self.roll.close()
+            return True
+        return False
+
+    def check_goal(self):
+        super().check_goal()
+        if not self.has_lost_notes:
+            assert len(self.world.of(WEB)) == self.config["nodeGroups"]["web"]["minSize"], (
+                "its size has changed"
+            )
+
+    @property
+    def has_lost_notes(self):
+        return "notes lost" in self.world.troubles
+
+    def mend(self, names_hung_machines):
+        has_lost_notes = self.has_lost_notes
+        self.world.fewest_workers, self.world.most_workers = 0, float("inf")
+        super().mend(names_hung_machines)
+        self.world.troubles |= {"notes lost"} if has_lost_notes else set()
