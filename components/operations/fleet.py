@@ -243,17 +243,19 @@ class Fleet:
 
     def limit_prefixes(self, interface_id: str, count: int) -> None:
         if spare := self.prefixes(interface_id)[count:]:
+            known = self._prefixes.pop(interface_id)  # a call that fails may have worked
             self._changing("ec2").unassign_private_ip_addresses(
                 NetworkInterfaceId=interface_id, Ipv4Prefixes=spare
             )
-            self._prefixes[interface_id] |= dict.fromkeys(spare, False)
+            self._prefixes[interface_id] = known | dict.fromkeys(spare, False)
 
     def provide_prefixes(self, interface_id: str, count: int) -> None:
         if (missing := count - len(self.prefixes(interface_id))) > 0:
+            known = self._prefixes.pop(interface_id)
             added = self._changing("ec2").assign_private_ip_addresses(
                 NetworkInterfaceId=interface_id, Ipv4PrefixCount=missing
             )["AssignedIpv4Prefixes"]
-            self._prefixes[interface_id] |= {prefix["Ipv4Prefix"]: True for prefix in added}
+            self._prefixes[interface_id] = known | {prefix["Ipv4Prefix"]: True for prefix in added}
 
     def console(self, machine: Instance, lines: int = 15) -> list[str]:
         try:

@@ -126,11 +126,16 @@ class NodeRoll(_WorkersRoll):
     def __init__(self, monitor: ClusterMonitor) -> None:
         super().__init__(monitor, records.NODE_ROLL)
 
-    def run(self, facts: Facts) -> None:
+    def begin(self) -> dict[str, GroupState]:
+        """Tidy up after an interrupted roll. Return the spec's groups, and any other with machines."""
         self._refuse_before_the_control_plane()
         self.monitor.wait_for_api(self.plan.boot_seconds)
         states = self._states({m.group for m in self.fleet.machines() if m.role == Role.WORKER})
         self._lift_marks(states, self.monitor.api.nodes().items())
+        return states
+
+    def run(self, facts: Facts) -> None:
+        states = self.begin()
         self._update(states)
         self._empty(sorted(name for name in states.keys() - self.groups.keys() if not states[name].is_added))
         self._label_nodes()

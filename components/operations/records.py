@@ -21,8 +21,7 @@ class RollNotes:
 
     def __init__(self, bucket: Bucket, key: str) -> None:
         self._bucket, self._key = bucket, key
-        self.groups: dict[str, dict[str, Any]] = bucket.read(key) or {}
-        self._save()
+        self._save(bucket.read(key) or {})
 
     def recall(self, group: str, **values: Any) -> dict[str, Any]:
         """Record these values, unless an interrupted roll has recorded its own. Return the record."""
@@ -30,16 +29,16 @@ class RollNotes:
 
     def note(self, group: str, **values: Any) -> dict[str, Any]:
         if (noted := self.groups.get(group, {}) | values) != self.groups.get(group):
-            self.groups[group] = noted
-            self._save()
+            self._save(self.groups | {group: noted})
         return self.groups[group]
 
     def forget(self, group: str) -> None:
-        if self.groups.pop(group, None):
-            self._save()
+        if group in self.groups:
+            self._save({name: noted for name, noted in self.groups.items() if name != group})
 
     def close(self) -> None:
         self._bucket.delete(self._key)
 
-    def _save(self) -> None:
-        self._bucket.write(self._key, self.groups)
+    def _save(self, groups: dict[str, dict[str, Any]]) -> None:
+        self._bucket.write(self._key, groups)
+        self.groups = groups  # only now, or a write that failed would never be made again

@@ -84,6 +84,10 @@ def restore(
         with _naming_the_ways_out():
             replaced = {machine for machine in connection.control_plane() if machine.id in note.silent}
             _start_again(connection, halted, replaced, seconds)
+            if not _generations(connection)[0].has_founded(note.generation):
+                raise OperationFailed(
+                    "etcd is back with the data that it had: its record lost the order to restore."
+                )
         connection.bucket.delete(records.RESTORE)
 
 

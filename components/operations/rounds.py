@@ -79,8 +79,12 @@ class Rounds(ABC, Generic[F]):
     def _take(self, planned: list[steps.Step], facts: F) -> None:
         for step in planned:
             before = self._waiting.waited
-            if self._act(step, facts):
-                self._history = replace(self._history, steps=(*self._history.steps, step))
+            try:
+                if self._act(step, facts):
+                    self._history = self._history.after(step)
+            except OPERATIONAL_ERRORS:
+                self._history = self._history.after_error_in(step)
+                raise
             self._waiting.leave_out(self._waiting.waited - before)  # a drain or a backup has its own deadline
             if isinstance(step, self.advances):
                 self._waiting.restart()

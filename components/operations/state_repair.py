@@ -65,7 +65,7 @@ def _holds(resource: Resource, part: str, values: dict[str, str]) -> bool:
 
 
 def _repair_volumes(resources: list[Resource], connection: ClusterConnection) -> Iterator[str]:
-    """Have each volume's resource name the one in use. A blank one takes its place among those to delete."""
+    """Have each volume's resource name the one in use. The blank one takes its place among those to delete."""
     for resource in _live(resources, "aws:ebs/volume:Volume"):
         tags, blank = _revealed(resource["inputs"].get("tags", {})), resource["id"]
         if tags.get(layout.CLUSTER_TAG) != connection.names.cluster or layout.ETCD_TAG not in tags:
@@ -74,17 +74,17 @@ def _repair_volumes(resources: list[Resource], connection: ClusterConnection) ->
         host = tags["Name"].removeprefix(f"{connection.names.cluster}-").removesuffix(f"-etcd-{cluster}")
         if (used := in_use.volume(connection, cluster, host)) in (None, blank):
             continue
-        doomed = [other for other in resources if other["urn"] == resource["urn"] and other["id"] == used]
-        for other in doomed:
-            _exchange_id(other, blank)
-        _exchange_id(resource, str(used))
-        fate = f"The next `pulumi up` deletes the blank {blank}" if doomed else f"Nothing uses {blank}"
-        yield f"{_name(resource)}: {used} is put back. {fate}"
-
-
-def _exchange_id(resource: Resource, new: str) -> None:
-    resource["outputs"] = json.loads(json.dumps(resource["outputs"]).replace(resource["id"], new))
-    resource["id"] = new
+        doomed = next(
+            (one for one in resources if (one["urn"], one.get("id")) == (resource["urn"], used)), None
+        )
+        if doomed is None:
+            raise OperationFailed(
+                f"The state has lost {used}, which holds etcd {cluster} on {host}, and nothing was changed. "
+                f"Put its id in place of {blank} with `pulumi stack export` and `import`, and run this again."
+            )
+        for key in ("id", "inputs", "outputs"):
+            resource[key], doomed[key] = doomed[key], resource[key]
+        yield f"{_name(resource)}: {used} is put back. The next `pulumi up` deletes the blank {blank}"
 
 
 def _live(resources: list[Resource], kind: str, parent: str | None = None) -> list[Resource]:

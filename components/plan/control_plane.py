@@ -41,11 +41,12 @@ def decide(goal: Goal, facts: Facts, history: History) -> Decision:
     if steps := steps or _replace_stuck(goal, facts, history):
         return steps
     turn = _roll(goal, facts, history)
-    if not isinstance(turn, MachineFacts):
-        return stopping.restart_halted(facts, history) or turn
-    decision = _take_out(goal, facts, history, turn)
+    decision = _take_out(goal, facts, history, turn) if isinstance(turn, MachineFacts) else turn
+    if isinstance(decision, Wait):
+        return stopping.restart_halted(facts, history) or stopping.end_named(goal, facts, history) or decision
     return (
-        stopping.restart_halted(facts, history, but=None if isinstance(decision, Wait) else turn) or decision
+        stopping.restart_halted(facts, history, but=turn if isinstance(turn, MachineFacts) else None)
+        or decision
     )
 
 

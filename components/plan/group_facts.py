@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..protocol.instances import Instance
-from .steps import Step
+from .steps import Setting, Step
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class SetSize(Step):
 
 
 @dataclass(frozen=True)
-class SetLaunch(Step):
+class SetLaunch(Setting):
     launch: Launch
 
 

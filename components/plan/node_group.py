@@ -38,8 +38,9 @@ def decide(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
         return _try_canary(goal, facts, history)
     if steps := _set_launch(history, goal.launch):
         return steps
-    if broken := [worker for worker in facts.outdated if not worker.has_node]:
-        return _retire(broken)  # they have no pods, so they count for no wave
+    broken = [worker for worker in facts.outdated if not worker.has_node]
+    if broken and not history.of(TerminateWorkers)[1:]:
+        return _retire(broken)  # they have no pods, so they need no wave. Later ones go in the waves
     return _replace_in_waves(goal, facts, history) if facts.outdated else _finish(goal, facts, history)
 
 
@@ -106,8 +107,8 @@ def _roll_back(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision
     if steps := _set_size(facts, min(facts.desired, max(facts.size, len(facts.workers)))):
         return steps
     failing = [worker for worker in facts.new if not worker.is_up and facts.proven != goal.launch]
-    if failing and (steps := history.once(TerminateWorkers(_instances(failing)))):
-        return steps
+    if failing and TerminateWorkers(_instances(failing)) not in history.steps:
+        return _retire(failing)  # it may only seem to be down, because the API is out of reach
     return Stop(())
 
 
@@ -150,7 +151,7 @@ def _retire(workers: list[Worker]) -> list[Step]:
 
 
 def _set_launch(history: History, launch: Launch) -> list[Step]:
-    """Return the step that sets this launch, unless this run did so last. A read could be stale."""
+    """Return the step that sets this launch, unless this run did so last."""
     return [] if history.of(SetLaunch)[-1:] == [SetLaunch(launch)] else [SetLaunch(launch)]
 
 

@@ -44,7 +44,7 @@ def roll_back(goal: Goal, facts: Facts, history: History) -> Decision:
             if steps := history.once(ProvidePrefixes(name, trial.prefixes, None)):
                 return steps
         outcomes.append(f"{name} is going back to the version it had.")
-    return stopping.restart_halted(facts, history) or Stop(tuple(outcomes))
+    return stopping.restart_halted(facts, history) or Stop((*outcomes, *stopping.ways_out(goal, facts)))
 
 
 def _has_terminated_successor(history: History, group: str) -> bool:

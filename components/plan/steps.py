@@ -1,7 +1,7 @@
 """What a planner can decide, and the steps of the control plane's roll. Each can be repeated without harm."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ..protocol.instances import Instance
@@ -14,6 +14,10 @@ class Step:
     pass
 
 
+class Setting(Step):
+    """A step that sets a value. A planner goes by the last one that it took, since a read may be stale."""
+
+
 @dataclass(frozen=True)
 class Resize(Step):
     group: str
@@ -21,7 +25,7 @@ class Resize(Step):
 
 
 @dataclass(frozen=True)
-class Pin(Step):
+class Pin(Setting):
     """Make this version of the launch template the one that the group launches."""
 
     group: str
@@ -144,6 +148,16 @@ class History:
     def of(self, kind: type[S]) -> list[S]:
         return [step for step in self.steps if isinstance(step, kind)]
 
+    def after(self, step: Step) -> "History":
+        return replace(self, steps=(*self.steps, step))
+
+    def after_error_in(self, step: Step) -> "History":
+        """Forget the values that were set, if this step may have changed one and lost its reply."""
+        return replace(
+            self,
+            steps=tuple(s for s in self.steps if not (isinstance(step, Setting) and isinstance(s, Setting))),
+        )
+
     def has_ended(self, machine: Instance) -> bool:
         return Terminate(machine) in self.steps or Retire(machine) in self.steps
 
@@ -161,7 +175,7 @@ class History:
         return max(terminated, restarted) >= MOST_TRIES or halted > 2 * MOST_TRIES
 
     def pin(self, group: str, version: int) -> list[Step]:
-        """Return the step that pins this version, unless this run did so last. A read could be stale."""
+        """Return the step that pins this version, unless this run did so last."""
         last = [step.version for step in self.of(Pin) if step.group == group][-1:]
         return [] if last == [version] else [Pin(group, version)]
 

@@ -24,6 +24,10 @@ SILENCE_ADVICE = (
     "See `keelson status`. Reboot a machine whose agent is silent, or, if you know that it is down, "
     "name it in `replace`"
 )
+ADVICE_IF_LOST = {
+    "main": "If most volumes are lost, run `keelson etcd restore`",
+    "events": "If most volumes are lost, turn `etcd.events.enabled` off for one `pulumi up`",
+}
 
 
 def objection(goal: Goal, facts: Facts, history: History, machine: MachineFacts) -> str | None:
@@ -75,6 +79,36 @@ def restart_halted(facts: Facts, history: History, but: MachineFacts | None = No
         and machine.instance in facts.survey.answers
         and history.steps.count(Restart(machine.instance)) <= MOST_TRIES
     ]
+
+
+def end_named(goal: Goal, facts: Facts, history: History) -> list[Step]:
+    """Terminate a silent machine that the user has named, since the roll may be waiting for its successor.
+
+    Nothing else changes: its member stays one, and its group launches what it would have launched anyway.
+    """
+    survey, is_api_down = facts.survey, facts.api_answers is False
+    for machine in facts.machines:
+        if machine.instance in survey.answers or not _has_users_word(goal, history, machine):
+            continue
+        is_spare = survey.etcd("main").is_known and not _objection_for_the_api(goal, facts, history, machine)
+        is_needed = any(
+            view.is_known and view.objection(machine.group, view.voters) for view in survey.clusters
+        )
+        if (is_spare or is_api_down) and not is_needed:
+            return [Terminate(machine.instance)]
+    return []
+
+
+def ways_out(goal: Goal, facts: Facts) -> list[str]:
+    """Say what a failed roll could not see, and what the user can do about it."""
+    silent = [m.group for m in facts.machines if m.instance not in facts.survey.answers]
+    lines = [f"No agent answers on {', '.join(silent)}. {SILENCE_ADVICE}."] if silent else []
+    if facts.has_completed or facts.has_history:
+        if not facts.survey.etcd("main").is_known:
+            lines.append(f"No member of etcd main reports a quorum. {ADVICE_IF_LOST['main']}.")
+        elif goal.members("events") and not facts.survey.etcd("events").is_known:
+            lines.append(f"No member of etcd events reports a quorum. {ADVICE_IF_LOST['events']}.")
+    return lines
 
 
 def leave_etcd(goal: Goal, facts: Facts, machine: Instance) -> list[Step]:
@@ -143,7 +177,7 @@ def _objection_without_view(
         return None
     return (
         f"no member of etcd {cluster} reports a quorum, so it is not known what this one is needed for. "
-        f"{SILENCE_ADVICE}. If most volumes are lost, run `keelson etcd restore`"
+        f"{SILENCE_ADVICE}. {ADVICE_IF_LOST[cluster]}"
     )
 
 
@@ -168,10 +202,12 @@ def _objection_for_the_api(goal: Goal, facts: Facts, history: History, machine: 
 
 
 def _is_vouched_for(goal: Goal, facts: Facts, history: History, machine: MachineFacts) -> bool:
-    """True if the user's word stands in for what can't be seen. Each run takes it for one machine only."""
-    return (
-        machine.instance.id in goal.named
-        and facts.api_answers is False
-        and history.waited >= goal.grace_seconds
-        and not history.of(Terminate)
-    )
+    """True if the user's word stands in for what can't be seen, and an API that is down bears it out."""
+    return facts.api_answers is False and _has_users_word(goal, history, machine)
+
+
+def _has_users_word(goal: Goal, history: History, machine: MachineFacts) -> bool:
+    """True if the user has named the machine, and waiting has not helped. A run takes this for one only."""
+    has_waited = history.waited >= goal.grace_seconds
+    is_used = any(step.machine.id in goal.named for step in history.of(Terminate))
+    return machine.instance.id in goal.named and has_waited and not is_used

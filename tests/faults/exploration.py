@@ -1,8 +1,11 @@
 """Runs a story with every choice of faults at every step, or with faults at random moments."""
 
+import re
+from contextlib import suppress
 from itertools import combinations
 from random import Random
 
+from pulumi_keelson.operations.errors import OPERATIONAL_ERRORS
 from tests.faults.faults import OF_CALLS
 from tests.faults.states import States
 from tests.faults.stories import Restore
@@ -35,15 +38,35 @@ class Exploration:
         return len(self._unhindered)
 
     def histories(self, faults):
-        """Return how many histories have up to so many faults. Raise Violation with the fewest that do harm."""
+        """Return how many histories have up to so many faults. A Violation tells one with the fewest."""
         try:
             return [self._search(self.first, most) for most in range(faults + 1)][-1]
-        except AssertionError as broken:
-            told = [f"step {number}: {fault}" for number, faults in self._numbered() for fault in faults]
-            raise Violation("\n".join([*told, f"step {self.trail.count(None)}: {broken}"])) from broken
+        except (AssertionError, *OPERATIONAL_ERRORS) as broken:
+            raise Violation("\n".join([*map(self._tell, self.trail), f"=> {broken!r}"])) from broken
 
-    def _numbered(self):
-        return [(self.trail[:index].count(None), entry) for index, entry in enumerate(self.trail) if entry]
+    def _tell(self, move):
+        """Play one move of the trail again, and describe it."""
+        if isinstance(move, str):
+            return f"FAULT: {move}"
+        state, choice, schedule = move
+        self.states.load(state)
+        roll, chapter, decisions = self.story.roll, self.story.chapter, []
+        if roll:
+            decide = roll._decide
+            roll._decide = lambda history: decisions.append(decide(history)) or decisions[-1]
+        with suppress(AssertionError, *OPERATIONAL_ERRORS):
+            self._step(state, choice, schedule)
+        if roll:
+            del roll._decide
+        faults = "".join(f"FAULT: {fault}, at change {when} of:\n" for when, fault in schedule)
+        told = str(decisions[0][1] if decisions else chapter)
+        return f"{faults}  " + re.sub(r"Instance\(id='(.*?)'.*?\)", r"\1", told)
+
+    def _step(self, state, choice=0, schedule=()):
+        self.states.load(state)
+        self.story.world.schedule = [(when, self.within[fault]) for when, fault in schedule]
+        self.story.step(choice)
+        return self.states.save()
 
     def _search(self, state, faults):
         if (state, faults) not in self._counts:
@@ -54,19 +77,19 @@ class Exploration:
         return self._counts[state, faults]
 
     def _count(self, state, faults):
-        self.trail.append(None)
-        if state not in self._unhindered:
-            self._unhindered[state] = self._step_unhindered(state)
-        successors, changes, is_open = self._unhindered[state]
-        total = sum(self._search(after, faults) for after in successors) if successors else 1
-        self.trail.pop()
+        successors, changes, is_open = self._unhindered.get(state) or self._step_unhindered(state)
+        total = 0 if successors else 1
+        for choice, after in enumerate(successors):
+            self.trail.append((state, choice, ()))
+            total += self._search(after, faults)
+            self.trail.pop()
         if faults and is_open:
             total += self._strike_within(state, [], changes, faults)
             for name, fault in self.between.items():
                 self.states.load(state)
                 fault(self.story.world)
                 if (after := self.states.save()) != state:
-                    self.trail.append([name])
+                    self.trail.append(name)
                     total += self._search(after, faults - 1)
                     self.trail.pop()
         return total
@@ -74,26 +97,26 @@ class Exploration:
     def _step_unhindered(self, state):
         story, successors = self.story, []
         self.states.load(state)
-        is_open, choices = story.is_open_to_faults, 0 if story.chapter.stage == "over" else story.choices
+        is_open, choices = story.is_open_to_faults, story.choices
         for choice in range(choices):
+            self.trail.append((state, choice, ()))
             if choice:
                 self.states.load(state)
             story.step(choice)
             successors.append(self.states.save())
-        return successors, story.world.moment, is_open
+            self.trail.pop()
+        self._unhindered[state] = (successors, story.world.moment, is_open)
+        return self._unhindered[state]
 
     def _strike_within(self, state, earlier, changes, faults):
-        total, world = 0, self.story.world
+        total = 0
         for moment in range(earlier[-1][0] + 1 if earlier else 1, changes + 1):
             for name in self.within:
                 schedule = [*earlier, (moment, name)]
-                self.trail += [[f"{fault}, at change {when}" for when, fault in schedule], None]
-                self.states.load(state)
-                world.schedule = [(when, self.within[fault]) for when, fault in schedule]
-                self.story.step()
-                later, world.schedule = world.moment, []
-                total += self._search(self.states.save(), faults - 1)
-                del self.trail[-2:]
+                self.trail.append((state, 0, schedule))
+                after, later = self._step(state, 0, schedule), self.story.world.moment
+                total += self._search(after, faults - 1)
+                self.trail.pop()
                 if faults > 1:
                     total += self._strike_within(state, schedule, later, faults - 1)
         return total
@@ -134,7 +157,7 @@ def play_at_random(clock, operation, seed, faults, count):
 def _check(clock, operation, schedule):
     try:
         play(clock, operation, schedule)
-    except AssertionError as broken:
+    except (AssertionError, *OPERATIONAL_ERRORS) as broken:
         for fewer in combinations(schedule, len(schedule) - 1):
             _check(clock, operation, list(fewer))
         raise Violation(f"{sorted(schedule)}: {broken}") from broken

@@ -13,7 +13,7 @@ from pulumi_keelson.plan import steps
 from tests.faults.stories import ADVICE
 from tests.operations.simulation import Group, Machine
 
-# Of a control plane's roll, the planner never looks back at these, and at the second once the machine is gone.
+# The control plane's planner never looks back at these, nor at the second kind once the machine is gone.
 FORGOTTEN = (steps.LimitPrefixes, steps.StopEtcd, steps.RemoveMember, steps.EndTrial)
 FORGOTTEN_WITH_MACHINE = (steps.Drain, steps.Retire, steps.ProvidePrefixes)
 
@@ -38,8 +38,8 @@ class States:
         self.story, self.world = story, story.world
         self._values, self._versions = Numbers(), Numbers(lambda version: version.revision)
         self._documents = Numbers(lambda document: json.dumps(document, sort_keys=True))
+        self._steps = Numbers()
         self._rolls, self._roll_numbers, self._histories = [], {}, {}
-        self._loaded_steps = (None, 0)
 
     def save(self):
         story, world, etcd, number = self.story, self.world, self.world.etcd, self._values.of
@@ -81,7 +81,8 @@ class States:
         lasting, world.cut_zone, world.has_backup, world.fewest_workers, world.most_workers = values[troubles]
         world.troubles, world.pending, world.is_excused, world.has_looked = set(lasting), set(), False, True
         world.reserved_ids = {*world.machines, *world.aws.view.machines, *story.chapter.named}
-        world.launches, world.moment, story.roll, self._loaded_steps = [], 0, None, (None, 0)
+        world.schedule = []
+        world.launches, world.moment, story.roll = [], 0, None
         story.new_operator()
         if roll:
             self._load_roll(roll)
@@ -174,7 +175,7 @@ class States:
         )
         values, connection, now = self._values.things, self.world.connection, self.world.clock.now
         roll, self.story.planned = self._rolls[number]
-        self.story.roll, self._loaded_steps = roll, (taken, len(values[taken]))
+        self.story.roll = roll
         roll._history = steps.History(values[taken], 0, has_failed, backup_failure)
         roll._errors, roll._failure, roll._waiting._started = errors, failure, now - waited
         roll._notes.groups, roll._notes._bucket, roll.fleet = (
@@ -192,12 +193,10 @@ class States:
             )
 
     def _save_steps(self, taken):
-        (loaded, length), known = (
-            self._loaded_steps,
-            frozenset((*self.world.machines, *self.world.aws.view.machines)),
-        )
-        if (key := (loaded, taken[length:], known)) not in self._histories:
-            self._histories[key] = self._values.of(_essentials(taken, known))
+        known = frozenset((*self.world.machines, *self.world.aws.view.machines, *self.story.chapter.named))
+        if (key := (tuple(map(self._steps.of, taken)), known)) not in self._histories:
+            kept = (self._steps.things[self._steps.of(step)] for step in _essentials(taken, known))
+            self._histories[key] = self._values.of(tuple(kept))
         return self._histories[key]
 
 

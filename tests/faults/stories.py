@@ -6,12 +6,13 @@ Once the faults have ended, `up` must reach the goal, or name a command after wh
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from pulumi_keelson.operations import restore
+from pulumi_keelson.operations import records, restore
 from pulumi_keelson.operations.control_plane_roll import ControlPlaneRoll
 from pulumi_keelson.operations.errors import OPERATIONAL_ERRORS
 from pulumi_keelson.operations.node_roll import NodeRoll
 from pulumi_keelson.protocol import lease
 from pulumi_keelson.protocol.bucket import Bucket
+from pulumi_keelson.protocol.etcd import read_record
 from pulumi_keelson.spec.topology import Role
 from tests.agent.fakes import S3, merge_patched
 from tests.faults.world import FaultyWorld
@@ -22,7 +23,7 @@ from tests.operations.test_control_plane_roll import members
 
 PATIENCE = 6  # ticks
 WEB = "nodes-web"
-ADVICE = ("keelson etcd restore", "name it in `replace`", "--undo")
+ADVICE = ("`etcd.events.enabled` off", "keelson etcd restore", "name it in `replace`")
 
 
 @dataclass(frozen=True)
@@ -86,10 +87,7 @@ class Story:
     @property
     def choices(self):
         """How many things the user might do next. After a stop, a hung machine is rebooted or named."""
-        has_hung = any(
-            trouble[0] == "hung" and trouble[1] in self.world.machines for trouble in self.world.troubles
-        )
-        return 2 if self.chapter.stage == "stopped" and has_hung else 1
+        return {"over": 0, "stopped": 2 if self.world.hung else 1}.get(self.chapter.stage, 1)
 
     def step(self, choice=0):
         if self.chapter.stage in ("stopped", "ended"):
@@ -116,7 +114,7 @@ class Story:
     def mend(self, names_hung_machines):
         world = self.world
         world.heal(reboots=not names_hung_machines)
-        hung = frozenset(key for _, key in world.troubles)
+        hung = world.hung
         world.troubles |= {("named", key) for key in hung | self.chapter.named}
         config = "reverted" if self.is_broken else self.chapter.config
         self.chapter = Chapter(config, "calm", self.chapter.named | hung, tries=len(hung) + 1)
@@ -162,11 +160,11 @@ class Story:
 
     def check_goal(self):
         world = self.world
+        NodeRoll(self.monitor(self.planned)).run({})
         assert not any(map(world.of, world.groups.keys() - self.planned.keys())), (
             "a dropped machine still runs"
         )
         updates.delete_dropped(world, self.planned)
-        world.settle()
         updates.assert_converged(world, self.planned)
 
     def after_failure(self, report):
@@ -192,14 +190,25 @@ class Story:
 
     def take_way_out(self, report):
         world = self.world
-        if 2 * len(world.etcd.holders("main")) <= len(world.voters["main"]):
+        if not world.etcd.has_data("main"):
             assert "keelson etcd restore" in report, (
                 f"etcd has lost its data, and `up` names no way out:\n{report}"
             )
+            world.settle()
             self.restore(BACKUP)
+        elif (
+            2 * len(world.etcd.holders("events")) <= len(world.voters.get("events", ())) > 0
+            and not world.hung
+        ):
+            assert "`etcd.events.enabled` off" in report, (
+                f"events are lost, and `up` names no way out:\n{report}"
+            )
+            updates.up(world, merge_patched(self.config, {"etcd": {"events": None}}))
+            self.end_run()
         else:
-            is_hung = any(trouble[0] == "hung" and trouble[1] in world.machines for trouble in world.troubles)
-            assert is_hung and "name it in `replace`" in report, f"with no fault left, `up` fails:\n{report}"
+            assert world.hung and "name it in `replace`" in report, (
+                f"with no fault left, `up` fails:\n{report}"
+            )
 
     def restore(self, name):
         world = self.world
@@ -238,28 +247,31 @@ class Founding(Story):
 
 
 class Restore(Story):
-    """A restore, which is one step. It is run again after a kill, or undone if the user has thought better."""
+    """A restore, which is one step. It is run again after a kill, or undone if the user reverts."""
 
     backup = BACKUP
 
     def prepare(self):
         super().prepare()
         self.world.etcd.back_up(REFUSED_BACKUP)
-        self.first_generation = self.world.etcd.generations["main"]
 
     def work(self):
-        world, (note, now) = self.world, self._progress()
-        is_under_way = now.restore_under_way or (note and not now.has_founded(note.generation))
-        if self.chapter.config == "reverted" and is_under_way and (note or now.record.replaces):
-            world.is_restoring = True
-            restore.undo(world.connection, PATIENCE)
-        elif self.chapter.config != "reverted" or is_under_way:
-            self.restore(None if note and self.backup == BACKUP else self.backup)
-        world.is_restoring = False
+        is_under_way, can_undo = self._progress()
+        if self.chapter.config != "reverted":
+            has_note = self.world.bucket.read(records.RESTORE)
+            self.restore(None if has_note else self.backup)  # with no name, it must keep its choice
+        elif is_under_way and can_undo:
+            self.undo()
         return True
 
     def _progress(self):
-        return restore._note(self.world.connection), restore._generations(self.world.connection)[0]
+        """Return whether a restore has begun and not taken effect, and whether it can be undone."""
+        world = self.world
+        note, record = world.bucket.read(records.RESTORE), read_record(world.bucket, "main")[0]
+        live = world.etcd.generations["main"]
+        if record and record.snapshot and record.generation != live:
+            return True, bool(record.replaces)
+        return bool(note and record and note["generation"] != live), True
 
     def end_run(self, **changes):
         etcd = self.world.etcd
@@ -272,33 +284,42 @@ class Restore(Story):
         self.end_run(stage="ended")
 
     def after_failure(self, report):
-        if self._progress()[0]:
-            assert (
-                self.chapter.config == "reverted" or self.roll or "restore" in report or "operation" in report
-            ), report
         self.end_run(stage="stopped")
 
     def mend(self, names_hung_machines):
-        """Finish or undo the restore, and then see that `up` finds a whole cluster."""
+        """Run `up`. If that stops and says so, finish or undo the restore, and run it again."""
         world = self.world
         world.heal()
         world.settle()
-        has_data = 2 * len(world.etcd.holders("main")) > len(world.voters["main"])
-        note, now = self._progress()
-        if self.backup != BACKUP and has_data and (note or now.restore_under_way) and self._can_undo(now):
-            world.is_restoring = True
-            restore.undo(world.connection, PATIENCE)
-            world.is_restoring = False
-            assert world.etcd.generations["main"] == self.first_generation
-        elif note or now.restore_under_way or not has_data:
-            self.restore(BACKUP)
-        updates.up(world, self.operation.before)
+        is_under_way, can_undo = self._progress()
+        try:
+            restore.refuse_during_restore(world.connection)
+            assert not (is_under_way and can_undo), "a roll began in the middle of a restore"
+            updates.up(world, self.operation.before)
+        except OPERATIONAL_ERRORS as failure:
+            self.take_way_out(str(failure))
+            updates.up(world, self.operation.before)
         self.end_run(stage="over")
 
-    def _can_undo(self, now):
-        return not now.restore_under_way or now.record.replaces
+    def take_way_out(self, report):
+        world = self.world
+        assert "keelson etcd restore" in report, f"`up` names no way out:\n{report}"
+        world.settle()
+        if self.backup != BACKUP and all(self._progress()) and world.etcd.has_data("main"):
+            self.undo()
+        else:
+            self.restore(BACKUP)
 
-    choices = 1
+    def undo(self):
+        world, data = self.world, self.world.etcd.generations["main"]
+        world.is_restoring = True
+        restore.undo(world.connection, PATIENCE)
+        world.is_restoring = False
+        assert world.etcd.generations["main"] == data, "a restore was undone, and its data is served"
+
+    @property
+    def choices(self):
+        return min(1, super().choices)
 
 
 class RefusedRestore(Restore):
@@ -330,11 +351,12 @@ class WorkersRoll(Story):
     def work(self):
         if self.chapter.stage == "calm":
             self.planned = updates.provision(self.world, self.config)
-            NodeRoll(self.monitor(self.planned)).run({})
             return True
         if self.roll is None:
             self.planned = updates.provision(self.world, self.config)
-            self.roll = NodeRoll(self.monitor(self.planned)).group_roll(WEB)
+            rolls = NodeRoll(self.monitor(self.planned))
+            rolls.begin()
+            self.roll = rolls.group_roll(WEB)
         elif self.roll.run_round():
             self.roll.close()
             return True

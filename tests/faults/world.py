@@ -34,7 +34,7 @@ class FaultyWorld(World):
         self.schedule, self.moment, self.counts_ticks = [], 0, True
         self.may_pause, self.has_backup = set(), False
         self.fewest_workers, self.most_workers = 0, float("inf")
-        self.is_restoring = self.is_excused = self.is_overtaken = False
+        self.is_restoring = self.is_excused = self.is_overtaken = self.is_in_call = False
         self.has_looked = True
         super().__init__(clock)
         self.zones, self.api = "abc", ImpatientApi([self.server])
@@ -68,12 +68,18 @@ class FaultyWorld(World):
             self.schedule.pop(0)[1](self)
 
     def change(self, real, *arguments, **options):
+        if self.is_in_call:
+            return real(*arguments, **options)
         assert not self.is_overtaken, "an operator that had lost its lease changed the cluster"
         self.strike()
         pending, self.pending = self.pending, set()
         if "throttled" in pending:
             raise aws_error("Throttling")
-        answer = real(*arguments, **options)
+        self.is_in_call = True  # the model makes some changes of several
+        try:
+            answer = real(*arguments, **options)
+        finally:
+            self.is_in_call = False
         if "lost reply" in pending:
             raise aws_error("RequestTimeout")
         return answer
@@ -107,12 +113,14 @@ class FaultyWorld(World):
             self._check_capacity()
         return real(method, path, *rest)
 
+    @property
+    def hung(self):
+        return frozenset(key for key in self.machines if ("hung", key) in self.troubles)
+
     def heal(self, *, reboots=True):
-        hung = {trouble for trouble in self.troubles if trouble[0] == "hung" and trouble[1] in self.machines}
-        self.troubles = set() if reboots else hung
-        for _, key in hung - self.troubles:
-            machine = self.machines[key]
+        for machine in map(self.machines.get, self.hung if reboots else ()):
             machine.phase, machine.node = "booting", None
+        self.troubles = set() if reboots else {("hung", key) for key in self.hung}
         self.schedule, self.pending, self.cut_zone = [], set(), None
         self.aws.view, self.stale = self, None
 
@@ -188,7 +196,10 @@ class FaultyWorld(World):
         assert len(serving) + lost >= self.fewest_workers, (
             "more nodes were drained than maxUnavailable allows"
         )
-        assert len(workers) <= self.most_workers, "more machines were launched than maxSurge allows"
+        is_size_known = "notes lost" not in self.troubles
+        assert len(workers) <= self.most_workers or not is_size_known, (
+            "more machines were launched than maxSurge allows"
+        )
 
     @contextmanager
     def keeping_quorum(self, what, machine):

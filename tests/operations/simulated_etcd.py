@@ -28,6 +28,9 @@ class Etcd:
         live = self.generations.get(cluster)
         return {name for name in self.voters.get(cluster, ()) if self.volumes.get((cluster, name)) == live}
 
+    def has_data(self, cluster):
+        return 2 * len(self.holders(cluster)) > len(self.voters[cluster])
+
     def with_quorum(self, cluster, running):
         up = running & self.holders(cluster)
         return up if 2 * len(up) > len(self.voters.get(cluster, ())) else set()
