@@ -25,7 +25,7 @@ OBSERVE_SECONDS = 15  # while machines boot, only their statuses are read more o
 
 class ControlPlaneRoll(Rounds[Facts]):
     advice = "The roll stopped here. Fix or revert the config, and run `pulumi up` again."
-    advances = (steps.Terminate, steps.Retire, steps.EndTrial)
+    advances = (steps.Terminate, steps.Retire, steps.EndTrial, steps.AwaitLaunch)
 
     def __init__(self, monitor: ClusterMonitor) -> None:
         super().__init__(monitor)
@@ -95,6 +95,8 @@ class ControlPlaneRoll(Rounds[Facts]):
                     prefixes=len(fleet.prefixes(self._interface(name))),
                     **{cluster: int(cluster in held) for cluster in layout.ETCD_CLIENT_PORTS},
                 )
+            case steps.AwaitLaunch():
+                pass
             case steps.EndTrial(name):
                 self._notes.forget(name)
             case steps.LimitPrefixes(name, count):

@@ -122,7 +122,7 @@ def _order_restore(
     """Stop the control plane, and write the records that order the restore. Return the stopped machines."""
     survey = connection.survey()
     reachable = list(survey.answers)
-    founders = {cluster: _founder(connection, cluster, reachable) for cluster in layout.ETCD_CLIENT_PORTS}
+    founders = {cluster: _founder(connection, cluster, survey) for cluster in layout.ETCD_CLIENT_PORTS}
     if not (founder := founders["main"]):
         raise OperationFailed("No host of etcd main answers, and nothing was changed. See `keelson status`.")
     note = Note(
@@ -208,9 +208,11 @@ def _naming_the_ways_out() -> Iterator[None]:
         raise OperationFailed(f"{failure}\nThe restore has not ended. {WAYS_OUT}") from None
 
 
-def _founder(connection: ClusterConnection, cluster: str, reachable: list[Instance]) -> str | None:
+def _founder(connection: ClusterConnection, cluster: str, survey: Survey) -> str | None:
+    """Choose a machine that runs a member. In the middle of a change, not each one with a volume does."""
     members = member_names(connection.bucket, cluster)
-    answering = [name for name in members if name in {machine.group for machine in reachable}]
+    hosts = {machine.group for machine, answer in survey.answers.items() if cluster in answer.etcd}
+    answering = [name for name in members if name in hosts]
     return next(iter(answering if cluster == "main" else answering + members), None)
 
 

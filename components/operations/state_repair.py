@@ -65,7 +65,7 @@ def _holds(resource: Resource, part: str, values: dict[str, str]) -> bool:
 
 
 def _repair_volumes(resources: list[Resource], connection: ClusterConnection) -> Iterator[str]:
-    """Have each volume's resource name the one in use. The blank one takes its place among those to delete."""
+    """Have each volume's resource name the one in use. The blank one is then the one to delete."""
     for resource in _live(resources, "aws:ebs/volume:Volume"):
         tags, blank = _revealed(resource["inputs"].get("tags", {})), resource["id"]
         if tags.get(layout.CLUSTER_TAG) != connection.names.cluster or layout.ETCD_TAG not in tags:

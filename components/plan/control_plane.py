@@ -13,6 +13,7 @@ from .membership import bring_back_removed, remove_ghosts, settle_members
 from .rollback import roll_back
 from .steps import (
     MOST_TRIES,
+    AwaitLaunch,
     BackUp,
     BeginTrial,
     Decision,
@@ -89,6 +90,8 @@ def _keep_groups_in_order(goal: Goal, facts: Facts, history: History) -> list[St
             steps += [*history.pin(name, group.version), *([EndTrial(name)] if trial else [])]
         elif trial and not _is_new(facts):
             steps += history.pin(name, trial.proven if machines else group.version)
+        elif not (machines or _is_new(facts) or AwaitLaunch(name) in history.steps):
+            steps.append(AwaitLaunch(name))
         elif not (machines or _is_new(facts)) and history.waited >= goal.grace_seconds and has_room:
             # The version that it has may be one that can no longer launch.
             steps += [BeginTrial(name, group.etcd), LimitPrefixes(name, group.prefix_count)]

@@ -38,7 +38,7 @@ def roll_back(goal: Goal, facts: Facts, history: History) -> Decision:
                 return steps
             leaving = stopping.leave_etcd(as_it_was, facts, failed.instance)
             return [*leaving, LimitPrefixes(name, trial.prefixes), Terminate(failed.instance)]
-        if trial.prefixes > group.prefix_count:
+        if trial.prefixes > group.prefix_count or (trial.prefixes and not machines):
             if not machines and _has_terminated_successor(history, name):  # it may still hold the interface
                 return Wait(f"{name} to launch its former version", launching=(name,))
             if steps := history.once(ProvidePrefixes(name, trial.prefixes, None)):

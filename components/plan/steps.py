@@ -41,6 +41,13 @@ class BeginTrial(Step):
 
 
 @dataclass(frozen=True)
+class AwaitLaunch(Step):
+    """Begin the wait anew, so that a group which has just lost its machine has its time to heal by itself."""
+
+    group: str
+
+
+@dataclass(frozen=True)
 class EndTrial(Step):
     group: str
 
@@ -92,7 +99,7 @@ class StopApi(MachineStep):
 
 
 class HaltStuck(StopApi):
-    """Halt a machine whose boot has not ended and on which nothing serves."""
+    """Halt a machine whose boot has not ended, and which serves no API."""
 
 
 class StopEtcd(MachineStep):

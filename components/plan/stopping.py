@@ -46,11 +46,16 @@ def objection(goal: Goal, facts: Facts, history: History, machine: MachineFacts)
 
 def is_stuck(facts: Facts, history: History, machine: MachineFacts) -> bool:
     """True if the machine's own agent says that its boot has not ended, and that nothing on it serves."""
+    if not _is_booting(facts, history, machine):
+        return False
+    return not any(member.is_healthy for member in facts.survey.answers[machine.instance].etcd.values())
+
+
+def _is_booting(facts: Facts, history: History, machine: MachineFacts) -> bool:
+    """True if the machine's agent says that it serves no API, and its boot has not ended or was halted."""
     answer = facts.survey.answers.get(machine.instance)
     was_booting = machine.phase == Phase.HALTED and isinstance(history.last_halt(machine.instance), HaltStuck)
-    if answer is None or not (machine.phase == Phase.BOOTING or was_booting):
-        return False
-    return not (answer.serves_api or any(member.is_healthy for member in answer.etcd.values()))
+    return answer is not None and not answer.serves_api and (machine.phase == Phase.BOOTING or was_booting)
 
 
 def awaited_groups(goal: Goal, facts: Facts) -> set[str]:
@@ -66,7 +71,7 @@ def halt(facts: Facts, history: History, machine: MachineFacts) -> list[Step]:
     has_stopped = machine.phase == Phase.HALTED and history.last_halt(machine.instance)
     if has_stopped or machine.instance not in facts.survey.answers:
         return []
-    return [(HaltStuck if is_stuck(facts, history, machine) else StopApi)(machine.instance)]
+    return [(HaltStuck if _is_booting(facts, history, machine) else StopApi)(machine.instance)]
 
 
 def restart_halted(facts: Facts, history: History, but: MachineFacts | None = None) -> list[Step]:
@@ -106,6 +111,10 @@ def ways_out(goal: Goal, facts: Facts) -> list[str]:
     if facts.has_completed or facts.has_history:
         if not facts.survey.etcd("main").is_known:
             lines.append(f"No member of etcd main reports a quorum. {ADVICE_IF_LOST['main']}.")
+            if dropped := ", ".join(sorted(facts.volumes["main"] - goal.members("main"))):
+                lines.append(
+                    f"If it needs the vote of {dropped}, first apply a config that keeps that member."
+                )
         elif goal.members("events") and not facts.survey.etcd("events").is_known:
             lines.append(f"No member of etcd events reports a quorum. {ADVICE_IF_LOST['events']}.")
     return lines
@@ -194,7 +203,7 @@ def _objection_for_the_api(goal: Goal, facts: Facts, history: History, machine: 
         return None
     if serving:
         return f"it is the only API server that answers, while {', '.join(others)} should too"
-    if machine.phase == Phase.HALTED and not is_stuck(facts, history, machine):
+    if machine.phase == Phase.HALTED and not _is_booting(facts, history, machine):
         return "no other API server answers"
     if answer is None and machine.phase is not None and not _is_vouched_for(goal, facts, history, machine):
         return f"its agent is silent, and no other API server answers. {SILENCE_ADVICE}"

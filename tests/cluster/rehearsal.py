@@ -11,6 +11,7 @@ from pathlib import Path
 
 import boto3
 import yaml
+from botocore.config import Config
 
 from keelson_sandbox import authority as sandbox_authority
 from keelson_sandbox.aws.identity import OPERATOR_CREDENTIALS
@@ -116,7 +117,10 @@ class Rehearsal:
 
     def aws(self, service):
         keys = OPERATOR_CREDENTIALS["AWS_ACCESS_KEY_ID"], OPERATOR_CREDENTIALS["AWS_SECRET_ACCESS_KEY"]
-        return boto3.Session(*keys).client(service, "eu-west-1", endpoint_url=self.status()["api_url"])
+        config = Config(retries={"mode": "standard", "max_attempts": 10})
+        return boto3.Session(*keys).client(
+            service, "eu-west-1", endpoint_url=self.status()["api_url"], config=config
+        )
 
     def machines(self, group=""):
         """Instance ids by group, for the groups whose name starts so."""

@@ -1,11 +1,15 @@
 """Drills: no flag of Pulumi's loses a key or etcd's data. They run on one machine, in this file's order."""
 
+import os
+import signal
+from contextlib import suppress
+
 import pytest
 
 from pulumi_keelson.operations import in_use
 from pulumi_keelson.render.policies import KEPT_KEYS
 from tests.cluster.rehearsal import eventually
-from tests.cluster.test_3_changes import kill
+from tests.cluster.test_3_changes import plugins_of
 
 pytestmark = [pytest.mark.machines, pytest.mark.long]
 
@@ -87,7 +91,10 @@ def test_target_replace_of_the_volume(cluster):
         up = cluster.spawn(*command, "--non-interactive", stdout=log, stderr=log, start_new_session=True)
     # EC2 refuses to delete a volume that is attached, and the provider would keep trying for ten minutes.
     eventually("Pulumi to turn to the old volume", lambda: "deleting original" in cluster.log.read_text())
-    kill(up)
+    for process in plugins_of(up):
+        with suppress(ProcessLookupError):
+            os.kill(process, signal.SIGKILL)
+    up.wait()
     cluster.pulumi("cancel", "--yes")
     assert WAY_OUT in refused(cluster)
     repair(cluster, before)

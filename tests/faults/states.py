@@ -146,7 +146,7 @@ class States:
         )
         return (
             roll.number,
-            number(history.steps) if is_group else self._save_steps(history.steps),
+            number(history.steps) if is_group else self._save_steps(roll),
             (
                 history.has_failed,
                 history.backup_failure and "the backup failed",
@@ -192,24 +192,32 @@ class States:
                 set, sets
             )
 
-    def _save_steps(self, taken):
-        known = frozenset((*self.world.machines, *self.world.aws.view.machines, *self.story.chapter.named))
-        if (key := (tuple(map(self._steps.of, taken)), known)) not in self._histories:
-            kept = (self._steps.things[self._steps.of(step)] for step in _essentials(taken, known))
+    def _save_steps(self, roll):
+        world, taken = self.world, roll._history.steps
+        known = frozenset((*world.machines, *world.aws.view.machines, *self.story.chapter.named))
+        up = [m.instance for m in world.machines.values() if m.phase == "ready"]
+        finished = frozenset(m.group for m in up if roll.plan.is_current(m)).difference(roll._notes.groups)
+        if (key := (tuple(map(self._steps.of, taken)), known, finished)) not in self._histories:
+            kept = (self._steps.things[self._steps.of(step)] for step in _essentials(taken, known, finished))
             self._histories[key] = self._values.of(tuple(kept))
         return self._histories[key]
 
 
-def _essentials(taken, known):
-    """Return the steps that can still matter, by group. All machines of a group that are gone have one id."""
+def _essentials(taken, known, finished):
+    """Return the steps that can still matter, by group. All machines of a group that are gone have one id.
+
+    A group that has finished forgets its tries, so it has them all again if a fault undoes it.
+    """
     kept = []
     for step in taken:
-        machine = getattr(step, "machine", None)
+        machine, group = getattr(step, "machine", None), _subject(step)[0]
         is_gone = machine is not None and machine.id not in known
         if isinstance(step, FORGOTTEN) or (is_gone and isinstance(step, FORGOTTEN_WITH_MACHINE)):
             continue
+        if group in finished and (is_gone or isinstance(step, steps.BeginTrial | steps.AwaitLaunch)):
+            continue
         if isinstance(step, steps.Pin):
-            kept = [one for one in kept if not (isinstance(one, steps.Pin) and one.group == step.group)]
+            kept = [one for one in kept if not (isinstance(one, steps.Pin) and one.group == group)]
         kept.append(
             replace(step, machine=replace(machine, id="", address="", revision="")) if is_gone else step
         )

@@ -108,7 +108,7 @@ class Story:
                 self.after_success()
 
     def end_run(self, **changes):
-        self.roll, self.chapter, self.world.has_backup = None, replace(self.chapter, **changes), False
+        self.roll, self.chapter = None, replace(self.chapter, **changes)
         self.new_operator()
 
     def mend(self, names_hung_machines):

@@ -94,6 +94,8 @@ class Aws:
         del self.world.machines[InstanceId]
 
     def describe_launch_templates(self, LaunchTemplateIds):
+        if not self.view.groups.keys() >= set(LaunchTemplateIds):
+            raise aws_error("InvalidLaunchTemplateId.NotFound")
         pinned = {name: self.view.groups[name].pinned for name in LaunchTemplateIds}
         return {
             "LaunchTemplates": [{"LaunchTemplateId": n, "DefaultVersionNumber": v} for n, v in pinned.items()]
