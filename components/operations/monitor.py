@@ -137,7 +137,9 @@ class ClusterMonitor:
         try:
             registered = self.api.nodes_of(machines, seconds=0)
         except ApiFailure as failure:
-            return dict.fromkeys(map(str, machines), Pending(str(failure), self._path_advice))
+            return dict.fromkeys(
+                map(str, machines), Pending(str(failure), self._path_advice, is_unknown=True)
+            )
         found = {}
         for machine in machines:
             node = registered.get(machine.id)

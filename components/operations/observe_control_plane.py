@@ -43,6 +43,7 @@ def observe(monitor: ClusterMonitor, goal: Goal, notes: records.RollNotes, *, ha
     statuses = dict(zip(instances, in_parallel(connection.agents.status, instances), strict=True))
     booted = [machine for machine, status in statuses.items() if status and status.phase == Phase.READY]
     unready = monitor.unready(booted) if has_completed else {}  # before that, there may be no pod network
+    sees_nodes = not any(pending.is_unknown for pending in unready.values())
     machines = tuple(
         MachineFacts(
             m, monitor.is_current(m), status.phase if status else None, m in booted and str(m) not in unready
@@ -67,6 +68,7 @@ def observe(monitor: ClusterMonitor, goal: Goal, notes: records.RollNotes, *, ha
         has_completed=has_completed,
         has_history=has_history,
         api_answers=monitor.api.problem() is None if is_in_doubt and may_stop_one else None,
+        sees_nodes=sees_nodes,
     )
 
 

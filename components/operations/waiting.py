@@ -20,6 +20,7 @@ class Pending:
     state: str
     details: Callable[[], list[str]] = list  # asked for only when the wait fails
     is_permanent: bool = False
+    is_unknown: bool = False  # it could not be looked at
 
 
 class Waiting:

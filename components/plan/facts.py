@@ -61,6 +61,7 @@ class Facts:
     has_completed: bool  # an `up` has ended with a healthy cluster. A hint: the record may be lost
     has_history: bool | None  # the bucket has a record, a member's word or a backup of etcd's data
     api_answers: bool | None  # to the operator's own request
+    sees_nodes: bool = True  # if not, a machine that has booted may be up though `is_up` says otherwise
 
     def of(self, group: str) -> list[MachineFacts]:
         return [machine for machine in self.machines if machine.group == group]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..protocol.status import Phase
 from . import stopping
 from .facts import Facts, Goal
 from .steps import (
@@ -28,7 +29,8 @@ def roll_back(goal: Goal, facts: Facts, history: History) -> Decision:
         # The proven version runs only the etcd members that it held: any other must leave first.
         as_it_was = replace(goal, groups={**goal.groups, name: replace(group, etcd=trial.etcd)})
         if failed := next((machine for machine in machines if machine.is_current), None):
-            can_go = not (trial.proven == group.version or failed.is_up or history.is_worn_out(name))
+            may_be_up = failed.is_up or (failed.phase == Phase.READY and not facts.sees_nodes)
+            can_go = not (trial.proven == group.version or may_be_up or history.is_worn_out(name))
             if not can_go or stopping.objection(as_it_was, facts, history, failed):
                 outcomes.append(f"{name} is left as it is.")
                 continue

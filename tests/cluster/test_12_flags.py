@@ -6,10 +6,12 @@ from contextlib import suppress
 
 import pytest
 
+from keelson_sandbox.aws.identity import ACCOUNT_ID
 from pulumi_keelson.operations import in_use
 from pulumi_keelson.render.policies import KEPT_KEYS
 from tests.cluster.rehearsal import eventually
 from tests.cluster.test_3_changes import plugins_of
+from tests.sandbox.aws_rig import allow, document
 
 pytestmark = [pytest.mark.machines, pytest.mark.long]
 
@@ -105,16 +107,20 @@ def test_refresh(cluster):
     cluster.pulumi("up", "--yes", "--refresh")
 
 
+def deleted_policy(cluster):
+    """Return an ARN that can't be attached. If a reply is lost, the SDK's second try is refused."""
+    iam, arn = cluster.aws("iam"), f"arn:aws:iam::{ACCOUNT_ID}:policy/deleted"
+    with suppress(iam.exceptions.EntityAlreadyExistsException):
+        iam.create_policy(PolicyName="deleted", PolicyDocument=document(allow("s3:GetObject")))
+    with suppress(iam.exceptions.NoSuchEntityException):
+        iam.delete_policy(PolicyArn=arn)
+    return arn
+
+
 def test_a_dropped_master_outlasts_an_update_whose_rolls_did_not_run(running):
     cluster = running("ha", masters={"count": 3})
     before, volumes, settings = cluster.machines(), len(etcd_volumes(cluster)), cluster.settings
-    iam = cluster.aws("iam")
-    allow_nothing = (
-        '{"Version": "2012-10-17", "Statement": [{"Effect": "Deny", "Action": "s3:*", "Resource": "*"}]}'
-    )
-    gone = iam.create_policy(PolicyName="gone", PolicyDocument=allow_nothing)["Policy"]["Arn"]
-    iam.delete_policy(PolicyArn=gone)
-    cluster.configure(masters={"count": 1, "iamPolicies": [gone]})
+    cluster.configure(masters={"count": 1, "iamPolicies": [deleted_policy(cluster)]})
     assert "The rolls did not end in this update" in refused(cluster, "--skip-preview", "--continue-on-error")
     refused(cluster, "--skip-preview", "--target", "**:Group::*-master-2")
     assert "Run `pulumi up` with no --target" in refused(

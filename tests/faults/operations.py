@@ -51,6 +51,7 @@ OPERATIONS = {
     "roll 3 to a broken version": change(
         with_pods(THREE, 64), with_pods(layout(3, "stacked", generation=BROKEN), 32)
     ),
+    "roll 1 to fewer prefixes": change(with_pods(ONE, 64), with_pods(ONE, 32)),
     "replace 3 by name": change(THREE, THREE, replaces=tuple(_hosts(THREE))),
     "grow 1 to 3": change(ONE, THREE),
     "grow 3 to 5": change(THREE, FIVE),

@@ -97,6 +97,7 @@ class Story:
             while not (is_done := self.work()) and self.world.is_overtaken:
                 pass
         except Killed as kill:
+            self.world.thaw_view()  # the next run waits out the lease, which outlasts a stale read
             self.end_run(config=kill.args[0])
         except OPERATIONAL_ERRORS as failure:
             if self.world.is_overtaken:  # the second operator's run follows
@@ -140,10 +141,29 @@ class Story:
             restore.refuse_during_restore(self.world.connection)
             planned = {name: group for name, group in self.planned.items() if group.role is not Role.WORKER}
             self.roll = ControlPlaneRoll(self.monitor(planned))
-        elif facts := self.roll.run_round():
+        elif facts := self.run_round():
             self.roll.close(facts)
             return True
         return False
+
+    def run_round(self):
+        """Take a round. If it only waits, no group that has its machines may be set to a broken version."""
+        world, roll = self.world, self.roll
+        full = [
+            name
+            for name in self.first_groups & world.groups.keys()
+            if len(world.of(name)) >= world.groups[name].size.desired
+        ]
+        before, can_know = (
+            (roll._history, roll._errors),
+            not (world.stale or world.schedule or "notes lost" in world.troubles),
+        )
+        facts = roll.run_round()
+        if can_know and (roll._history, roll._errors) == before:
+            assert not any(world.groups[name].launches.is_broken for name in full), (
+                "a group may heal with a broken version"
+            )
+        return facts
 
     def after_success(self):
         world, planned = self.world, self.planned
@@ -189,26 +209,24 @@ class Story:
                 assert len(group.prefixes) >= group.launches.prefixes, f"{name} has too few prefixes to heal"
 
     def take_way_out(self, report):
+        """Do what the report says, which must fit what is wrong."""
         world = self.world
+        dropped = world.voters["main"] - {
+            name for name, group in self.planned.items() if "main" in group.etcd
+        }
         if not world.etcd.has_data("main"):
-            assert "keelson etcd restore" in report, (
-                f"etcd has lost its data, and `up` names no way out:\n{report}"
-            )
+            assert "keelson etcd restore" in report, f"etcd's data is lost:\n{report}"
             world.settle()
             self.restore(BACKUP)
-        elif (
-            2 * len(world.etcd.holders("events")) <= len(world.voters.get("events", ())) > 0
-            and not world.hung
-        ):
-            assert "`etcd.events.enabled` off" in report, (
-                f"events are lost, and `up` names no way out:\n{report}"
-            )
+        elif world.hung:
+            assert "name it in `replace`" in report, f"a machine hangs:\n{report}"
+        elif "events" in world.voters and not world.etcd.has_data("events"):
+            assert "`etcd.events.enabled` off" in report, f"events are lost:\n{report}"
             updates.up(world, merge_patched(self.config, {"etcd": {"events": None}}))
-            self.end_run()
         else:
-            assert world.hung and "name it in `replace`" in report, (
-                f"with no fault left, `up` fails:\n{report}"
-            )
+            assert dropped and "keeps that member" in report, f"with no fault left, `up` fails:\n{report}"
+            updates.up(world, self.configs["resumed" if self.chapter.config == "reverted" else "reverted"])
+        self.end_run()
 
     def restore(self, name):
         world = self.world
@@ -357,7 +375,7 @@ class WorkersRoll(Story):
             rolls = NodeRoll(self.monitor(self.planned))
             rolls.begin()
             self.roll = rolls.group_roll(WEB)
-        elif self.roll.run_round():
+        elif self.run_round():
             self.roll.close()
             return True
         return False

@@ -96,7 +96,10 @@ class FaultyWorld(World):
         if self.stale:
             self.stale = (self.stale[0] - looks, self.stale[1] - ticks)
             if self.stale[0] < 0 or self.stale[1] <= 0:
-                self.aws.view, self.stale = self, None
+                self.thaw_view()
+
+    def thaw_view(self):
+        self.aws.view, self.stale = self, None
 
     def _look(self, real, **query):
         self._age_view(looks=1)
@@ -122,14 +125,13 @@ class FaultyWorld(World):
             machine.phase, machine.node = "booting", None
         self.troubles = set() if reboots else {("hung", key) for key in self.hung}
         self.schedule, self.pending, self.cut_zone = [], set(), None
-        self.aws.view, self.stale = self, None
+        self.thaw_view()
 
     # What the faults do to the cluster
 
     def tick(self):
         if self.counts_ticks:
             self.strike()
-        self.is_excused = True  # what a group does by itself is no step of Keelson's
         super().tick()
         self.is_excused = False
         self._age_view(ticks=1)
@@ -150,6 +152,19 @@ class FaultyWorld(World):
 
     def launch(self, name):
         machine = super().launch(name)
+        if (
+            machine.version.is_broken
+            and not (self.troubles or self.cut_zone)
+            and self.etcd.holders("main") == self.voters["main"]
+        ):
+            broken = [
+                other
+                for other in self.machines.values()
+                if other.version.is_broken and other.lifecycle == "InService"
+            ]
+            assert len(broken) == 1 or self.counts_ticks, (
+                "a second machine was given a version that has not booted"
+            )
         if ("next boot hangs", name) in self.troubles:
             self.troubles ^= {("next boot hangs", name), ("hung", machine.instance.id)}
         return machine
@@ -167,21 +182,22 @@ class FaultyWorld(World):
     # The promises
 
     def terminate(self, machine):
-        name = machine.instance.group
-        if not (self.is_excused or self.is_restoring):
-            if name in self.healthy("main") and machine.phase != "booting" and not machine.version.is_broken:
-                is_named = ("named", machine.instance.id) in self.troubles
-                assert self.has_backup or is_named, f"{name} was terminated with no backup"
-            if (
-                machine.instance.role == "worker"
-                and machine.node
-                and is_ready(machine.node)
-                and self._has_room(machine)
-            ):
-                assert machine.node["spec"].get("unschedulable"), f"{name} lost a node that was not drained"
+        name, is_sound = machine.instance.group, machine.phase != "booting" and not machine.version.is_broken
+        if machine.instance.role == "worker":
+            self.check_drained(machine)
+        elif (
+            is_sound and machine.runs and self.healthy("main") and not (self.is_excused or self.is_restoring)
+        ):
+            is_named = ("named", machine.instance.id) in self.troubles
+            assert self.has_backup or is_named, f"{name} was terminated with no backup"
         with self.keeping_quorum(f"terminating {name}", machine):
             super().terminate(machine)
         self.terminated.clear()
+
+    def check_drained(self, machine):
+        has_pods = machine.node and is_ready(machine.node) and self._has_room(machine)
+        if has_pods and not (self.is_excused or self.is_restoring):
+            assert machine.node["spec"].get("unschedulable"), f"{machine.instance.id} was not drained"
 
     def _has_room(self, machine):
         return any(
@@ -203,25 +219,21 @@ class FaultyWorld(World):
 
     @contextmanager
     def keeping_quorum(self, what, machine):
-        # The user who names a machine that Keelson can't see has given their word for it.
-        is_vouched_for = {("named", machine.instance.id), "no path to the API"} <= self.troubles
-        if (
-            self.is_restoring
-            or machine.instance.role == "worker"
-            or (is_vouched_for and len(self.troubles) > 5)
-        ):
+        # A user who names a machine that Keelson can't see vouches for it. Three faults can belie that.
+        is_vouched_for = (
+            self.counts_ticks and {("named", machine.instance.id), "no path to the API"} <= self.troubles
+        )
+        if self.is_restoring or self.is_excused or is_vouched_for or machine.instance.role == "worker":
             yield
             return
+        assert self.has_looked or not machine.runs, f"{what} relied on facts from before a long step"
         lasting = [c for c, voters in self.voters.items() if c not in self.may_pause or len(voters) > 2]
-        had, had_api = list(filter(self.healthy, lasting)), self.has_api
-        assert self.has_looked or self.is_excused or not machine.runs, (
-            f"{what} relied on facts from before a long step"
-        )
+        had = list(filter(self.healthy, lasting))
+        is_lone_member = "main" in machine.version.settings.etcd_members and "main" not in lasting
+        must_keep_api = self.has_api and not (is_lone_member or "api" in self.may_pause)
         yield
-        assert self.is_excused or all(map(self.healthy, had)), f"{what} took a quorum away"
-        assert self.is_excused or self.has_api or not had_api or self.may_pause & {"main", "api"}, (
-            f"{what} took the API away"
-        )
+        assert all(map(self.healthy, had)), f"{what} took a quorum away"
+        assert self.has_api or not must_keep_api, f"{what} took the API away"
 
 
 class ImpatientApi(ClusterApi):
@@ -247,6 +259,8 @@ class FaultyAgents(Agents):
         if self._is_silent(asked) or (action == "back-up" and "backups fail" in world.troubles):
             raise OperationFailed(f"{asked} did not carry out {action}")
         machine = world.machines[asked.id]
+        if action == "stop-api" and world.serves(machine):
+            world.check_drained(machine)
         if action in ("stop-etcd", "remove-member") or (action == "stop-api" and world.serves(machine)):
             with world.keeping_quorum(f"{action} on {asked.group}", machine):
                 answer = self.carry_out(asked, request)
