@@ -18,6 +18,7 @@ from .steps import (
     BeginTrial,
     Decision,
     Drain,
+    DrainBooting,
     EndTrial,
     History,
     LimitPrefixes,
@@ -173,7 +174,8 @@ def _whose_turn(
         return (
             stopping.objection(goal, facts, history, machine) is not None,
             facts.survey.is_healthy(machine.instance),
-            machine.phase != Phase.HALTED and Drain(machine.instance) not in history.steps,
+            machine.phase != Phase.HALTED
+            and all(step.machine != machine.instance for step in history.of(Drain)),
             *(view.leader == machine.group for view in facts.survey.clusters),
         )
 
@@ -201,8 +203,11 @@ def _take_out(goal: Goal, facts: Facts, history: History, machine: MachineFacts)
             return wait(
                 f"no member of etcd main answers, so no backup can be taken. {stopping.SILENCE_ADVICE}"
             )
-    if survey.serving and not instance.role.startswith("etcd") and Drain(instance) not in history.steps:
-        return [Drain(instance)]
+    was_booting = machine.phase != Phase.READY and DrainBooting(instance) in history.steps
+    if survey.serving and not (
+        instance.role.startswith("etcd") or Drain(instance) in history.steps or was_booting
+    ):
+        return [(Drain if machine.phase == Phase.READY else DrainBooting)(instance)]
     return stopping.halt(facts, history, machine) or _end(goal, facts, history, machine)
 
 

@@ -94,6 +94,10 @@ class Drain(MachineStep):
     pass
 
 
+class DrainBooting(Drain):
+    """Drain a machine whose boot has not ended. If that ends after all, it must be drained again."""
+
+
 class StopApi(MachineStep):
     pass
 

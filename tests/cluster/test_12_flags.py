@@ -121,8 +121,10 @@ def test_a_dropped_master_outlasts_an_update_whose_rolls_did_not_run(running):
     cluster = running("ha", masters={"count": 3})
     before, volumes, settings = cluster.machines(), len(etcd_volumes(cluster)), cluster.settings
     cluster.configure(masters={"count": 1, "iamPolicies": [deleted_policy(cluster)]})
-    assert "The rolls did not end in this update" in refused(cluster, "--skip-preview", "--continue-on-error")
-    refused(cluster, "--skip-preview", "--target", "**:Group::*-master-2")
+    refused(cluster, "--skip-preview", "--continue-on-error")
+    dropped = flagged("--target", "**:DeletionGuard::**", "**:Group::*-master-2")
+    assert "The rolls did not end in this update" in refused(cluster, "--skip-preview", *dropped[:2])
+    refused(cluster, "--skip-preview", *dropped)
     assert "Run `pulumi up` with no --target" in refused(
         cluster, "--skip-preview", "--target", "**:NodeRoll::**"
     )

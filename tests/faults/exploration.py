@@ -24,9 +24,11 @@ class Exploration:
     restore is a single step, so there both kinds strike at any change.
     """
 
-    def __init__(self, clock, operation):
+    def __init__(self, clock, operation, given=()):
         self.story = operation.story(clock, operation)
         self.story.world.counts_ticks = False
+        for name in given:
+            operation.faults[name](self.story.world)
         self.states, self.trail = States(self.story), []
         self.first, self.between, self.within = self.states.save(), operation.faults, OF_CALLS
         if isinstance(self.story, Restore):
@@ -110,7 +112,8 @@ class Exploration:
 
     def _strike_within(self, state, earlier, changes, faults):
         total = 0
-        for moment in range(earlier[-1][0] + 1 if earlier else 1, changes + 1):
+        first = earlier[-1][0] + (earlier[-1][1] in OF_CALLS) if earlier else 1
+        for moment in range(first, changes + 1):
             for name in self.within:
                 schedule = [*earlier, (moment, name)]
                 self.trail.append((state, 0, schedule))

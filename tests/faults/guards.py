@@ -10,6 +10,7 @@ class Guard:
     without: str
     operation: str
     faults: str = ""  # the ends of faults' names, with commas between. Others are left out, to save time
+    given: tuple = ()  # faults that hold from the start, for a rule that two faults don't reach
 
 
 def _in(module, **guards):
@@ -17,7 +18,7 @@ def _in(module, **guards):
 
 
 BROKEN = "roll 3 to a broken version"
-SILENT_AND_BLIND = "all agents silent,no path to the API"
+SILENT_AND_BLIND = ("all agents silent", "no path to the API")
 GUARDS = {
     **_in(
         "plan.quorum",
@@ -28,7 +29,12 @@ GUARDS = {
             "roll 3",
             "hangs,silent",
         ),
-        a_silent_member_is_not_healthy=("voters.intersection(reports)", "voters", "roll 3", "hangs,silent"),
+        a_silent_member_is_not_healthy=(
+            "len(self.healthy - {member}) >=",
+            "len(self.voters - {member}) >=",
+            "roll 3",
+            "hangs,silent",
+        ),
         a_departure_leaves_a_quorum=(
             "member not in wanted and len(others) >= quorum(len(self.voters) - 1)",
             "member not in wanted",
@@ -38,12 +44,6 @@ GUARDS = {
     ),
     **_in(
         "plan.control_plane",
-        a_terminated_machine_is_gone=(
-            "if not history.has_ended(m.instance)",
-            "",
-            "roll 3",
-            "stale reads,silent",
-        ),
         a_lost_note_makes_no_cluster_new=(
             "facts.has_history is False and not facts.has_completed and not is_running",
             "not facts.has_completed",
@@ -53,8 +53,9 @@ GUARDS = {
         silence_makes_no_cluster_new=(
             "facts.has_history is False and",
             "",
-            "roll 1",
-            "completed record lost,all agents silent,no path to the API,killed",
+            "roll 3",
+            "completed record lost",
+            SILENT_AND_BLIND,
         ),
         a_version_is_proven_by_a_boot=("any(machine.is_up for machine in current)", "current", BROKEN),
         a_trial_ends_with_its_launch=("trial.proven if machines else group.version", "group.version", BROKEN),
@@ -63,7 +64,7 @@ GUARDS = {
             "if stopping.is_stuck(facts, history, machine) and not",
             "if not",
             "roll dedicated 3",
-            "hangs,etcd is full",
+            "master-0 hangs,zone cut,etcd-main-1 silent",
         ),
         a_machine_goes_only_without_objection=(
             "if found := stopping.objection(goal, facts, history, machine):",
@@ -84,7 +85,11 @@ GUARDS = {
             "shrink dedicated 3 to 1",
             "silent",
         ),
-        a_master_is_drained=("return [Drain(instance)]", "pass", "roll 3"),
+        a_master_is_drained=(
+            "return [(Drain if machine.phase == Phase.READY else DrainBooting)(instance)]",
+            "pass",
+            "roll 3",
+        ),
         all_is_judged_again_after_a_halt=(
             "stopping.halt(facts, history, machine) or _end(",
             "stopping.halt(facts, history, machine) + _end(",
@@ -119,19 +124,20 @@ GUARDS = {
             "found = _objection_without_view(goal, facts, history, machine, view.cluster)",
             "found = None",
             "roll dedicated 3",
-            "silent",
+            "agents silent,hangs",
         ),
         a_member_leaves_only_through_a_quorum=(
             'if cluster == "main" and name not in wanted:',
             "if False:",
             "shrink 3 to 1",
-            "hangs,silent,dies,zone cut",
+            "hangs,completed record lost",
         ),
         a_silent_machine_may_yet_join=(
             "if is_departing and may_join and is_fatal",
             "if False",
             "shrink 3 to 1",
-            "silent,dies,reverted,killed",
+            "dies,killed,throttled",
+            ("master-2 silent",),
         ),
         the_last_api_server_stays=(
             "return _objection_for_the_api(goal, facts, history, machine)",
@@ -172,7 +178,8 @@ GUARDS = {
             "and has_waited and not is_used",
             "and has_waited",
             "replace 3 by name",
-            f"{SILENT_AND_BLIND},hangs",
+            "no capacity",
+            SILENT_AND_BLIND,
         ),
         a_named_machine_that_is_needed_stays=(
             "if (is_spare or is_api_down) and not is_needed:",
@@ -211,8 +218,8 @@ GUARDS = {
         members_are_settled_at_the_end=(
             "for name in sorted(departing):",
             "for name in ():",
-            "shrink 3 to 1",
-            "dies,no capacity",
+            "shrink 5 to 3",
+            "master-4 dies,no capacity",
         ),
     ),
     **_in(

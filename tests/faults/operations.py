@@ -65,7 +65,7 @@ OPERATIONS = {
     "restore 1": restore(Restore, ONE),
     "restore 3": restore(Restore, THREE),
     "restore 1 from a backup that etcd refuses": restore(RefusedRestore, ONE),
-    "roll workers": of_workers(workers(2, most=5), workers(2, generation=1, most=5)),
+    "roll workers": of_workers(workers(2, most=5), workers(1, generation=1, most=5)),
     "roll workers with no surge": of_workers(workers(2, 0, 1), workers(2, 0, 1, generation=1)),
     "roll workers to a broken spot version": of_workers(workers(2), workers(2, generation=BROKEN, **SPOT)),
     "roll an empty group": of_workers(workers(0, most=5), workers(0, generation=1, most=5)),

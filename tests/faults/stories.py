@@ -350,14 +350,11 @@ class WorkersRoll(Story):
     """The roll of a node group."""
 
     def prepare(self):
-        world, before, after = (
-            self.world,
-            *(one["nodeGroups"]["web"] for one in (self.operation.before, self.operation.after)),
-        )
+        world, after = self.world, self.operation.after["nodeGroups"]["web"]
         updates.up(world, self.operation.before)
-        self.first_groups, sizes = {WEB}, (before["minSize"], after["minSize"])
-        world.fewest_workers = min(sizes) - after["maxUnavailable"]
-        world.most_workers = max(sizes) + max(1, after["maxSurge"])
+        self.first_groups, self.first_size = {WEB}, len(world.of(WEB))
+        world.fewest_workers = min(self.first_size, after["maxSize"]) - after["maxUnavailable"]
+        world.most_workers = max(self.first_size + after["maxSurge"], 1)
 
     def changed_again(self, config):
         return merge_patched(config, {"nodeGroups": {"web": {"generation": 2}}})
@@ -383,9 +380,8 @@ class WorkersRoll(Story):
     def check_goal(self):
         super().check_goal()
         if not self.has_lost_notes:
-            assert len(self.world.of(WEB)) == self.config["nodeGroups"]["web"]["minSize"], (
-                "its size has changed"
-            )
+            size = min(self.first_size, self.config["nodeGroups"]["web"]["maxSize"])
+            assert len(self.world.of(WEB)) == size, "its size has changed"
 
     @property
     def has_lost_notes(self):

@@ -44,7 +44,7 @@ def remove(guard, monkeypatch):
 
 
 def chosen(faults, guard):
-    ends = tuple(filter(None, guard.faults.split(",")))
+    ends = tuple(filter(None, [*guard.faults.split(","), *guard.given]))
     return {name: fault for name, fault in faults.items() if name.endswith(ends)}
 
 
@@ -61,8 +61,10 @@ def test_the_simulation_fails_without(clock, monkeypatch, name):
     guard, operation = GUARDS[name], OPERATIONS[GUARDS[name].operation]
     monkeypatch.setattr(exploration, "OF_CALLS", chosen(OF_CALLS, guard))
     operation = replace(operation, faults=chosen(operation.faults, guard))
-    Exploration(clock, operation).histories(faults=2)  # so that only the removal can be the cause
-    search = Exploration(clock, operation)
+    Exploration(clock, operation, guard.given).histories(
+        faults=2
+    )  # so that only the removal can be the cause
+    search = Exploration(clock, operation, guard.given)
     remove(guard, monkeypatch)
     with pytest.raises(Violation) as found:
         search.histories(faults=2)

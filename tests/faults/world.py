@@ -186,7 +186,10 @@ class FaultyWorld(World):
         if machine.instance.role == "worker":
             self.check_drained(machine)
         elif (
-            is_sound and machine.runs and self.healthy("main") and not (self.is_excused or self.is_restoring)
+            is_sound
+            and self.is_reachable(machine)
+            and self.healthy("main")
+            and not (self.is_excused or self.is_restoring)
         ):
             is_named = ("named", machine.instance.id) in self.troubles
             assert self.has_backup or is_named, f"{name} was terminated with no backup"

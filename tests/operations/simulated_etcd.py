@@ -21,7 +21,7 @@ class Etcd:
         self.voters = {}  # by cluster
         self.generations = {}  # by cluster: the one that its voters serve
         self.volumes = {}  # by cluster and member: the generation of its data
-        self.restored_from = None
+        self.restored_from, self._started = None, []
 
     def holders(self, cluster):
         """Return the voters whose volumes have the cluster's data."""
@@ -59,11 +59,17 @@ class Etcd:
                 return "the snapshot can't be read"
             self._take(step, cluster, name, record, peers)
             if self.with_quorum(cluster, {name, *peers}) > peers:
-                self._write(cluster, replace(record, is_founded=True))
-                if cluster == "main":
-                    self.bucket.write(layout.held_data(name), {"generation": record.generation})
+                self._started.append((cluster, name, record))
             return None
         raise AssertionError("the record keeps changing")
+
+    def report_starts(self):
+        """Members start side by side, so none has seen what the others write once they vote."""
+        while self._started:
+            cluster, name, record = self._started.pop()
+            self._write(cluster, replace(record, is_founded=True))
+            if cluster == "main":
+                self.bucket.write(layout.held_data(name), {"generation": record.generation})
 
     def unused_generation(self):
         records = [read_record(self.bucket, cluster)[0] for cluster in layout.ETCD_CLIENT_PORTS]

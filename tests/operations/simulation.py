@@ -138,6 +138,7 @@ class World:
                 machine.lifecycle = "Terminating:Wait"
             elif machine.lifecycle == "InService" and machine.phase == "booting":
                 self._boot(machine)
+        self.etcd.report_starts()
         for name, group in self.groups.items():
             running = self.of(name)
             for machine in running[group.size.desired :]:
