@@ -3,6 +3,9 @@ BIN := .venv/bin
 # Without bytecode, each of the many Python processes that the tests start compiles our source again.
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest
 IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+CHOSEN := $(if $(DRILL),-k '$(DRILL)')
+# pytest exits with 5 if it has selected nothing, as DRILL may in one of two runs.
+ALLOW_NONE = status=$$?; test $$status = 0 -o $$status = 5
 LINT := $(MAKE) --no-print-directory lint
 
 .PHONY: setup demo quick test drills bench lint
@@ -40,7 +43,8 @@ test: host-for-test setup
 	$(PYTEST) -m 'not long' tests/cluster
 
 drills: host-for-test setup
-	$(PYTEST) -m 'drill or long' -v $(if $(DRILL),-k '$(DRILL)')
+	$(PYTEST) --numprocesses=auto -m simulation $(CHOSEN) tests/faults; $(ALLOW_NONE)
+	$(PYTEST) -m '(drill or long) and not simulation' -v $(CHOSEN); $(ALLOW_NONE)
 
 bench: host-for-test setup
 	$(BIN)/python -m bench $(ROW)

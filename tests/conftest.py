@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from collections import Counter
 
 import pytest
 
@@ -38,3 +39,13 @@ def pytest_runtest_makereport():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("machines") and (sys.platform != "linux" or os.geteuid() != 0):
         pytest.skip("booting machines needs Linux and root")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Add up what the simulation's tests have counted."""
+    totals = Counter()
+    for report in terminalreporter.stats.get("passed", []):
+        totals.update(dict(report.user_properties))
+    if totals:
+        terminalreporter.section("simulation")
+        terminalreporter.write_line(", ".join(f"{count:,} {what}" for what, count in totals.items()))

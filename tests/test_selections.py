@@ -27,7 +27,9 @@ def selects(arguments, folder, markers):
     paths = [word for word in arguments if word.startswith("tests/")] or ["tests"]
     ignored = [word.removeprefix("--ignore=") for word in arguments if word.startswith("--ignore=")]
     # A marker expression is also a Python expression.
-    marked = eval(arguments[arguments.index("-m") + 1], {name: name in markers for name in MARKERS})
+    marked = eval(
+        arguments[arguments.index("-m") + 1], {name: name in markers for name in (*MARKERS, "simulation")}
+    )
     return marked and any(map(folder.is_relative_to, paths)) and not any(map(folder.is_relative_to, ignored))
 
 
@@ -45,3 +47,7 @@ def test_make_drills_runs_all_that_make_test_leaves_out():
 def test_make_quick_runs_all_that_is_neither_slow_nor_boots_machines(markers):
     for folder in FOLDERS - {Path("tests/cluster")}:
         assert runs("quick", folder, markers) == (markers <= {"drill"}), folder
+
+
+def test_make_drills_runs_the_simulation_once():
+    assert runs("drills", Path("tests/faults"), {"long", "simulation"}) == 1

@@ -19,30 +19,28 @@ WAY_OUT = "Leave out --replace. If Pulumi has replaced it already, run `keelson 
 
 def keys(connection: ClusterConnection) -> dict[str, str]:
     """Return the keys and CA certificates that the bucket holds, by name."""
-    found: dict[str, str] = {}
-    with _unless_the_bucket_is_missing():
-        found |= {name: text for name in KEYS if (text := connection.bucket.text(name))}
-        authorities = (connection.bucket.read(layout.CLUSTER_CONFIG) or {}).get("authorities", {})
-        found |= {certificate_name(name): text for name, text in authorities.items()}
-    return found
+    found = {name: text for name in KEYS if (text := connection.bucket.text(name))}
+    authorities = (connection.bucket.read(layout.CLUSTER_CONFIG) or {}).get("authorities", {})
+    return found | {certificate_name(name): text for name, text in authorities.items()}
 
 
-def volume(connection: ClusterConnection, cluster: str, host: str, former: str | None = None) -> str | None:
-    """Return the id of the member's volume, unless EC2 no longer has it. `former` is for a lost entry."""
-    with _unless_the_bucket_is_missing():
-        entry = connection.bucket.read(f"{layout.etcd_members(cluster)}{host}.json")
-        former = entry["volumeId"] if entry else former
-    if former is None:
-        return None
-    found = connection.fleet.ec2.describe_volumes(Filters=[{"Name": "volume-id", "Values": [former]}])
-    return former if any(one["State"] not in ("deleting", "deleted") for one in found["Volumes"]) else None
+def volume(connection: ClusterConnection, cluster: str, host: str) -> str | None:
+    """Return the id of the volume that the bucket gives this member."""
+    return (connection.bucket.read(f"{layout.etcd_members(cluster)}{host}.json") or {}).get("volumeId")
+
+
+def exists(connection: ClusterConnection, volume_id: str) -> bool:
+    found = connection.fleet.ec2.describe_volumes(Filters=[{"Name": "volume-id", "Values": [volume_id]}])
+    return any(one["State"] not in ("deleting", "deleted") for one in found["Volumes"])
 
 
 def key_refusals(
     connection: ClusterConnection, former: Mapping[str, str], wanted: Mapping[str, object]
 ) -> list[str]:
     """Compare fingerprints. One that a preview doesn't know belongs to a key that is about to be made."""
-    used = {**former, **{name: fingerprint(text) for name, text in keys(connection).items()}}
+    used = dict(former)
+    with _if_the_bucket_tells():
+        used |= {name: fingerprint(text) for name, text in keys(connection).items()}
     return [
         f"{name} would be replaced, and the cluster can't run with another. {WAY_OUT}"
         for name, new in wanted.items()
@@ -53,17 +51,21 @@ def key_refusals(
 def volume_refusals(
     connection: ClusterConnection, cluster: str, former: Mapping[str, str], wanted: Mapping[str, object]
 ) -> list[str]:
+    used = dict(former)
+    with _if_the_bucket_tells():
+        used |= {host: found for host in wanted if (found := volume(connection, cluster, host))}
     return [
-        f"{used}, which holds etcd {cluster} on {host}, would be replaced by a blank volume. {WAY_OUT}"
+        f"{used[host]}, which holds etcd {cluster} on {host}, would be replaced by a blank volume. {WAY_OUT}"
         for host, new in wanted.items()
-        if (used := volume(connection, cluster, host, former.get(host))) and new != used
+        if host in used and new != used[host] and exists(connection, used[host])
     ]
 
 
 @contextmanager
-def _unless_the_bucket_is_missing() -> Iterator[None]:
+def _if_the_bucket_tells() -> Iterator[None]:
+    """A new cluster has no bucket, and a role for previews may not read keys. The state then has to do."""
     try:
         yield
     except ClientError as error:
-        if error_code(error) != "NoSuchBucket":
+        if error_code(error) not in ("NoSuchBucket", "AccessDenied"):
             raise

@@ -72,7 +72,8 @@ def _repair_volumes(resources: list[Resource], connection: ClusterConnection) ->
             continue
         cluster = tags[layout.ETCD_TAG]
         host = tags["Name"].removeprefix(f"{connection.names.cluster}-").removesuffix(f"-etcd-{cluster}")
-        if (used := in_use.volume(connection, cluster, host)) in (None, blank):
+        used = in_use.volume(connection, cluster, host)
+        if not (used and used != blank and in_use.exists(connection, used)):
             continue
         doomed = next(
             (one for one in resources if (one["urn"], one.get("id")) == (resource["urn"], used)), None

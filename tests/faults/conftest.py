@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 
 from pulumi_keelson.operations import node_roll, sizing
@@ -16,12 +14,3 @@ def short_waits(monkeypatch):
         monkeypatch.setattr(module, "STALE_SECONDS", 3)
     monkeypatch.setattr(lease, "PERIOD_SECONDS", 3)
     monkeypatch.setattr(lease, "TRUSTED_SECONDS", 2)
-
-
-@pytest.fixture(autouse=True)
-def rare_collections():
-    """The garbage collector would otherwise walk through the searched states again and again."""
-    usual = gc.get_threshold()
-    gc.set_threshold(50_000, 100, 100)
-    yield
-    gc.set_threshold(*usual)

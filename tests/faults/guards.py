@@ -11,6 +11,7 @@ class Guard:
     operation: str
     faults: str = ""  # the ends of faults' names, with commas between. Others are left out, to save time
     given: tuple = ()  # faults that hold from the start, for a rule that two faults don't reach
+    most_faults: int = 2
 
 
 def _in(module, **guards):
@@ -136,8 +137,9 @@ GUARDS = {
             "if is_departing and may_join and is_fatal",
             "if False",
             "shrink 3 to 1",
-            "dies,killed,throttled",
-            ("master-2 silent",),
+            "master-2 silent,master-2 dies,killed",
+            (),
+            3,
         ),
         the_last_api_server_stays=(
             "return _objection_for_the_api(goal, facts, history, machine)",

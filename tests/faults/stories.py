@@ -379,16 +379,10 @@ class WorkersRoll(Story):
 
     def check_goal(self):
         super().check_goal()
-        if not self.has_lost_notes:
+        if "notes lost" not in self.world.troubles:
             size = min(self.first_size, self.config["nodeGroups"]["web"]["maxSize"])
             assert len(self.world.of(WEB)) == size, "its size has changed"
 
-    @property
-    def has_lost_notes(self):
-        return "notes lost" in self.world.troubles
-
     def mend(self, names_hung_machines):
-        has_lost_notes = self.has_lost_notes
         self.world.fewest_workers, self.world.most_workers = 0, float("inf")
         super().mend(names_hung_machines)
-        self.world.troubles |= {"notes lost"} if has_lost_notes else set()

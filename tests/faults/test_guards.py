@@ -57,15 +57,16 @@ def test_every_listed_rule_is_in_the_code():
 @pytest.mark.long
 @pytest.mark.simulation
 @pytest.mark.parametrize("name", GUARDS)
-def test_the_simulation_fails_without(clock, monkeypatch, name):
+def test_the_simulation_fails_without(clock, monkeypatch, name, record_property):
     guard, operation = GUARDS[name], OPERATIONS[GUARDS[name].operation]
     monkeypatch.setattr(exploration, "OF_CALLS", chosen(OF_CALLS, guard))
     operation = replace(operation, faults=chosen(operation.faults, guard))
     Exploration(clock, operation, guard.given).histories(
-        faults=2
+        guard.most_faults
     )  # so that only the removal can be the cause
     search = Exploration(clock, operation, guard.given)
     remove(guard, monkeypatch)
     with pytest.raises(Violation) as found:
-        search.histories(faults=2)
+        search.histories(guard.most_faults)
     print(found.value)
+    record_property("removed guards caught", 1)

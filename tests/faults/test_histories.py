@@ -16,7 +16,7 @@ def test_a_sample_of_pairs(clock, name):
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_every_pair(clock, name, record_property):
     exploration = Exploration(clock, OPERATIONS[name])
-    record_property("histories", exploration.histories(faults=2))
+    record_property("histories of up to two faults", exploration.histories(faults=2))
     record_property("states", exploration.searched)
 
 
@@ -27,4 +27,4 @@ def test_three_faults_and_more(clock, name, record_property):
     counts = {3: 60, 4: 30, 6: 10}
     for faults, count in counts.items():
         play_at_random(clock, OPERATIONS[name], f"{name} {faults}", faults, count)
-    record_property("random histories", sum(counts.values()))
+    record_property("random histories of three and more", sum(counts.values()))

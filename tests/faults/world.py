@@ -123,7 +123,7 @@ class FaultyWorld(World):
     def heal(self, *, reboots=True):
         for machine in map(self.machines.get, self.hung if reboots else ()):
             machine.phase, machine.node = "booting", None
-        self.troubles = set() if reboots else {("hung", key) for key in self.hung}
+        self.troubles &= {"notes lost", *(("hung", key) for key in self.hung if not reboots)}
         self.schedule, self.pending, self.cut_zone = [], set(), None
         self.thaw_view()
 
@@ -193,6 +193,12 @@ class FaultyWorld(World):
         ):
             is_named = ("named", machine.instance.id) in self.troubles
             assert self.has_backup or is_named, f"{name} was terminated with no backup"
+        voters = self.voters.get("main", ())
+        if name in voters and not (self.is_excused or self.is_restoring):
+            lasting = [voter for voter in voters if voter in self.groups and self.groups[voter].size.desired]
+            assert 2 * len(lasting) > len(voters), (
+                f"{name} was retired, and etcd can have no quorum without it"
+            )
         with self.keeping_quorum(f"terminating {name}", machine):
             super().terminate(machine)
         self.terminated.clear()

@@ -14,6 +14,7 @@ from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.node_roll import NodeRoll
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.render.keys import certificate_name, fingerprint, secrets_key
+from tests.agent.fakes import aws_error
 from tests.operations.simulation import World
 from tests.operations.updates import monitor_of, provision, up
 from tests.render.specs import NAMES, REGION
@@ -71,6 +72,15 @@ def test_a_key_that_differs_from_the_one_in_use_or_is_not_known_yet_is_refused(b
 
 def test_a_key_that_the_bucket_has_lost_is_judged_by_the_state(bucket):
     bucket.delete(layout.SECRETS_KEY)
+    assert refusals(providers.KeyGuardProvider(), PRINTS, PRINTS | {layout.SECRETS_KEY: UNKNOWN})
+
+
+def test_a_preview_that_may_not_read_the_keys_judges_by_the_state(bucket, monkeypatch):
+    def deny(key):
+        raise aws_error("AccessDenied")
+
+    monkeypatch.setattr(bucket, "text", deny)
+    assert refusals(providers.KeyGuardProvider(), None, PRINTS) == []
     assert refusals(providers.KeyGuardProvider(), PRINTS, PRINTS | {layout.SECRETS_KEY: UNKNOWN})
 
 
@@ -170,12 +180,15 @@ SHRINKING = """
         def act(self, olds, news):
             providers._rolled.append(news["location"])
 
+    class Rolled(pulumi.dynamic.Resource, name="Roll"):
+        pass
+
     config, place = pulumi.Config(), {"location": {"cluster": "shop"}}
     count, after = config.require_int("count"), pulumi.ResourceOptions
     first = aws.ec2.Vpc("first", cidr_block="10.0.0.0/16")
-    masters = [aws.ec2.Subnet(f"master-{n}", vpc_id=first.id, cidr_block=f"10.0.{n}.0/24") for n in range(count)]
+    masters = [aws.ec2.Subnet(f"m{n}", vpc_id=first.id, cidr_block=f"10.0.{n}.0/24") for n in range(count)]
     failing = aws.ec2.Vpc("failing", cidr_block="10.1.0.0/16", tags={"masters": f"just-{count}"})
-    pulumi.dynamic.Resource(Roll(), "roll", {**place, "count": count}, after(depends_on=[failing, *masters]))
+    Rolled(Roll(), "roll", {**place, "count": count}, after(depends_on=[failing, *masters]))
     if config.require_bool("guarded"):
         resources.DeletionGuard(f"guard-{count}", place, after(depends_on=masters, deleted_with=first))
 """
@@ -204,5 +217,5 @@ def test_continue_on_error_deletes_what_the_skipped_roll_needs_unless_it_is_guar
         operator.refused = None
         pulumi("up", count=1)
         assert masters() == 1
-        pulumi("destroy", count=1)
+        operator.pulumi("destroy", "--yes", cwd=project)
         assert masters() == 0
