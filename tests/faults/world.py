@@ -183,6 +183,7 @@ class FaultyWorld(World):
 
     def terminate(self, machine):
         name, is_sound = machine.instance.group, machine.phase != "booting" and not machine.version.is_broken
+        is_sound &= bool(machine.node or not machine.version.settings.node)  # or it was halted as it booted
         if machine.instance.role == "worker":
             self.check_drained(machine)
         elif (
