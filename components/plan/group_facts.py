@@ -112,3 +112,7 @@ class TerminateWorkers(Step):
     """Terminate the machines. The group shrinks with each, until it is down to its own size."""
 
     machines: tuple[Instance, ...]
+
+
+class TerminateFailed(TerminateWorkers):
+    """Terminate the new machines that are not up. Only once, or it would hit their booting successors."""

@@ -19,6 +19,7 @@ from .group_facts import (
     SetLaunch,
     SetSize,
     Shield,
+    TerminateFailed,
     TerminateWorkers,
     Worker,
 )
@@ -107,8 +108,9 @@ def _roll_back(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision
     if steps := _set_size(facts, min(facts.desired, max(facts.size, len(facts.workers)))):
         return steps
     failing = [worker for worker in facts.new if not worker.is_up and facts.proven != goal.launch]
-    if failing and TerminateWorkers(_instances(failing)) not in history.steps:
-        return _retire(failing)  # it may only seem to be down, because the API is out of reach
+    if failing and not history.of(TerminateFailed):
+        # One may only seem to be down, because the API is out of reach.
+        return [DrainWorkers(_instances(failing)), TerminateFailed(_instances(failing))]
     return Stop(())
 
 

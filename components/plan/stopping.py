@@ -61,7 +61,8 @@ def _is_booting(facts: Facts, history: History, machine: MachineFacts) -> bool:
 def awaited_groups(goal: Goal, facts: Facts) -> set[str]:
     """Return the groups that must be up. A first `up` waits for API-server nodes later, with the workers."""
     servers = {name for name, group in goal.groups.items() if group.role == "api-server"}
-    have_run = facts.has_completed or not servers.isdisjoint(facts.survey.serving)
+    have_booted = {machine.group for machine in facts.machines if machine.phase == Phase.READY}
+    have_run = facts.has_completed or not servers.isdisjoint(facts.survey.serving | have_booted)
     return set(goal.groups) if have_run else set(goal.groups) - servers
 
 

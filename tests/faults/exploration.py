@@ -131,10 +131,11 @@ def play(clock, operation, schedule):
     world, moments = story.world, 0
     world.moment, world.schedule = 0, [(when, _striking(operation, name)) for when, name in sorted(schedule)]
     for _ in range(MOST_STEPS):
-        moments = world.moment if story.is_open_to_faults else moments
         if story.chapter.stage == "over":
             return moments
+        was_open = story.is_open_to_faults
         story.step(len(schedule) % story.choices)
+        moments = world.moment if was_open else moments
     raise AssertionError("the operation never ends")
 
 

@@ -366,8 +366,8 @@ GUARDS = {
             "no capacity",
         ),
         a_canary_out_of_sight_is_drained=(
-            "return _retire(failing)",
-            "return [TerminateWorkers(_instances(failing))]",
+            "DrainWorkers(_instances(failing)),",
+            "",
             "roll workers",
             "no path to the API",
         ),

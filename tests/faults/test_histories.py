@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.exploration import Exploration, play_at_random
+from tests.faults.exploration import Exploration, play, play_at_random
 from tests.faults.operations import OPERATIONS
 
 
@@ -28,3 +28,17 @@ def test_three_faults_and_more(clock, name, record_property):
     for faults, count in counts.items():
         play_at_random(clock, OPERATIONS[name], f"{name} {faults}", faults, count)
     record_property("random histories of three and more", sum(counts.values()))
+
+
+@pytest.mark.parametrize(
+    ("name", "schedule"),
+    [
+        ("roll dedicated 1", {4: "api-server-0 hangs", 16: "completed record lost", 18: "zone cut"}),
+        (
+            "roll workers with no surge",
+            {2: "second operator", 11: "etcd is full", 13: "the oldest worker dies", 15: "config reverted"},
+        ),
+    ],
+)
+def test_a_history_that_needs_more_than_two_faults(clock, name, schedule):
+    assert play(clock, OPERATIONS[name], schedule.items()) >= max(schedule)
