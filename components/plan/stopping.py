@@ -61,8 +61,11 @@ def _is_booting(facts: Facts, history: History, machine: MachineFacts) -> bool:
 def awaited_groups(goal: Goal, facts: Facts) -> set[str]:
     """Return the groups that must be up. A first `up` waits for API-server nodes later, with the workers."""
     servers = {name for name, group in goal.groups.items() if group.role == "api-server"}
-    have_booted = {machine.group for machine in facts.machines if machine.phase == Phase.READY}
-    have_run = facts.has_completed or not servers.isdisjoint(facts.survey.serving | have_booted)
+    # The note of a completed `up` may be lost, and then they may have to stand in for a master.
+    replaces_a_master = facts.has_history and any(
+        not m.is_current and m.instance.role == "master" for m in facts.machines
+    )
+    have_run = facts.has_completed or replaces_a_master or not servers.isdisjoint(facts.survey.serving)
     return set(goal.groups) if have_run else set(goal.groups) - servers
 
 
