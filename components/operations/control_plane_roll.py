@@ -60,7 +60,7 @@ class ControlPlaneRoll(Rounds[Facts]):
 
     def _pending(self, wait: steps.Wait) -> dict[str, Pending]:
         present = self.connection.control_plane() if wait.launching else []
-        launched = {machine.group for machine in present if not self._history.has_ended(machine)}
+        launched = {machine.group for machine in present if machine.id not in self._history.ended}
         booting = self.connection.booting(list(wait.booting))
         booted = [machine for machine in wait.booting if str(machine) not in booting]
         return (

@@ -34,7 +34,8 @@ from .steps import (
 def decide(goal: Goal, facts: Facts, history: History) -> Decision:
     """Return the next steps, or what to wait for, or that the roll has ended."""
     # EC2 may go on listing a machine that it has agreed to terminate.
-    facts = replace(facts, machines=tuple(m for m in facts.machines if not history.has_ended(m.instance)))
+    ended = history.ended
+    facts = replace(facts, machines=tuple(m for m in facts.machines if m.instance.id not in ended))
     if history.has_failed:
         return roll_back(goal, facts, history)
     if steps := _boot_new_cluster(goal, facts, history) + _keep_groups_in_order(goal, facts, history):

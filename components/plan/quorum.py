@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..protocol import layout
 from ..protocol.inspection import Inspection
@@ -55,6 +56,13 @@ class Survey:
     answers: dict[Instance, Inspection]
 
     def etcd(self, cluster: str) -> EtcdView:
+        return self._views[cluster]
+
+    @cached_property
+    def _views(self) -> dict[str, EtcdView]:
+        return {cluster: self._view(cluster) for cluster in layout.ETCD_CLIENT_PORTS}
+
+    def _view(self, cluster: str) -> EtcdView:
         reports = {
             machine.group: answer.etcd[cluster]
             for machine, answer in self.answers.items()
@@ -68,9 +76,9 @@ class Survey:
 
     @property
     def clusters(self) -> list[EtcdView]:
-        return [self.etcd(cluster) for cluster in layout.ETCD_CLIENT_PORTS]
+        return list(self._views.values())
 
-    @property
+    @cached_property
     def serving(self) -> set[str]:
         """The groups whose API server is ready."""
         return {machine.group for machine, answer in self.answers.items() if answer.serves_api}

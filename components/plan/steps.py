@@ -169,8 +169,10 @@ class History:
             steps=tuple(s for s in self.steps if not (isinstance(step, Setting) and isinstance(s, Setting))),
         )
 
-    def has_ended(self, machine: Instance) -> bool:
-        return Terminate(machine) in self.steps or Retire(machine) in self.steps
+    @property
+    def ended(self) -> set[str]:
+        """The ids of the machines that this run has terminated."""
+        return {step.machine.id for step in self.steps if isinstance(step, (Terminate, Retire))}
 
     def last_halt(self, machine: Instance) -> StopApi | None:
         """Return the step by which this run halted the machine, unless it has restarted it since."""
@@ -187,8 +189,8 @@ class History:
 
     def pin(self, group: str, version: int) -> list[Step]:
         """Return the step that pins this version, unless this run did so last."""
-        last = [step.version for step in self.of(Pin) if step.group == group][-1:]
-        return [] if last == [version] else [Pin(group, version)]
+        last = next((s.version for s in reversed(self.steps) if type(s) is Pin and s.group == group), None)
+        return [] if last == version else [Pin(group, version)]
 
     def once(self, step: Step) -> list[Step]:
         return [] if step in self.steps else [step]

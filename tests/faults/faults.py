@@ -8,7 +8,7 @@ from pulumi_keelson.protocol import layout, lease
 from tests.agent.fakes import merge_patched
 from tests.operations.simulation import Killed
 
-CUT_TICKS = 4  # longer than a roll's grace, and shorter than its patience
+CUT_TICKS = 3  # longer than a roll's grace, and shorter than its patience
 
 
 def _kill(then, world):

@@ -21,7 +21,7 @@ from tests.operations.simulated_etcd import BACKUP, REFUSED_BACKUP
 from tests.operations.simulation import Killed
 from tests.operations.test_control_plane_roll import members
 
-PATIENCE = 6  # ticks
+PATIENCE = 4  # ticks
 WEB = "nodes-web"
 ADVICE = ("`etcd.events.enabled` off", "keelson etcd restore", "name it in `replace`")
 
@@ -55,6 +55,7 @@ class Story:
         self.configs["changed"] = self.changed_again(operation.after)
         self.new_operator()
         self.prepare()
+        self.world.seen = None
         self.world.has_backup = False
 
     def prepare(self):

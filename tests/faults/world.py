@@ -35,7 +35,7 @@ class FaultyWorld(World):
         self.may_pause, self.has_backup = set(), False
         self.fewest_workers, self.most_workers = 0, float("inf")
         self.is_restoring = self.is_excused = self.is_overtaken = self.is_in_call = False
-        self.has_looked = True
+        self.has_looked, self.seen = True, None
         super().__init__(clock)
         self.zones, self.api = "abc", ImpatientApi([self.server])
         for name in CHANGES:
@@ -57,17 +57,18 @@ class FaultyWorld(World):
             agents=FaultyAgents(self),
             say=len,
         )
-        self.is_overtaken = False
+        self.is_overtaken, self.seen = False, None
 
     # Faults
 
     def strike(self):
         """A moment passes: Keelson is about to change something, or has slept."""
-        self.moment += 1
+        self.moment, self.seen = self.moment + 1, None
         while self.schedule and self.schedule[0][0] <= self.moment:
             self.schedule.pop(0)[1](self)
 
     def change(self, real, *arguments, **options):
+        self.seen = None
         if self.is_in_call:
             return real(*arguments, **options)
         assert not self.is_overtaken, "an operator that had lost its lease changed the cluster"
@@ -103,8 +104,23 @@ class FaultyWorld(World):
 
     def _look(self, real, **query):
         self._age_view(looks=1)
-        self.has_looked = True
+        self.has_looked, self.seen = True, {}
         return real(**query)
+
+    def healthy(self, cluster):
+        return self._while_looking(super().healthy, cluster)
+
+    @property
+    def has_api(self):
+        return self._while_looking(World.has_api.fget, self)
+
+    def _while_looking(self, work_out, subject):
+        """Work an answer out once for each look, since nothing changes while Keelson looks."""
+        if self.seen is None:
+            return work_out(subject)
+        if subject not in self.seen:
+            self.seen[subject] = work_out(subject)
+        return self.seen[subject]
 
     def _send(self, real, method, path, *rest):
         if "no path to the API" in self.troubles:
@@ -121,6 +137,7 @@ class FaultyWorld(World):
         return frozenset(key for key in self.machines if ("hung", key) in self.troubles)
 
     def heal(self, *, reboots=True):
+        self.seen = None
         for machine in map(self.machines.get, self.hung if reboots else ()):
             machine.phase, machine.node = "booting", None
         self.troubles &= {"notes lost", *(("hung", key) for key in self.hung if not reboots)}
@@ -130,6 +147,7 @@ class FaultyWorld(World):
     # What the faults do to the cluster
 
     def tick(self):
+        self.seen = None
         if self.counts_ticks:
             self.strike()
         super().tick()

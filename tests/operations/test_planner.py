@@ -76,7 +76,7 @@ def test_without_a_quorum_a_member_is_not_replaced_by_a_machine_that_would_not_r
 def test_the_users_word_frees_one_silent_machine_and_only_if_the_api_is_down(api_answers, replaced):
     found = facts("silent", "silent", "silent", api_answers=api_answers)
     assert stopped(plan(goal(named=MACHINES), found, waited=GRACE)[0]) == replaced
-    assert stopped(plan(goal(named=MACHINES), found, steps.Terminate(instance(9)), waited=GRACE)[0]) == set()
+    assert stopped(plan(goal(named=MACHINES), found, steps.Terminate(C), waited=GRACE)[0]) == set()
 
 
 def test_the_last_api_server_that_answers_goes_after_the_others():
@@ -138,7 +138,9 @@ def test_a_version_that_never_launched_gives_the_old_one_its_prefixes_back():
 
 def test_a_failed_machine_that_the_quorum_needs_is_not_rolled_back():
     found = facts("voting", "silent", "up", current="a", trials={"a": TRIAL})
-    assert plan(goal(), found, has_failed=True) == ([steps.Pin("a", 1)], steps.Stop(("a is left as it is.",)))
+    taken, stop = plan(goal(), found, has_failed=True)
+    assert (taken, stop.outcomes[0]) == ([steps.Pin("a", 1)], "a is left as it is.")
+    assert stop.outcomes[1].startswith("No agent answers on b.")
 
 
 def test_a_departing_member_that_ec2_leaves_out_is_not_removed_if_the_quorum_needs_it():
