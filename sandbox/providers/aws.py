@@ -24,7 +24,7 @@ HONOURED_SETTINGS = ("region", "defaultTags", "ignoreTags", "skipRegionValidatio
 SANDBOX_SETTINGS: dict[str, Any] = {
     "s3UsePathStyle": True,
     "skipMetadataApiCheck": True,
-    "maxRetries": 3,
+    "maxRetries": 8,  # enough for a harsh account. The usual 25 would hide a lasting error for an hour
 }
 
 
