@@ -200,7 +200,8 @@ def _take_out(goal: Goal, facts: Facts, history: History, machine: MachineFacts)
             return wait(f"{history.backup_failure}\nTo go on without a backup, name it in `replace`", True)
         if survey.etcd("main").healthy:
             return [BackUp()]
-        if (survey.serving or facts.api_answers) and instance.id not in goal.named:
+        may_serve = machine.phase == Phase.READY and instance not in survey.answers
+        if (survey.serving or facts.api_answers or may_serve) and instance.id not in goal.named:
             return wait(
                 f"no member of etcd main answers, so no backup can be taken. {stopping.SILENCE_ADVICE}"
             )

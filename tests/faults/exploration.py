@@ -4,7 +4,9 @@ import re
 from contextlib import suppress
 from itertools import combinations
 from random import Random
+from unittest.mock import patch
 
+from pulumi_keelson.operations import control_plane_roll
 from pulumi_keelson.operations.errors import OPERATIONAL_ERRORS
 from tests.faults.faults import OF_CALLS
 from tests.faults.states import States
@@ -42,7 +44,8 @@ class Exploration:
     def histories(self, faults):
         """Return how many histories have up to so many faults. A Violation tells one with the fewest."""
         try:
-            return [self._search(self.first, most) for most in range(faults + 1)][-1]
+            with patch.object(control_plane_roll, "observe", self.states.observe):
+                return [self._search(self.first, most) for most in range(faults + 1)][-1]
         except (AssertionError, *OPERATIONAL_ERRORS) as broken:
             raise Violation("\n".join([*map(self._tell, self.trail), f"=> {broken!r}"])) from broken
 

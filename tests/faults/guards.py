@@ -81,7 +81,7 @@ GUARDS = {
             "backups fail",
         ),
         no_backup_for_silence_stops_it_too=(
-            "if (survey.serving or facts.api_answers) and instance.id not in goal.named:",
+            "if (survey.serving or facts.api_answers or may_serve) and instance.id not in goal.named:",
             "if False:",
             "shrink dedicated 3 to 1",
             "silent",

@@ -9,6 +9,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from pulumi_keelson.operations.group_roll import GroupRoll
+from pulumi_keelson.operations.observe_control_plane import observe
 from pulumi_keelson.plan import steps
 from tests.faults.stories import ADVICE
 from tests.operations.simulation import Group, Machine
@@ -38,7 +39,7 @@ class States:
         self.story, self.world = story, story.world
         self._values, self._versions = Numbers(), Numbers(lambda version: version.revision)
         self._documents = Numbers(lambda document: json.dumps(document, sort_keys=True))
-        self._steps = Numbers()
+        self._steps, self._facts, self._in_sight = Numbers(), {}, None
         self._rolls, self._roll_numbers, self._histories = [], {}, {}
 
     def save(self):
@@ -86,6 +87,17 @@ class States:
         story.new_operator()
         if roll:
             self._load_roll(roll)
+        # All that a roll of the control plane can observe. A stale view changes by being looked at.
+        self._in_sight = roll and not stale and (fleet, objects, members, troubles, roll[0], roll[4])
+
+    def observe(self, *arguments, **options):
+        """Stand in for the control plane's `observe`, and run that once for each state of the cluster."""
+        in_sight, self._in_sight = self._in_sight, None
+        if not in_sight:
+            return observe(*arguments, **options)
+        if in_sight not in self._facts:
+            self._facts[in_sight] = observe(*arguments, **options)
+        return self._facts[in_sight]
 
     def _save_fleet(self, fleet):
         number, version, document = self._values.of, self._versions.of, self._documents.of
