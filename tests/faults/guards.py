@@ -147,6 +147,13 @@ GUARDS = {
             "roll dedicated 1",
             "hangs,dies",
         ),
+        api_servers_count_with_no_note=(
+            "or replaces_a_master or",
+            "or",
+            "roll dedicated 1",
+            "api-server-0 dies,no capacity",
+            ("completed record lost",),
+        ),
         a_halted_machine_is_restarted=(
             "if machine != but and machine.phase == Phase.HALTED",
             "if False",

@@ -30,15 +30,6 @@ def test_three_faults_and_more(clock, name, record_property):
     record_property("random histories of three and more", sum(counts.values()))
 
 
-@pytest.mark.parametrize(
-    ("name", "schedule"),
-    [
-        ("roll dedicated 1", {4: "api-server-0 hangs", 16: "completed record lost", 18: "zone cut"}),
-        (
-            "roll workers with no surge",
-            {2: "second operator", 11: "etcd is full", 13: "the oldest worker dies", 15: "config reverted"},
-        ),
-    ],
-)
-def test_a_history_that_needs_more_than_two_faults(clock, name, schedule):
-    assert play(clock, OPERATIONS[name], schedule.items()) >= max(schedule)
+def test_a_rollback_of_workers_ends_although_their_successors_do_not_boot_either(clock):
+    schedule = {2: "second operator", 11: "etcd is full", 13: "the oldest worker dies", 15: "config reverted"}
+    assert play(clock, OPERATIONS["roll workers with no surge"], schedule.items()) >= max(schedule)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pulumi_keelson.operations import batches, cluster_api, monitor, sizing, waiting
+from pulumi_keelson.operations import batches, cluster_api, lookups, monitor, sizing, waiting
 from pulumi_keelson.protocol import lease
 from tests.agent.fakes import Clock
 
@@ -17,3 +17,14 @@ def clock(monkeypatch):
     monkeypatch.setattr(batches, "ThreadPoolExecutor", lambda threads: nullcontext(SimpleNamespace(map=map)))
     monkeypatch.setattr(lease.Lease, "_keep", lambda *arguments: None)
     return fake
+
+
+@pytest.fixture(autouse=True)
+def new_sign_in():
+    """A provider keeps its sign-in, whose clients would go on calling an earlier test's emulator."""
+    caches = (lookups._signed_in, lookups._connected)
+    for cached in caches:
+        cached.cache_clear()
+    yield
+    for cached in caches:
+        cached.cache_clear()

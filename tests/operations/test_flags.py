@@ -38,14 +38,10 @@ def aws(monkeypatch):
     monkeypatch.setattr(sys, "tracebacklimit", 1000, raising=False)  # a provider that fails lowers it
     with serving_the_sdk() as served:
         yield served
-    for cached in (lookups._signed_in, lookups._connected):
-        cached.cache_clear()
 
 
 @pytest.fixture
 def bucket(aws):
-    for cached in (lookups._signed_in, lookups._connected):
-        cached.cache_clear()
     made = lookups.connection_for(INPUTS).bucket
     made.client.create_bucket(Bucket=made.name, CreateBucketConfiguration={"LocationConstraint": REGION})
     for name, text in KEYS.items():

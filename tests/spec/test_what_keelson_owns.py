@@ -92,8 +92,9 @@ FULLEST = {
 }
 
 
-def test_keelsons_inline_policies_fit_the_room_kept_for_them():
-    spec = load(FULLEST).spec
+@pytest.mark.parametrize("repairs", [False, True])
+def test_keelsons_inline_policies_fit_the_room_kept_for_them(repairs):
+    spec = load(FULLEST | {"repair": {"enabled": repairs}}).spec
     names = Names(spec.cluster_name, "ap-southeast-1", ANY_ACCOUNT)
     for group in groups(spec):
         own = [policies.role_policy(spec, group, names)]
@@ -101,7 +102,7 @@ def test_keelsons_inline_policies_fit_the_room_kept_for_them():
             policies.etcd_policy(cluster, group.role, names, "b" * 63, spec.security.kms_key_arn)
             for cluster in group.etcd
         ]
-        assert sum(policy_size(policy["Statement"]) for policy in own) <= own_inline_characters(group)
+        assert sum(policy_size(policy["Statement"]) for policy in own) <= own_inline_characters(spec, group)
 
 
 def test_keelsons_rules_fit_the_room_kept_for_them():

@@ -10,16 +10,17 @@ from ..models.trust import ServiceAccountSpec
 from ..readers.deferred import is_placeholder
 from ..readers.names import is_dns_name, partition
 from ..readers.statements import policy_size
-from ..topology import Group
+from ..topology import Group, Role
 
 MANAGED_POLICY_QUOTA = 10  # of a role, by default
 MAX_INLINE_CHARACTERS = 10_240  # of all of a role's inline policies
 _ACCOUNT_KEY = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 
 
-def own_inline_characters(group: Group) -> int:
+def own_inline_characters(spec: ClusterSpec, group: Group) -> int:
     """Return how many characters of the role's inline-policy quota Keelson's policies may use."""
-    return 5_000 if group.etcd else 3_500
+    repairs = spec.repair.enabled and group.role is Role.MASTER
+    return (5_000 if group.etcd else 3_500) + (1_000 if repairs else 0)
 
 
 def check_arn(spec: ClusterSpec, path: str, arn: str, report: Report) -> None:
@@ -85,7 +86,7 @@ def _check_service_accounts(spec: ClusterSpec, report: Report) -> None:
 
 def check_iam(spec: ClusterSpec, pools: list[Group], report: Report) -> None:
     for group in pools:
-        _check_role(spec, group.path, group.machine, own_inline_characters(group), report)
+        _check_role(spec, group.path, group.machine, own_inline_characters(spec, group), report)
     _check_service_accounts(spec, report)
     if spec.iam.permissions_boundary:
         check_arn(spec, "iam.permissionsBoundary", spec.iam.permissions_boundary, report)
