@@ -6,6 +6,7 @@ import pulumi
 import pulumi_aws as aws
 
 from .network import Network, NetworkArgs
+from .operations.account.needs import needs_of
 from .operations.resources import Guard, Inputs, Leftovers
 from .parts.component import Component
 from .parts.firewall import Firewall, FirewallArgs
@@ -53,7 +54,8 @@ class ClusterBase(Component):
 
     def new_guard(self, name: str, spec: ClusterSpec, opts: pulumi.ResourceOptions) -> Guard:
         """Make the resource that refuses, in the preview, a change to `spec` that can't be applied."""
-        return Guard(name, {**self.aws_inputs, "facts": as_input(changes.facts(spec))}, opts)
+        inputs = {"facts": as_input(changes.facts(spec)), "needs": needs_of(spec, self.names).as_input()}
+        return Guard(name, {**self.aws_inputs, **inputs}, opts)
 
     def guarded(self, *, protect: bool | None = None) -> pulumi.ResourceOptions:
         """Return the options of a child that must not change before the guard has agreed."""

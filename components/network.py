@@ -12,11 +12,9 @@ from .parts.existing_network import checked_vpc_id, internet_gateway_id
 from .parts.outputs import as_input, when_known
 from .parts.subnets import ANYWHERE, Subnet
 from .render.names import Names
-from .spec.addresses import edge_subnet, has_existing_subnets, node_subnet
+from .spec.addresses import ZONES_WITHOUT_NITRO, edge_subnet, has_existing_subnets, node_subnet
 from .spec.models.network import NetworkSpec
 from .spec.readers.deferred import is_placeholder
-
-ZONES_WITHOUT_NITRO = ["use1-az3"]
 
 
 @dataclass(frozen=True)

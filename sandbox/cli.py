@@ -169,3 +169,12 @@ def fault(kind: str, target: str) -> None:
     from . import control
 
     control.fault(kind, target)
+
+
+@main.command()
+@click.argument("kind", type=click.Choice(["new", "established"]))
+def account(kind: str) -> None:
+    """Give the account a new one's quotas and free plan, or ample quotas again. It starts established."""
+    from . import control
+
+    control.set_account(kind)

@@ -47,6 +47,10 @@ def fault(kind: str, target: str) -> None:
     _ask(kind.replace("-", "_"), target)
 
 
+def set_account(kind: str) -> None:
+    _ask("set_account", kind)
+
+
 def power_off_all() -> None:
     """Have the daemon power off every machine and unmount its disks. It boots none after this."""
     _ask("power_off_all")

@@ -19,12 +19,21 @@ from ..render.names import Names
 from ..spec.findings import ConfigError, Report
 from ..spec.loading.load import load_config
 from ..spec.loading.stack_file import read_stack_file
+from ..spec.models.cluster import ClusterSpec
 from .stack_file import load_spec
 
 
 def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command a connection to the cluster of the stack that the user names."""
+    """Give the command a connection to the cluster of the stack that the user names."""
+    return _connecting(command, passes_spec=False)
 
+
+def with_stack(command: Callable[..., None]) -> Callable[..., None]:
+    """Give the command that stack's spec, and then the connection."""
+    return _connecting(command, passes_spec=True)
+
+
+def _connecting(command: Callable[..., None], *, passes_spec: bool) -> Callable[..., None]:
     @click.option("--stack", "-s", help="The Pulumi stack. By default, the selected one.")
     @click.option(
         "--file",
@@ -37,7 +46,8 @@ def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
         if stack and file:
             raise click.UsageError("Give --stack or --file, not both.")
         try:
-            command(_connect(stack, file), **arguments)
+            spec, connection = _connect(stack, file)
+            command(*([spec] if passes_spec else []), connection, **arguments)
         except ClientError as error:
             if error_code(error) != "NoSuchBucket":
                 raise click.ClickException(str(error)) from None
@@ -48,7 +58,7 @@ def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _connect(stack: str | None, file: Path | None) -> ClusterConnection:
+def _connect(stack: str | None, file: Path | None) -> tuple[ClusterSpec, ClusterConnection]:
     if file:
         spec, values = load_spec(file), read_stack_file(file, Report())["config"]
     else:
@@ -64,7 +74,7 @@ def _connect(stack: str | None, file: Path | None) -> ClusterConnection:
             "The file's aws: settings can't be read. If they are secret, use --stack."
         ) from None
     aws = Aws(access, spec.region)
-    return ClusterConnection(
+    return spec, ClusterConnection(
         aws, Names(spec.cluster_name, spec.region, aws.account), lambda text: click.echo(text, err=True)
     )
 

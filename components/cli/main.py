@@ -9,6 +9,7 @@ import click
 COMMANDS = (
     "check",
     "diff",
+    "doctor",
     "downloads",
     "etcd",
     "import-kops",

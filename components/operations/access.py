@@ -68,13 +68,16 @@ class Aws:
         except (BotoCoreError, ClientError) as error:
             raise OperationFailed(f"Could not sign in to AWS: {error}") from None
 
-    def client(self, service: str) -> Any:
+    def client(self, service: str, *, is_optional: bool = False) -> Any:
+        """Return a service's client. An optional one gives up soon: a closed network may lack it."""
         from botocore.config import Config
 
         with self._client_lock:
             if service not in self._clients:
                 # Once throttled, an adaptive client slows all its requests down, not just the one.
                 config = Config(retries={"mode": "adaptive", "max_attempts": 10}, max_pool_connections=32)
+                if is_optional:
+                    config = Config(retries={"mode": "standard"}, connect_timeout=3, read_timeout=10)
                 self._clients[service] = self._session.create_client(
                     service, self._region, endpoint_url=self._endpoints.get(service), config=config
                 )

@@ -198,13 +198,27 @@ class Fleet:
 
     def pinned_versions(self, template_ids: Iterable[str]) -> dict[str, int]:
         """Return each launch template's default version, which its group launches and only a roll changes."""
-        paginator = self.ec2.get_paginator("describe_launch_templates")
-        return {
-            template["LaunchTemplateId"]: int(template["DefaultVersionNumber"])
-            for batch in batches(template_ids, IDS_PER_CALL)
-            for page in paginator.paginate(LaunchTemplateIds=batch)
-            for template in page["LaunchTemplates"]
-        }
+        paginator, ids = self.ec2.get_paginator("describe_launch_templates"), list(template_ids)
+        found: dict[str, int] = {}
+
+        def probe() -> dict[str, Pending]:
+            try:
+                for batch in batches(ids, IDS_PER_CALL):
+                    for page in paginator.paginate(LaunchTemplateIds=batch):
+                        found.update(
+                            {
+                                one["LaunchTemplateId"]: one["DefaultVersionNumber"]
+                                for one in page["LaunchTemplates"]
+                            }
+                        )
+            except ClientError as error:
+                if error_code(error) != "InvalidLaunchTemplateId.NotFound":  # a new one takes a while to show
+                    raise
+                return {"a launch template": Pending(f"{error}. If it is gone, run `pulumi up --refresh`")}
+            return {}
+
+        wait_until("EC2 to list the launch templates", probe, STALE_SECONDS, self._say)
+        return found
 
     def pinned_version(self, template_id: str) -> int:
         return self.pinned_versions([template_id])[template_id]

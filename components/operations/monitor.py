@@ -1,6 +1,7 @@
 """Waits for machines, the API and cluster DNS to be up, and reports what each is doing meanwhile."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -165,9 +166,10 @@ class ClusterMonitor:
         found = {}
         for group in short:
             (have, want), problem = counts[group], self._launch_problems[group][1]
-            found[group] = Pending(
-                f"can't launch: {problem}" if problem else f"launching {want - have} of {want}"
-            )
+            state = f"can't launch: {problem}" if problem else f"launching {want - have} of {want}"
+            if problem and re.search(r"Interface: .* in use", problem):  # the group tries again by itself
+                state = "waiting for its last machine to let go of the network interface"
+            found[group] = Pending(state)
         return found
 
     def _system_pods(self, fewest: dict[str, int]) -> dict[str, Pending]:

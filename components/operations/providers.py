@@ -64,25 +64,35 @@ class _Provider(ResourceProvider):
 
 class GuardProvider(_Provider):
     def check(self, _olds: Properties, _news: Properties) -> CheckResult:
-        """Compare the config with the last change that completed, so that a failed one can be reverted."""
-        if not _olds:
-            return CheckResult(_news, [])
-        if all(_olds[key] == _news[key] for key in ("facts", "location")):  # they have passed before
+        def has_passed(*keys: str) -> bool:
+            return all(_olds.get(key) == _news.get(key) for key in keys)
+
+        refused = [] if not _olds or has_passed("facts", "location") else _refused_changes(_olds, _news)
+        if not (refused or has_passed("needs")):
+            from .account.preview import refusals
+
+            with _plain_errors():
+                refused = refusals(_olds, _news)
+        elif not refused:
             # Every resource waits for this answer, and the rolls will soon ask about AWS.
             threading.Thread(target=_warm_up, args=(_news,), daemon=True).start()
-            return CheckResult(_news, [])
-        from ..spec import changes
-        from .lookups import completed_facts
+        return CheckResult(_news, [CheckFailure("", reason) for reason in refused])
 
-        before, after = _whole_numbers(_olds["facts"]), _whole_numbers(_news["facts"])
-        after = _without_unknowns(before, after)
-        refused = changes.identity_refusals(before, after)
-        if not refused:
-            with _plain_errors():
-                completed = completed_facts(_news | {"location": _olds["location"]})
-            refused = changes.refusals(completed, after) if completed else []
-            refused += [found for found in changes.irreversible(before, after) if found not in refused]
-        return CheckResult(_news, [CheckFailure("", str(finding)) for finding in refused])
+
+def _refused_changes(olds: Properties, news: Properties) -> list[str]:
+    """Compare the config with the last change that completed, so that a failed one can be reverted."""
+    from ..spec import changes
+    from .lookups import completed_facts
+
+    before, after = _whole_numbers(olds["facts"]), _whole_numbers(news["facts"])
+    after = _without_unknowns(before, after)
+    refused = changes.identity_refusals(before, after)
+    if not refused:
+        with _plain_errors():
+            completed = completed_facts(news | {"location": olds["location"]})
+        refused = changes.refusals(completed, after) if completed else []
+        refused += [found for found in changes.irreversible(before, after) if found not in refused]
+    return list(map(str, refused))
 
 
 def _without_unknowns(before: Properties, after: Properties) -> Properties:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_aws as aws
 
+from ..render.images import image_query
 from ..spec.machines import machine_type
 from ..spec.topology import Group
 from .component import Component
 from .store import Store
 
-DEBIAN_ACCOUNT = "136693071363"
 DEBIAN_ROOT_DEVICE = "/dev/xvda"
 
 
@@ -30,38 +30,29 @@ class Images(Component):
     def of(self, group: Group) -> Image:
         architecture, wanted = machine_type(group.machine.machine_type).architecture, group.machine.image
         if (architecture, wanted) not in self._found:
-            image = self._named(group, wanted, architecture) if wanted else self._pinned(group, architecture)
+            image = self._named(group, architecture) if wanted else self._pinned(group, architecture)
             self._found[architecture, wanted] = image
         return self._found[architecture, wanted]
 
-    def _named(self, group: Group, wanted: str, architecture: str) -> Image:
-        found = self._look_up(group, wanted, architecture)
+    def _named(self, group: Group, architecture: str) -> Image:
+        found = self._look_up(group, architecture)
         return Image(pulumi.Output.from_input(found.id), found.root_device_name)
 
     def _pinned(self, group: Group, architecture: str) -> Image:
         """Return the image that was newest at the first `up`. An object in the bucket remembers it."""
-        newest = self._look_up(group, f"debian-13-{architecture}-*", architecture)
+        newest = self._look_up(group, architecture)
         pin = self._store.put(self, f"state/image-{architecture}", newest.id, ignore_changes=["content"])
         return Image(pin.content.apply(str), DEBIAN_ROOT_DEVICE)
 
-    def _look_up(self, group: Group, wanted: str, architecture: str) -> aws.ec2.AwaitableGetAmiResult:
-        by_id = wanted.startswith("ami-")
+    def _look_up(self, group: Group, architecture: str) -> aws.ec2.AwaitableGetAmiResult:
+        query = image_query(group.machine.image, architecture)
         try:
             return aws.ec2.get_ami(
-                owners=None if by_id else [DEBIAN_ACCOUNT],
-                most_recent=not by_id,
+                owners=query.owners,
+                most_recent=bool(query.owners),
                 include_deprecated=True,
-                filters=[
-                    {"name": "image-id" if by_id else "name", "values": [wanted]},
-                    {
-                        "name": "architecture",
-                        "values": ["x86_64" if architecture == "amd64" else architecture],
-                    },
-                ],
+                filters=[{"name": name, "values": [value]} for name, value in query.filters.items()],
                 opts=pulumi.InvokeOptions(parent=self),
             )
         except Exception as error:  # the SDK raises nothing more specific
-            raise pulumi.RunError(
-                f"{group.path}.image: found no {architecture} image {wanted} in this region. "
-                f"Name an AMI's id or one of Debian's images ({error})"
-            ) from None
+            raise pulumi.RunError(f"{group.path}.image: {query.absence} ({error})") from None

@@ -52,6 +52,7 @@ def launch_template(
             "http_endpoint": "enabled",
             "http_tokens": "required",
             "http_put_response_hop_limit": 1,
+            "instance_metadata_tags": "disabled",  # or the account's default may refuse a key with "/"
         },
         # It holds no secret, but in a preview it would be a page of base64. The roll shows the settings.
         user_data=pulumi.Output.secret(encoded),

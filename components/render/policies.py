@@ -167,7 +167,9 @@ def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str, kms_
     ]
     if kms_key:
         uses = ["kms:CreateGrant", "kms:Decrypt", "kms:DescribeKey", "kms:GenerateDataKeyWithoutPlaintext"]
-        statements.append(_allow("UnlockItsVolumes", uses, [kms_key], Condition=_via_service("ec2", names)))
+        # Only CreateGrant has this key. A statement of its own would take room from iamStatements.
+        for_ebs = _via_service("ec2", names) | {"BoolIfExists": {"kms:GrantIsForAWSResource": "true"}}
+        statements.append(_allow("UnlockItsVolumes", uses, [kms_key], Condition=for_ebs))
     if cluster == "main":
         backups = names.arn("s3", f"{backup_bucket}/{layout.BACKUPS}*")
         statements += [

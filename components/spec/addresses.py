@@ -11,6 +11,7 @@ from .models.cluster import ClusterSpec
 from .models.network import NetworkSpec, ZoneSpec
 
 PREFIX_SIZE = 16  # addresses in the /28 that EC2 delegates to an interface
+ZONES_WITHOUT_NITRO = ["use1-az3"]
 
 
 def _eighth(whole: IPv4Network, index: int) -> IPv4Network:

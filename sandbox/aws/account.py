@@ -117,6 +117,12 @@ class Account:
         with _lock:
             return [f"{kind}: {why}" for kind, why in self._ledger.refused_launches.items()]
 
+    def set_new(self, is_new: bool) -> None:
+        """Give the account a new one's quotas and free plan, or ample quotas and a paid plan."""
+        with _lock:
+            self._ledger.is_new = self._ledger.is_on_free_plan = is_new
+            self._ledger.quotas.clear()
+
     def hardships(self) -> list[str]:
         """Count what a harsh account has dealt out so far."""
         with _lock:

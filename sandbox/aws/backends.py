@@ -52,6 +52,10 @@ class Ledger:
     offered_zones: set[str] = field(default_factory=set)  # made up, whether used yet or not
     deleted: set[str] = field(default_factory=set)  # ids, names and ARNs that must not be made up
     registry_tokens: dict[str, tuple[str, Any]] = field(default_factory=dict)  # each one's region and session
+    is_new: bool = False  # it has the quotas of a new account, unless `quotas` has others
+    is_on_free_plan: bool = False
+    quotas: dict[str, float] = field(default_factory=dict)  # by code
+    metadata_defaults: dict[str, Any] = field(default_factory=dict)
 
     def may_make_up(self, prefix: str, resource_id: str) -> bool:
         is_well_formed = re.fullmatch(rf"{prefix}-([0-9a-f]{{8}}|[0-9a-f]{{17}})", resource_id)

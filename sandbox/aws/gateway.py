@@ -1,5 +1,6 @@
 """The WSGI application: authenticates a request, authorises it and hands it to the corrected moto."""
 
+import json
 import logging
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -12,13 +13,14 @@ from moto.s3control.responses import S3ControlResponse
 from werkzeug.exceptions import NotFound
 from werkzeug.wrappers import Response
 
-from . import access, refusal
+from . import access, quotas, refusal
 from .autoscaling import AutoScaling
 from .backends import Ledger
 from .call import Call, read
 from .certificates import Acm
 from .compute import Compute
 from .credentials import Keyring
+from .defaults import Defaults
 from .dns import Dns
 from .ecr import Ecr
 from .expected import Expected
@@ -36,7 +38,7 @@ REMEMBERED_ANSWERS = 256
 log = logging.getLogger(__name__)
 
 
-class Ec2(Compute, Expected, Firewall, Network, Templates):
+class Ec2(Compute, Defaults, Expected, Firewall, Network, Templates):
     pass
 
 
@@ -112,6 +114,13 @@ class Gateway:
         if is_anonymous and "X-Amz-Account-Id" in call.request.headers:
             raise refusal.unsigned(call.service)
         session = None if is_anonymous else self._keyring.authenticate(call)
+        if call.service in quotas.SERVICES:
+            name = call.request.headers.get("X-Amz-Target", "").partition(".")[2]
+            if session:
+                access.authorize(session, call, name, {})
+            return name, Response(
+                json.dumps(quotas.answer(call, name)), content_type="application/x-amz-json-1.1"
+            )
         if call.service not in _HANDLERS:
             raise refusal.not_emulated(f"The sandbox has no {call.service} API.")
         handler = _handler_for(call)

@@ -13,7 +13,7 @@ from moto.ec2.models import instances as moto_instances
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 from moto.ec2.utils import convert_tag_spec, parse_user_data, random_reservation_id
 
-from . import disks, expected, interfaces
+from . import defaults, disks, expected, interfaces, quotas
 from .backends import backend, in_use, ledger
 from .images import ROOT_DEVICE, ROOT_SIZE_GIB
 
@@ -164,6 +164,13 @@ def launch(ec2: Any, data: Any, subnet_id: str | None, zone: str | None) -> Any:
     """Start one instance, and return its reservation."""
     check(ec2, data, subnet_id)
     require_capacity(data["InstanceType"], 1)
+    market, tags = (
+        (data.get("InstanceMarketOptions") or {}).get("MarketType"),
+        convert_tag_spec(data.get("TagSpecifications", [])),
+    )
+    running = [other for other in everything(ec2) if other.is_running()]
+    quotas.check_launch(running, data["InstanceType"], is_spot=market == "spot")
+    metadata_options = defaults.metadata_options(data, list(tags.get("instance", {})))
     interface = _take_interface(ec2, primary_interface(data), subnet_id, zone)
     ledger().refused_launches.clear()
     instance = Instance(  # type: ignore[abstract]
@@ -175,8 +182,8 @@ def launch(ec2: Any, data: Any, subnet_id: str | None, zone: str | None) -> Any:
         region_name=ec2.region_name,
         placement=interface.availability_zone,
         key_name=data.get("KeyName"),
-        lifecycle=(data.get("InstanceMarketOptions") or {}).get("MarketType"),
-        metadata_options=data.get("MetadataOptions"),
+        lifecycle=market,
+        metadata_options=metadata_options,
         nics=[{"DeviceIndex": 0, "NetworkInterfaceId": interface.id}],
     )
     if key_pair := ec2.key_pairs.get(data.get("KeyName")):
@@ -188,7 +195,6 @@ def launch(ec2: Any, data: Any, subnet_id: str | None, zone: str | None) -> Any:
     reservation.instances.append(instance)
     ec2.reservations[reservation.id] = reservation
 
-    tags = convert_tag_spec(data.get("TagSpecifications", []))
     instance.add_tags(tags.get("instance", {}))
     if not primary_interface(data).get("NetworkInterfaceId"):
         interface.add_tags(tags.get("network-interface", {}))

@@ -10,10 +10,8 @@ from moto.ec2.models.subnets import Subnet
 from moto.ec2.responses import EC2Response
 from moto.ec2.utils import add_tag_specification
 
-from . import interfaces
+from . import interfaces, quotas
 from .backends import replace
-
-_MAX_ELASTIC_IPS = 5
 
 
 @replace(Subnet, "available_ip_address_count")
@@ -67,6 +65,11 @@ class Network(EC2Response):
         for table in self.ec2_backend.route_tables.values():
             table._associations = {key: to for key, to in table._associations.items() if to != subnet.id}
         return super().delete_subnet()
+
+    def create_vpc(self) -> Any:
+        if len(self.ec2_backend.vpcs) >= quotas.limit(quotas.VPCS):
+            raise ServiceException("VpcLimitExceeded", "The maximum number of VPCs has been reached.")
+        return super().create_vpc()
 
     def delete_vpc(self) -> Any:
         """Refuse while the VPC has a security group, gateway or endpoint. moto overlooks these three."""
@@ -142,8 +145,8 @@ class Network(EC2Response):
         return super().unassign_private_ip_addresses()
 
     def allocate_address(self) -> Any:
-        """Allocate an Elastic IP, up to a new account's quota of five in a region."""
-        if len(self.ec2_backend.addresses) >= _MAX_ELASTIC_IPS:
+        """Allocate an Elastic IP, up to the account's quota for a region."""
+        if len(self.ec2_backend.addresses) >= quotas.limit(quotas.ELASTIC_IPS):
             message = "The maximum number of addresses has been reached."
             raise ServiceException("AddressLimitExceeded", message)
         self.params.update(Address=interfaces.pick_public_address(), Domain="vpc")

@@ -33,7 +33,7 @@ class Refusal(Exception):
         return {"ErrorResponse": {"Error": {"Type": "Sender", **error}, "RequestId": request_id}}
 
 
-_JSON_SERVICES = ("acm", "ecr", "kms")
+_JSON_SERVICES = ("acm", "ecr", "freetier", "kms", "servicequotas")
 
 
 def unsigned(service: str) -> Refusal:

@@ -2,6 +2,7 @@
 
 import json
 from typing import Any
+from urllib.parse import parse_qsl
 
 import xmltodict  # type: ignore[import-untyped]
 from moto.iam.access_control import PermissionResult
@@ -15,6 +16,7 @@ from .credentials import Session
 from .refusal import Refusal
 
 _MAX_POLICY_BYTES = 20 * 1024
+_MAX_OBJECT_TAGS = 10
 
 
 @replace(FakeBucket, "get_permission")
@@ -36,6 +38,11 @@ class S3(S3Response):
             _check_policy(bucket, request.data)
         if operation == "DeleteObjects" and self.session:
             return _delete_what_is_allowed(self.session, call, bucket)
+        if (
+            len(parse_qsl(request.headers.get("x-amz-tagging", ""), keep_blank_values=True))
+            > _MAX_OBJECT_TAGS
+        ):
+            raise Refusal(400, "BadRequest", f"Object tags cannot be greater than {_MAX_OBJECT_TAGS}")
         respond = self.key_response if key else self.bucket_response
         status, headers, body = respond(request, request.raw_url, dict(request.headers))
         if status == 200 and operation == "CreateBucket":

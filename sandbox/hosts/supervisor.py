@@ -38,6 +38,9 @@ class Supervisor:
     def world(self) -> World:
         return self._account.world()
 
+    def set_account(self, kind: str) -> None:
+        self._account.set_new(kind == "new")
+
     def status(self) -> dict[str, Any]:
         world = self.world()
         blank = [

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from kubernetes_validate import ValidationError, validate
 
 from pulumi_keelson.manifests import autoscaler, catalog, downloads, identity, needs_issuer, plugins
 from pulumi_keelson.render.names import Names
@@ -166,3 +167,13 @@ def test_only_node_groups_of_an_autoscaled_cluster_are_tagged():
     assert autoscaler.group_tags(full_spec(), group_of(full_spec(), "master-0")) == {}
     without = full_spec(addons={})
     assert autoscaler.group_tags(without, group_of(without, "nodes-workers")) == {}
+
+
+@pytest.mark.parametrize("release", releases(), ids=str)
+def test_every_object_fits_the_schema_of_each_supported_version(release):
+    objects = objects_of(full_spec(kubernetesVersion=f"1.{release.minor}.0"))
+    # An APIService belongs to the aggregator, whose schema isn't among these. The real API server judges it.
+    for item in (item for item in objects if item["kind"] != "APIService"):
+        assert validate(item, f"1.{release.minor}", strict=True) == f"1.{release.minor}"
+    with pytest.raises(ValidationError):
+        validate(objects[-1] | {"misspelt": 1}, f"1.{release.minor}", strict=True)

@@ -4,13 +4,14 @@ Every update that completes is checked for ghost members and outdated machines b
 """
 
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.spec.changes import facts, refusals
 from tests.operations.simulation import World
-from tests.operations.updates import BROKEN, interrupted, up
+from tests.operations.updates import BROKEN, interrupted, monitor_of, up
 from tests.render.specs import spec_of
 
 SEEDS = range(30)
@@ -114,3 +115,26 @@ def test_a_lone_master_gains_the_etcd_member_that_new_api_servers_wait_for(clock
     world = watched(clock, before, after)
     up(world, after)
     assert sum(map(world.serves, world.machines.values())) == 3
+
+
+def test_a_launch_template_that_ec2_does_not_list_yet_is_waited_for(clock):
+    world = World(clock)
+    up(world, layout(1, "stacked"))
+    world.aws.view = SimpleNamespace(groups={})
+    world.on_tick = lambda: setattr(world.aws, "view", world)
+    assert world.connection.fleet.pinned_version("master-0") == 1
+
+
+def test_a_launch_that_waits_for_the_old_machines_interface_is_reported_as_no_fault(clock):
+    world = World(clock)
+    failed = {
+        "StatusCode": "Failed",
+        "StatusMessage": "Interface: [eni-1] in use. Launching EC2 instance failed.",
+    }
+    world.aws.describe_scaling_activities = lambda **given: {"Activities": [failed]}
+    monitor = monitor_of(world, {})
+    monitor.unlaunched({"master-0": (0, 1)})
+    clock.now += 60
+    assert monitor.unlaunched({"master-0": (0, 1)})["master-0"].state.startswith(
+        "waiting for its last machine"
+    )

@@ -90,7 +90,13 @@ def test_labels_taints_and_sizes_change_no_machine_and_add_no_resource():
     assert sorted(found.urn for found in old.resources) == sorted(found.urn for found in new.resources)
     changed = [found for found in new.by_id.values() if found.inputs != old.by_id[found.id].inputs]
     # The Deployment is CoreDNS, which comes to tolerate the taint of the only group.
-    assert sorted(found.kind for found in changed) == ["BucketObjectv2", "Deployment", "Group", "NodeRoll"]
+    assert sorted(found.kind for found in changed) == [
+        "BucketObjectv2",
+        "Deployment",
+        "Group",
+        "Guard",
+        "NodeRoll",
+    ]
     config = json.loads(new.objects[layout.group_config("nodes-workers")])
     assert (config["labels"]["team"], config["taints"][0]["value"]) == ("db", "db")
 

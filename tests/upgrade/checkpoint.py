@@ -15,7 +15,7 @@ STACK = "dev"  # its state is recorded whole
 LEFT_OUT = ("created", "modified", "sourcePosition", "stackTrace", "dependencies", "propertyDependencies")
 FAR_FUTURE = "2200-01-01T00:00:00Z"
 # A provider also lists what follows from a change to the inputs.
-TEMPLATE_MAY_DIFFER = {"userData", "tagSpecifications", "latestVersion"}
+TEMPLATE_MAY_DIFFER = {"userData", "tagSpecifications", "latestVersion", "metadataOptions"}
 
 
 def begin(rehearsal, release, stack, *start_options):

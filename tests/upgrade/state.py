@@ -23,10 +23,10 @@ MAY_BE_CREATED = [
     *(f"*:{kind}Guard::*" for kind in ("Key", "Volume", "Deletion")),  # they change nothing
 ]
 MAY_CHANGE = {
-    TEMPLATE: ["userData"],
+    TEMPLATE: ["userData", "metadataOptions"],
     f"{DYNAMIC}ControlPlaneRoll": ["*"],
     f"{DYNAMIC}NodeRoll": ["*"],
-    f"{DYNAMIC}Guard": ["facts"],
+    f"{DYNAMIC}Guard": ["facts", "needs"],
     f"{DYNAMIC}FirstVersions": ["templates"],  # their newest versions
 }
 MAY_CHANGE_BY_ADDRESS = {

@@ -1,0 +1,73 @@
+"""What a cluster needs of its AWS account, worked out from its spec. The Guard's inputs hold it."""
+
+import math
+from dataclasses import replace
+
+from ...render.names import Names, digest
+from ...render.revision import revision
+from ...spec.addresses import has_existing_subnets
+from ...spec.models.cluster import ClusterSpec
+from ...spec.models.machines import NodeGroupSpec
+from ...spec.topology import Group, control_plane, groups, zone_count, zones_of
+from ..access import Stored
+
+
+class GroupNeeds(Stored):
+    path: str  # of its settings in the config
+    settings: str  # a digest that changes when its machines are to be replaced
+    types: list[str]
+    zones: list[int]
+    min_size: int
+    max_size: int
+    surge: int = 0
+    on_demand_base: int = 0
+    on_demand_percent: int = 100
+
+    def on_demand(self, machines: int) -> int:
+        """Return how many of so many machines are not spot instances. Auto Scaling rounds that up."""
+        base = min(machines, self.on_demand_base)
+        return base + math.ceil((machines - base) * self.on_demand_percent / 100)
+
+
+class Needs(Stored):
+    groups: dict[str, GroupNeeds]
+    zones: int | list[str]
+    addresses: list[str]  # the Name tag of each Elastic IP
+    makes_vpc: bool
+    replace: list[str] = []
+
+
+def needs_of(spec: ClusterSpec, names: Names) -> Needs:
+    network = spec.network
+    parts = [group.name for group in control_plane(spec)]
+    if network.topology == "private":
+        gateways = zone_count(spec) if network.nat_gateways == "perZone" else 1
+        parts = [] if has_existing_subnets(network) else [f"nat-{index}" for index in range(gateways)]
+    return Needs(
+        groups={group.name: _of_group(spec, group, names) for group in groups(spec)},
+        zones=network.zones,
+        addresses=[names.tagged(part)["Name"] for part in parts],
+        makes_vpc=not network.vpc_id,
+        replace=spec.replace,
+    )
+
+
+def _of_group(spec: ClusterSpec, group: Group, names: Names) -> GroupNeeds:
+    # Security groups may be outputs, which are not known yet.
+    known = replace(group, machine=group.machine.model_copy(update={"security_groups": []}))
+    needs = GroupNeeds(
+        path=group.path,
+        settings=digest(revision(spec, known, names, group.machine.image or "pinned"), 8),
+        types=group.machine_types,
+        zones=zones_of(spec, group),
+        min_size=group.min_size,
+        max_size=group.max_size,
+    )
+    if isinstance(machine := group.machine, NodeGroupSpec):
+        needs.surge = machine.max_surge
+        if machine.spot.enabled:
+            needs.on_demand_base, needs.on_demand_percent = (
+                machine.spot.on_demand_base,
+                machine.spot.on_demand_percent,
+            )
+    return needs
