@@ -59,15 +59,18 @@ def _is_new(facts: Facts) -> bool:
     return facts.has_history is False and not facts.has_completed and not is_running
 
 
+def _never_run(goal: Goal, facts: Facts) -> set[str]:
+    return set(goal.groups) if _is_new(facts) else goal.groups.keys() - stopping.awaited_groups(goal, facts)
+
+
 def _outdated(goal: Goal, facts: Facts) -> list[MachineFacts]:
     return [machine for machine in facts.machines if machine.group in goal.groups and not machine.is_current]
 
 
 def _boot_new_cluster(goal: Goal, facts: Facts, history: History) -> list[Step]:
     """Give the wanted version at once to the groups that have never run, and so have nothing to protect."""
-    fresh = set(goal.groups) if _is_new(facts) else goal.groups.keys() - stopping.awaited_groups(goal, facts)
     steps: list[Step] = []
-    for name in sorted(fresh):
+    for name in sorted(_never_run(goal, facts)):
         group = goal.groups[name]
         steps += [EndTrial(name)] if name in facts.trials else history.pin(name, group.version)
         for machine in facts.of(name):
@@ -80,6 +83,7 @@ def _boot_new_cluster(goal: Goal, facts: Facts, history: History) -> list[Step]:
 def _keep_groups_in_order(goal: Goal, facts: Facts, history: History) -> list[Step]:
     """Give each group its size, its prefixes, and the version that it should launch next."""
     steps: list[Step] = []
+    fresh = _never_run(goal, facts)
     has_room = not (facts.trials and facts.survey.serving)  # while the API is up, one trial at a time
     for name, group in goal.groups.items():
         machines, trial = facts.of(name), facts.trials.get(name)
@@ -90,11 +94,13 @@ def _keep_groups_in_order(goal: Goal, facts: Facts, history: History) -> list[St
             steps += history.once(ProvidePrefixes(name, group.prefix_count, machine.instance))
         if any(machine.is_up for machine in current):
             steps += [*history.pin(name, group.version), *([EndTrial(name)] if trial else [])]
-        elif trial and not _is_new(facts):
+        elif trial and name not in fresh:
             steps += history.pin(name, trial.proven if machines else group.version)
-        elif not (machines or _is_new(facts) or AwaitLaunch(name) in history.steps):
+        elif machines or name in fresh:
+            continue
+        elif AwaitLaunch(name) not in history.steps:
             steps.append(AwaitLaunch(name))
-        elif not (machines or _is_new(facts)) and history.waited >= goal.grace_seconds and has_room:
+        elif history.waited >= goal.grace_seconds and has_room:
             # The version that it has may be one that can no longer launch.
             steps += [BeginTrial(name, group.etcd), LimitPrefixes(name, group.prefix_count)]
             has_room = not facts.survey.serving

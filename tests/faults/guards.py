@@ -60,7 +60,12 @@ GUARDS = {
         ),
         a_version_is_proven_by_a_boot=("any(machine.is_up for machine in current)", "current", BROKEN),
         a_trial_ends_with_its_launch=("trial.proven if machines else group.version", "group.version", BROKEN),
-        a_group_first_heals_by_itself=("or AwaitLaunch(name) in history.steps", "or True", BROKEN, "dies"),
+        a_group_first_heals_by_itself=(
+            "elif AwaitLaunch(name) not in history.steps:",
+            "elif False:",
+            BROKEN,
+            "dies",
+        ),
         only_stuck_machines_go_together=(
             "if stopping.is_stuck(facts, history, machine) and not",
             "if not",
