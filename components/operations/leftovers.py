@@ -18,6 +18,8 @@ STILL_IN_USE = (
     "ResourceInUse",
 )
 NAT_GATEWAY = ("nat_gateway", "natGateway")  # as EC2 returns it, and as its API reference spells it
+# GuardDuty adds an endpoint and a security group to each VPC. The AWS provider deletes them with the VPC.
+GUARD_DUTYS = {"Key": "GuardDutyManaged", "Value": "true"}
 
 Described = dict[str, Any]
 
@@ -44,7 +46,8 @@ class _Sweep:
     def once(self) -> dict[str, Pending]:
         try:
             self._remove_balancers()
-            groups = self._in_vpc("describe_security_groups", "SecurityGroups")
+            listed = self._in_vpc("describe_security_groups", "SecurityGroups")
+            groups = [group for group in listed if GUARD_DUTYS not in group.get("Tags", [])]
             return self._remove_interfaces(groups) | self._remove_groups(groups)
         except ClientError as error:
             if not error_code(error).endswith("NotFound"):
@@ -86,9 +89,16 @@ class _Sweep:
 
     def _remove_interfaces(self, groups: list[Described]) -> dict[str, Pending]:
         ours, left = {group["GroupId"] for group in groups if self._is_ours(group)}, {}
+        endpoints = self._in_vpc("describe_vpc_endpoints", "VpcEndpoints")
+        guarding = {
+            key
+            for one in endpoints
+            if GUARD_DUTYS in one.get("Tags", [])
+            for key in one["NetworkInterfaceIds"]
+        }
         for interface in self._in_vpc("describe_network_interfaces", "NetworkInterfaces"):
             name = interface["NetworkInterfaceId"]
-            if interface.get("InterfaceType") in NAT_GATEWAY:
+            if interface.get("InterfaceType") in NAT_GATEWAY or name in guarding:
                 continue  # deleted with the network
             if self._made_by_controller(interface.get("TagSet", [])):
                 if self._try(self.ec2.delete_network_interface, NetworkInterfaceId=name):

@@ -9,8 +9,8 @@ from unittest.mock import patch
 from pulumi_keelson.operations import control_plane_roll
 from pulumi_keelson.operations.errors import OPERATIONAL_ERRORS
 from tests.faults.faults import OF_CALLS
+from tests.faults.restore_stories import Restore
 from tests.faults.states import States
-from tests.faults.stories import Restore
 
 MOST_STEPS = 300
 

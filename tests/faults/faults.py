@@ -121,7 +121,7 @@ def of_control_plane(hosts, servers):
 
 def of_founding(hosts):
     """Return the faults that bear on whether a cluster is new."""
-    kept = ("record", "volumes", "dies", "silent", "zone")
+    kept = ("volumes", "dies", "silent", "zone cut")
     found = {
         name: fault
         for name, fault in of_control_plane(hosts, []).items()

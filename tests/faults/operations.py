@@ -2,7 +2,9 @@
 
 from tests.agent.fakes import merge_patched
 from tests.faults import faults
-from tests.faults.stories import Founding, Operation, RefusedRestore, Restore, Story, WorkersRoll
+from tests.faults.group_stories import WorkersRoll
+from tests.faults.restore_stories import RefusedRestore, Restore
+from tests.faults.stories import Founding, Operation, Story
 from tests.operations.test_control_plane_roll import layout, members
 from tests.operations.updates import BROKEN, workers
 

@@ -6,23 +6,21 @@ Once the faults have ended, `up` must reach the goal, or name a command after wh
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from pulumi_keelson.operations import records, restore
+from pulumi_keelson.operations import restore
 from pulumi_keelson.operations.control_plane_roll import ControlPlaneRoll
 from pulumi_keelson.operations.errors import OPERATIONAL_ERRORS
 from pulumi_keelson.operations.node_roll import NodeRoll
 from pulumi_keelson.protocol import lease
 from pulumi_keelson.protocol.bucket import Bucket
-from pulumi_keelson.protocol.etcd import read_record
 from pulumi_keelson.spec.topology import Role
 from tests.agent.fakes import S3, merge_patched
 from tests.faults.world import FaultyWorld
 from tests.operations import updates
-from tests.operations.simulated_etcd import BACKUP, REFUSED_BACKUP
+from tests.operations.simulated_etcd import BACKUP
 from tests.operations.simulation import Killed
 from tests.operations.test_control_plane_roll import members
 
 PATIENCE = 4  # ticks
-WEB = "nodes-web"
 ADVICE = ("`etcd.events.enabled` off", "keelson etcd restore", "name it in `replace`")
 
 
@@ -263,127 +261,3 @@ class Founding(Story):
     def take_way_out(self, report):
         self.world.etcd.back_up(BACKUP)
         super().take_way_out(report)
-
-
-class Restore(Story):
-    """A restore, which is one step. It is run again after a kill, or undone if the user reverts."""
-
-    backup = BACKUP
-
-    def prepare(self):
-        super().prepare()
-        self.world.etcd.back_up(REFUSED_BACKUP)
-
-    def work(self):
-        is_under_way, can_undo = self._progress()
-        if self.chapter.config != "reverted":
-            has_note = self.world.bucket.read(records.RESTORE)
-            self.restore(None if has_note else self.backup)  # with no name, it must keep its choice
-        elif is_under_way and can_undo:
-            self.undo()
-        return True
-
-    def _progress(self):
-        """Return whether a restore has begun and not taken effect, and whether it can be undone."""
-        world = self.world
-        note, record = world.bucket.read(records.RESTORE), read_record(world.bucket, "main")[0]
-        live = world.etcd.generations["main"]
-        if record and record.snapshot and record.generation != live:
-            return True, bool(record.replaces)
-        return bool(note and record and note["generation"] != live), True
-
-    def end_run(self, **changes):
-        etcd = self.world.etcd
-        assert etcd.restored_from in (None, BACKUP), f"{etcd.restored_from} was restored, which nobody chose"
-        super().end_run(**changes)
-
-    def after_success(self):
-        if self.chapter.config != "reverted":
-            assert self.world.etcd.restored_from == BACKUP, "the restore ended well, and restored nothing"
-        self.end_run(stage="ended")
-
-    def after_failure(self, report):
-        self.end_run(stage="stopped")
-
-    def mend(self, names_hung_machines):
-        """Run `up`. If that stops and says so, finish or undo the restore, and run it again."""
-        world = self.world
-        world.heal()
-        world.settle()
-        is_under_way, can_undo = self._progress()
-        try:
-            restore.refuse_during_restore(world.connection)
-            assert not (is_under_way and can_undo), "a roll began in the middle of a restore"
-            updates.up(world, self.operation.before)
-        except OPERATIONAL_ERRORS as failure:
-            self.take_way_out(str(failure))
-            updates.up(world, self.operation.before)
-        self.end_run(stage="over")
-
-    def take_way_out(self, report):
-        world = self.world
-        assert "keelson etcd restore" in report, f"`up` names no way out:\n{report}"
-        world.settle()
-        if self.backup != BACKUP and all(self._progress()) and world.etcd.has_data("main"):
-            self.undo()
-        else:
-            self.restore(BACKUP)
-
-    def undo(self):
-        world, data = self.world, self.world.etcd.generations["main"]
-        world.is_restoring = True
-        restore.undo(world.connection, PATIENCE)
-        world.is_restoring = False
-        assert world.etcd.generations["main"] == data, "a restore was undone, and its data is served"
-
-    @property
-    def choices(self):
-        return min(1, super().choices)
-
-
-class RefusedRestore(Restore):
-    """A restore of a backup that etcd can't start from."""
-
-    backup = REFUSED_BACKUP
-
-
-class WorkersRoll(Story):
-    """The roll of a node group."""
-
-    def prepare(self):
-        world, after = self.world, self.operation.after["nodeGroups"]["web"]
-        updates.up(world, self.operation.before)
-        self.first_groups, self.first_size = {WEB}, len(world.of(WEB))
-        world.fewest_workers = min(self.first_size, after["maxSize"]) - after["maxUnavailable"]
-        world.most_workers = max(self.first_size + after["maxSurge"], 1)
-
-    def changed_again(self, config):
-        return merge_patched(config, {"nodeGroups": {"web": {"generation": 2}}})
-
-    @property
-    def is_broken(self):
-        return self.config["nodeGroups"]["web"]["generation"] == updates.BROKEN
-
-    def work(self):
-        if self.chapter.stage == "calm":
-            self.planned = updates.provision(self.world, self.config)
-            return True
-        if self.roll is None:
-            self.planned = updates.provision(self.world, self.config)
-            rolls = NodeRoll(self.monitor(self.planned))
-            rolls.begin()
-            self.roll = rolls.group_roll(WEB)
-        elif self.run_round():
-            self.roll.close()
-            return True
-        return False
-
-    def check_goal(self):
-        super().check_goal()
-        if "notes lost" not in self.world.troubles:
-            size = min(self.first_size, self.config["nodeGroups"]["web"]["maxSize"])
-            assert len(self.world.of(WEB)) == size, "its size has changed"
-
-    def mend(self, names_hung_machines):
-        self.world.fewest_workers, self.world.most_workers = 0, float("inf")
-        super().mend(names_hung_machines)

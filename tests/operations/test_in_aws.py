@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from unittest.mock import MagicMock
 
@@ -13,6 +14,7 @@ from pulumi_keelson.operations.connection import ClusterConnection
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.leftovers import clear_network
 from pulumi_keelson.operations.plan import Location
+from pulumi_keelson.plan.group_facts import Launch, Shares
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.spec.changes import facts
 from tests.render.specs import NAMES, REGION, spec_of
@@ -203,6 +205,25 @@ def test_what_is_foreign_is_named_and_left_alone(network):
     assert network.left() == {"default", "theirs", "shared", interface, "foreign", "pulumis"}
 
 
+@pytest.mark.parametrize("tags", [{"GuardDutyManaged": "true"}, {"team": "security"}])
+def test_only_guard_dutys_endpoint_and_group_are_left_to_the_provider(network, aws, tags):
+    aws.ec2.create_vpc_endpoint(
+        VpcId=aws.vpc,
+        VpcEndpointType="Interface",
+        ServiceName=f"com.amazonaws.{REGION}.guardduty-data",
+        SubnetIds=[network.subnet],
+        SecurityGroupIds=[network.group("watch", **tags)],
+        TagSpecifications=tagged("vpc-endpoint", **tags),
+    )
+    with (
+        nullcontext()
+        if "GuardDutyManaged" in tags
+        else pytest.raises(OperationFailed, match=r"(?s)eni-.*watch")
+    ):
+        clear_network(network.connection, aws.vpc, 1)
+    assert "watch" in network.left()
+
+
 def test_a_shared_vpcs_other_tenants_are_neither_touched_nor_waited_for(network):
     network.group("theirs", **{"kubernetes.io/cluster/shop2": "owned"})
     network.group("other-keelson", **{layout.CLUSTER_TAG: "shop2"})
@@ -250,3 +271,22 @@ def test_only_a_group_that_does_not_exist_yet_moves_to_its_newest_template(conne
         {"location": asdict(NAMES), "access": access, "templates": templates}
     )
     assert [connection.fleet.pinned_version(template["id"]) for template in templates.values()] == [2, 1]
+
+
+def test_a_group_is_read_back_with_the_launch_that_it_was_given(aws, connection):
+    name, fleet = NAMES.of("nodes-mixed"), connection.fleet
+    aws.vpc = aws.ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
+    data = aws.machine(TagSpecifications=tagged("instance", **{layout.REVISION_TAG: "first"}))
+    aws.group(name, data, size=0, VPCZoneIdentifier=aws.subnet())
+    template = fleet.state("nodes-mixed").template_id
+    types = ("m6i.large", "m5.large")
+    for launch in (
+        Launch(1, types, Shares(1, 25, 0.05)),
+        Launch(1, types[::-1]),
+        Launch(1),
+        Launch(1, types),
+    ):
+        fleet.set_mixture("nodes-mixed", template, launch)
+        state = fleet.state("nodes-mixed")
+        assert (state.launch(1), state.template_id) == (launch, template)
+    assert fleet.revision_of(template, 1) == "first"
