@@ -19,6 +19,7 @@ _KNOWN_KEYS = {
     "ec2:sourceinstancearn",
     "kms:calleraccount",
     "kms:encryptioncontext:aws:s3:arn",
+    "kms:grantisforawsresource",  # only of CreateGrant, which no instance calls here
     "kms:viaservice",
     "s3:delimiter",
     "s3:if-match",

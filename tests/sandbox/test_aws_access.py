@@ -7,6 +7,9 @@ from botocore import UNSIGNED
 from werkzeug.test import Client
 
 from keelson_sandbox.aws.policy import Need, Unsupported, judge
+from pulumi_keelson.render import policies
+from pulumi_keelson.spec.topology import Role, groups
+from tests.render.specs import NAMES, spec_of
 from tests.sandbox.aws_rig import OPERATOR, REGION, allow, document, refused, serving, tagged
 
 BUCKET = "arn:aws:s3:::state"
@@ -271,3 +274,15 @@ def test_s3_control_reads_the_tags_of_a_bucket(aws, s3):
         aws, "GET", f"/v20180820/tags/{BUCKET}", host="1.s3-control", headers={"X-Amz-Account-Id": "1"}
     )
     assert b"<Key>team</Key>" in answer.data
+
+
+def test_the_machines_own_policies_can_be_judged():
+    key = "arn:aws:kms:eu-west-1:123456789012:key/11111111-2222-3333-4444-555555555555"
+    spec = spec_of(security={"kmsKeyArn": key}, repair={"enabled": True}, nodeGroups={"web": {}})
+    documents = [policies.role_policy(spec, group, NAMES) for group in groups(spec)]
+    documents.append(policies.etcd_policy("main", Role.MASTER, NAMES, "backups", key))
+    conditional = [one for policy in documents for one in policy["Statement"] if "Condition" in one]
+    verdicts = {
+        judge(Need(one["Action"][0], one["Resource"][0]), [{"Statement": one}]) for one in conditional
+    }
+    assert verdicts == {"implicit deny"}
