@@ -111,9 +111,10 @@ def test_master_rebooted(running):
     def api_server_starts():
         name = cluster.nodes()[master]["metadata"]["name"]
         status = cluster.get("pod", f"kube-apiserver-{name}", "--namespace", "kube-system")["status"]
-        return [found["state"].get("running") for found in status["containerStatuses"] if found["ready"]]
+        containers = status.get("containerStatuses", [])  # a new mirror pod has none
+        return [found["state"].get("running") for found in containers if found["ready"]]
 
-    first = api_server_starts()
+    first = eventually("its API server's pod to be ready", api_server_starts)
     with watched(cluster, "a master rebooted") as result:
         cluster.sandbox("fault", "reboot", master)
         result.wait_for_writes(60)
