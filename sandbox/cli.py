@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
@@ -164,7 +164,8 @@ def fault(kind: str, target: str) -> None:
     interrupt INSTANCE  give a spot instance its notice, and end it two minutes later
     wipe-volume VOLUME  blank the volume with that id
     cut-zone ZONE       cut the availability zone off the network
-    heal-zone ZONE      connect it again
+    impair-zone ZONE    have EC2 fail to describe instances, but by the ids of other zones
+    heal-zone ZONE      end either
     """
     from . import control
 
@@ -172,9 +173,36 @@ def fault(kind: str, target: str) -> None:
 
 
 @main.command()
-@click.argument("kind", type=click.Choice(["new", "established"]))
+@click.argument("kind", type=click.Choice(["new", "established", "no-prefixes"]))
 def account(kind: str) -> None:
-    """Give the account a new one's quotas and free plan, or ample quotas again. It starts established."""
+    """Give the account a new one's quotas and free plan, or ample quotas again. It starts established.
+
+    With no-prefixes, its auto-scaling groups ignore their templates' count of prefixes from now on.
+    """
     from . import control
 
     control.set_account(kind)
+
+
+@main.command()
+@click.argument("state", type=click.Choice(["off", "on"]))
+def sites(state: str) -> None:
+    """Take the download sites, the apt archive and the public registries down, or bring them back."""
+    from . import control
+
+    control.set_download_sites(state == "on")
+
+
+@main.command()
+@click.argument("file", type=click.File("rb"), required=False)
+def policy(file: BinaryIO | None) -> None:
+    """Hold the operator to the IAM policy in FILE, or - for standard input. With no FILE, lift that."""
+    from . import control
+
+    try:
+        document = json.load(file) if file else None
+        if file and not (isinstance(document, dict) and "Statement" in document):
+            raise ValueError("it has no Statement")
+    except ValueError as error:
+        raise click.BadParameter(f"is not an IAM policy in JSON: {error}", param_hint="FILE") from None
+    control.set_operator_policy(document)

@@ -13,7 +13,7 @@ from ..protocol.errors import Failure
 from ..protocol.eviction import Drain
 from ..protocol.settings import NodeSettings, Settings
 from ..protocol.status import Phase, Status
-from . import aws
+from . import aws, metadata
 from .metadata import Identity
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Machine:
         self.bucket = Bucket(self._client("s3"), settings.bucket)
         self.cluster: dict[str, Any] = {}
         self.group: dict[str, Any] = {}
-        self.status = Status()
+        self.status = Status(metadata_endpoint=metadata.endpoint())
         self.has_unsent_status = False  # the bucket has not got the latest status
         self.drain = Drain()  # of its own Node, when AWS is about to terminate it
         self._reporting = threading.Lock()

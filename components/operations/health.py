@@ -38,6 +38,7 @@ class Health:
 
 
 def observe(connection: ClusterConnection) -> Health:
+    unseen = connection.fleet.leave_out_unseen_zones()
     machines = connection.fleet.machines()
     statuses = dict(zip(machines, in_parallel(connection.agents.status, machines), strict=True))
     groups = connection.fleet.states({machine.group for machine in machines})
@@ -47,6 +48,9 @@ def observe(connection: ClusterConnection) -> Health:
     others = [] if survey.serving else [Finding("No API server is known to be ready.", is_bad=True)]
     if survey.serving and ready_nodes is None:
         others.append(Finding("No master told whether the Nodes are Ready."))
+    others += [
+        Finding(f"EC2 can't describe the machines in {zones}.", is_bad=True) for zones in sorted(unseen)
+    ]
     minutes = connection.bucket.read(layout.CLUSTER_CONFIG)["backups"]["intervalMinutes"]
     if taken and datetime.now(UTC) - taken[-1].taken > timedelta(minutes=minutes) + BACKUP_GRACE:
         others.append(Finding(f"A backup is overdue: one is due every {minutes} minutes.", is_bad=True))

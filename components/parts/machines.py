@@ -10,9 +10,10 @@ from ..manifests.autoscaler import group_tags
 from ..operations import mixtures
 from ..operations.mixtures import PROVEN_VERSION
 from ..operations.resources import FirstVersions, Inputs
-from ..protocol import layout
+from ..protocol import downloads, layout
 from ..render.bucket_config import node_config
 from ..render.revision import revision
+from ..render.user_data import agent_settings
 from ..spec.models.machines import NodeGroupSpec
 from ..spec.topology import NODE_ROLES, Group, zones_of
 from .component import Component
@@ -49,6 +50,9 @@ class Machines:
         config: dict[str, object] = {"roleId": self.role.role.unique_id, **node_config(group)}
         if group.role in NODE_ROLES:
             config |= {"revision": self._revision, "nodeName": group.node.node_name or shared.spec.node_name}
+        if shared.spec.mirrors.keep_in_bucket:
+            wanted = downloads.to_keep(agent_settings(shared.spec, group, shared.names))
+            config["software"] = wanted | {"image": shared.images.of(group).id}
         if address:
             config |= {
                 "address": address.private_ip,

@@ -11,6 +11,7 @@ class NodeSettings:
     prefix_count: int  # 0 when the pod network is not Keelson's
     vpc_cidr: str
     pulls_from_ecr: bool = False
+    containerd_version: str | None = None  # None for Debian's package
 
 
 @dataclass(frozen=True)

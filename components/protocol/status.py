@@ -45,6 +45,7 @@ class Status:
     released: bool = False  # it has drained its Node, and told its group to go on terminating it
     updated: str | None = None  # in ISO 8601
     protocol: int = VERSION
+    metadata_endpoint: str | None = None  # where it reads instance metadata, which `verify` tries from a pod
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -55,6 +56,7 @@ class Status:
             "expires": self.expires,
             "released": self.released,
             "updated": self.updated,
+            "metadataEndpoint": self.metadata_endpoint,
             **{_PROBLEM_PREFIX + duty: problem for duty, problem in self.problems.items()},
         }
 
@@ -77,4 +79,5 @@ class Status:
             released=bool(optional(document, "released", bool)),
             updated=optional(document, "updated", str),
             protocol=optional(document, "protocol", int) or UNREPORTED_VERSION,
+            metadata_endpoint=optional(document, "metadataEndpoint", str),
         )

@@ -20,7 +20,7 @@ from .kubelet import kubelet_config
 from .mirrors import mirrored, security_archive
 from .names import Names
 
-ETCD_VERSION = "3.5.30"
+ETCD_VERSION = "3.5.33"
 AGENT_FILE = "/opt/keelson-agent.pyz"
 CHECKSUM_FILE = "/etc/keelson/agent.sha256"
 APPENDED = ("write_files", "ssh_authorized_keys")
@@ -37,6 +37,7 @@ def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
             prefix_count=prefix_count(spec, group),
             vpc_cidr=str(spec.network.cidr),
             pulls_from_ecr=spec.iam.pull_from_ecr,
+            containerd_version=spec.containerd_version,
         )
     return Settings(
         cluster=spec.cluster_name,

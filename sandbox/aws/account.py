@@ -123,6 +123,29 @@ class Account:
             self._ledger.is_new = self._ledger.is_on_free_plan = is_new
             self._ledger.quotas.clear()
 
+    def hold_operator_to(self, policy: object) -> None:
+        """Refuse the operator whatever this IAM policy doesn't allow. With None, refuse nothing."""
+        with _lock:
+            self._ledger.operator_policy = policy
+
+    def operator_trace(self) -> dict[str, list[str]]:
+        """List the actions that the operator has needed while it had a policy, and those that were denied."""
+        with _lock:
+            ledger = self._ledger
+            return {
+                "operator_actions": sorted(ledger.operator_actions),
+                "denied": list(ledger.operator_denials),
+            }
+
+    def set_impaired(self, zone: str, is_impaired: bool) -> None:
+        with _lock:
+            (self._ledger.impaired_zones.add if is_impaired else self._ledger.impaired_zones.discard)(zone)
+
+    def ignore_prefixes(self) -> None:
+        """Have auto-scaling groups launch without their templates' prefixes, as AWS's might."""
+        with _lock:
+            self._ledger.groups_ignore_prefixes = True
+
     def hardships(self) -> list[str]:
         """Count what a harsh account has dealt out so far."""
         with _lock:

@@ -8,6 +8,7 @@ COLUMNS = ("id", "name", "address", "state")
 SECTIONS = {
     "problems": "Problems",
     "refused_launches": "Launches refused, because the host has no room",
+    "denied": "Denied to the operator by its policy",
     "hardships": "Dealt out, because it is harsh",
     "cut_zones": "Zones that are cut off",
     "made_up": "Made up, because a stack expected it to exist",

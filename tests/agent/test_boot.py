@@ -39,7 +39,7 @@ def test_workers_have_no_control_plane_steps_and_etcd_hosts_no_kubelet():
         dict(all_steps(settings_of(group, "dedicated"))) for group in ("nodes-web", "etcd-main-0")
     )
     assert not any("etcd" in name or "static pods" in name for name in worker)
-    assert {"etcd" in name for name in host} == {True}
+    assert [name for name in host if "etcd" not in name] == ["stop automatic upgrades"]
     assert_in_order(settings_of("nodes-web"), joining.wait_for_api_servers, kubelet.start)
 
 

@@ -121,7 +121,7 @@ def test_the_operator_reads_each_status(request, release, protocol):
     booting = Status(Phase.BOOTING, "download", protocol=protocol)
     ready = Status(Phase.READY, expires="2030-01-01T00:00:00+00:00", protocol=protocol)
     statuses = map(Status.from_document, request.getfixturevalue(release)["statuses"])
-    assert [replace(status, updated=None) for status in statuses] == [
+    assert [replace(status, updated=None, metadata_endpoint=None) for status in statuses] == [
         booting,
         replace(booting, failure=StepFailure("no such version", ["a line"], is_permanent=True)),
         ready,

@@ -74,6 +74,7 @@ USUAL = {
     "aws:region": Change("eu-west-1", "eu-west-2", {"network.zones": 2}),
     "clusterName": Change(None, "other"),
     "kubernetesVersion": Change("1.33.4", "1.34.3"),
+    "containerdVersion": Change(None, "2.1.9"),
     "featureGates": Change(None, {"ContextualLogging": False}),
     "extraArgs": Change(None, {"v": "4"}),
     "nodeName": Change(None, "instanceId"),

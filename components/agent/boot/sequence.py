@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from ...protocol.ecr import region_of
 from ...protocol.errors import Failure, PermanentFailure
 from ...protocol.settings import Settings
 from ...protocol.status import Phase, StepFailure
@@ -13,9 +14,10 @@ from ..control_plane import nodes, static_pods
 from ..etcd import etcdctl
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
+from ..software import install
 from ..system import journal, run
 from ..trust import issuing, join_token, joining
-from . import api_proxy, ecr, kubelet, runtime, software
+from . import api_proxy, containerd, ecr, host, kubelet, pod_network
 
 T = TypeVar("T")
 Step = tuple[str, Callable[[Machine], None]]
@@ -31,24 +33,29 @@ def lanes(settings: Settings) -> list[list[Step]]:
     """Return the first steps of the boot, as lists ("lanes") that are independent and run in parallel."""
     member, node = bool(settings.etcd_members), settings.node is not None
     private_pause = bool(
-        settings.node and settings.node.pulls_from_ecr and ecr.region_of(settings.node.pause_image)
+        settings.node and settings.node.pulls_from_ecr and region_of(settings.node.pause_image)
     )
+    own_containerd = bool(settings.node and settings.node.containerd_version)
     found = [
         _applicable(
-            (settings.etcd_version is not None, "download etcd", software.install_etcd),
+            (True, "stop automatic upgrades", host.stop_automatic_upgrades),
+            (settings.etcd_version is not None, "download etcd", install.etcd),
             (member, "issue etcd's certificates", issuing.ensure_for_etcd),
             (member, "mount etcd's volumes", _mount_volumes),
             (member, "start etcd", _start_members),
         ),
         _applicable(
-            (node, "install packages", software.install_packages),
-            (node, "configure the pod network", runtime.configure_pod_network),
-            (node, "start containerd", runtime.start_containerd),
+            (node, "install packages", install.packages),
+            (node, "raise the kernel's limits", host.raise_limits),
+            (node, "configure the pod network", pod_network.configure),
+            (own_containerd, "download containerd", install.containerd),
+            (node, "start containerd", containerd.start),
+            (node, "load the kept images", install.kept_images),
             (private_pause, "pull the pause image", ecr.pull_pause_image),
             (node, "start the API proxy", api_proxy.configure),
         ),
         _applicable(
-            (node, "download Kubernetes", software.install_kubernetes),
+            (node, "download Kubernetes", install.kubernetes),
             (settings.runs_api_server, "render the static pods", static_pods.render),
         ),
     ]

@@ -10,6 +10,7 @@ from ..control_plane import approver, nodes, repair, static_pods
 from ..etcd import backups, defragment, space, volumes
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
+from ..software import keeping
 from ..trust import issuing, join_token
 from . import leaving
 from .schedule import Duty
@@ -32,6 +33,7 @@ def for_machine(settings: Settings) -> list[Duty]:
         (master, Duty("rotate the join token", 30, join_token.rotate)),
         (master, Duty("reconcile Nodes", 20, nodes.reconcile, lease="keelson-nodes")),
         (master, Duty("repair workers", 30, repair.repair_workers, lease="keelson-repair")),
+        (master, Duty("keep software in the bucket", 30, keeping.keep_software, lease="keelson-software")),
         (master, Duty("delete old reports", 6 * 3600, _delete_old_reports)),
         ("main" in settings.etcd_members, Duty("back up etcd", 60, backups.take_if_due)),
         ("main" in settings.etcd_members, Duty("keep etcd's record", 60, _repair_record)),

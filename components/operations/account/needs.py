@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from ...manifests import needs_issuer
 from ...render.names import Names, digest
 from ...render.revision import revision
 from ...spec.addresses import has_existing_subnets
@@ -35,6 +36,7 @@ class Needs(Stored):
     addresses: list[str]  # the Name tag of each Elastic IP
     makes_vpc: bool
     replace: list[str] = []
+    publishes_issuer: bool = False
 
 
 def needs_of(spec: ClusterSpec, names: Names) -> Needs:
@@ -49,6 +51,7 @@ def needs_of(spec: ClusterSpec, names: Names) -> Needs:
         addresses=[names.tagged(part)["Name"] for part in parts],
         makes_vpc=not network.vpc_id,
         replace=spec.replace,
+        publishes_issuer=needs_issuer(spec),
     )
 
 

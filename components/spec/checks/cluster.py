@@ -12,17 +12,18 @@ from ..kubelet.unused import check_unused
 from ..models.cluster import ClusterSpec
 from ..models.machines import MachineSpec, NodeSpec
 from ..readers.tags import check_tags
-from ..tables import table
 from ..topology import NODE_ROLES, Group, Role, etcd_clusters, groups, zone_count
 from ..versions import release
 from .access import check_access
 from .api import check_api
+from .drop_ins import check_drop_ins
 from .flags import check_flags
 from .iam import check_iam
 from .machines import check_machines
 from .network import check_network
 from .software import check_software
 from .unused import warn_unused
+from .versions import check_versions
 
 AUTO_SCALING_GROUP_QUOTA = 500  # of a region, by default
 
@@ -57,6 +58,7 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
         warn_unused("repair", spec.repair, "repair.enabled is false", "repair.enabled", report)
     for group in pools:
         check_machines(spec, group, report)
+        check_drop_ins(spec, group, report)
         if group.role in NODE_ROLES:
             _check_labels_and_taints(group, report)
     check_network(spec, all_groups, report)
@@ -78,10 +80,7 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
 
 def _check_release(spec: ClusterSpec, report: Report) -> None:
     current = release(spec.kubernetes_version)
-    newest = table("patches")[str(current.minor)]
-    if int(spec.kubernetes_version.split(".")[2]) > newest:
-        message = f"the newest patch that Keelson knows is 1.{current.minor}.{newest}"
-        report.warn("kubernetesVersion", f"{message}; machines boot only if this one exists")
+    check_versions(spec, report)
     check_gates(spec, report)
     check_flags(spec, report)
     nodes: dict[str, NodeSpec] = {"masters": spec.masters, "apiServers": spec.api_servers}

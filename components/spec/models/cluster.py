@@ -103,13 +103,18 @@ class ClusterSpec(Settings):
         ),
     )
     kubernetes_version: fields.Version = setting(
-        "The full version, such as 1.34.3.",
+        "The full version, such as 1.34.10.",
         replaces(
             Scope.NODES,
             but=refused_if(
                 "it skips a minor version or goes back one", _version_objection, Baseline.COMPLETED
             ),
         ),
+    )
+    containerd_version: fields.ContainerdVersion = setting(
+        "A release of containerd, from 2.1.0 on. Unset: Debian's package, which is 1.7.",
+        replaces(Scope.NODES),
+        default=None,
     )
     feature_gates: fields.Gates = setting(
         "Feature gates for every Kubernetes component.",

@@ -21,6 +21,11 @@ class AddonsSpec(Settings):
 
 
 class MirrorsSpec(Settings):
+    keep_in_bucket: fields.Switch = setting(
+        "Have the masters keep what machines download in the cluster's bucket, and machines boot from there.",
+        in_place("New machines boot from the bucket, or stop doing so."),
+        default=False,
+    )
     files: fields.MirrorUrl = setting(
         "https://HOST/PATH is fetched as <this>/HOST/PATH.", replaces(Scope.ALL), default=None
     )

@@ -20,7 +20,8 @@ write_files:
         "name_by": "ip",
         "prefix_count": 7,
         "vpc_cidr": "10.0.0.0/16",
-        "pulls_from_ecr": false
+        "pulls_from_ecr": false,
+        "containerd_version": null
       },
       "files_mirror": null,
       "ssm": false,
