@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from . import commands, counts, groups, preview
+from . import commands, counts, groups, preview, worker_boot
 from .figures import Figure, Unmeasured, hardware, report
 from .ha import Ha
 from .sandbox import Sandbox
 
 # In the order in which they run, which lets three of them share a cluster.
-NAMES = ("commands", "requests", "groups", "up", "upkeep", "roll", "preview")
+NAMES = ("commands", "requests", "groups", "up", "upkeep", "roll", "boot", "preview")
 
 
 def _benchmarks(sandbox: Sandbox) -> dict[str, Callable[[], list[Figure]]]:
@@ -27,6 +27,7 @@ def _benchmarks(sandbox: Sandbox) -> dict[str, Callable[[], list[Figure]]]:
         "up": ha.boot,
         "upkeep": ha.upkeep,
         "roll": ha.roll,
+        "boot": lambda: worker_boot.measure(sandbox),
         "preview": lambda: preview.measure(sandbox),
     }
 

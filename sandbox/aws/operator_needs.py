@@ -46,6 +46,10 @@ _EC2_MAKES = {
     "CreateVpcEndpoint": "vpc-endpoint",
     "RunInstances": "instance",
 }
+_EC2_JUDGES_ONLY = {
+    **dict.fromkeys(("CreateRoute", "ReplaceRoute"), "route-table"),
+    **dict.fromkeys(("RevokeSecurityGroupEgress", "RevokeSecurityGroupIngress"), "security-group"),
+}
 _EC2_ID = re.compile(r"\w+Id(\.\d+)?")  # at the top of a request; an id deeper in is only referred to
 _IAM_TAGGING = {
     "CreateRole": "TagRole",
@@ -103,8 +107,7 @@ def _ec2(call: Call, action: str) -> Iterator[Need]:
     operation, tags = action.partition(":")[2], backend("ec2", call.region).tags
     for name, value in call.request.values.items():
         kind = _EC2_TYPES.get(value.partition("-")[0])
-        is_target = operation.endswith("Route") and kind != "route-table"
-        if kind and _EC2_ID.fullmatch(name) and not is_target:
+        if kind and _EC2_ID.fullmatch(name) and _EC2_JUDGES_ONLY.get(operation, kind) == kind:
             yield Need(action, _arn(call, f"{kind}/{value}"), access.tag_context("ec2", tags.get(value, {})))
     if kind := _EC2_MAKES.get(operation):
         yield Need(action, _arn(call, f"{kind}/*"))

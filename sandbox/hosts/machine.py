@@ -137,9 +137,6 @@ class Machine:
     def volume_appeared(self, node: Path, serial: str) -> None:
         """Act on a volume whose device is now at `node`. A container needs no more than that."""
 
-    def volume_grew(self, serial: str, size: int) -> None:
-        """Act on a volume's new size, which its device has already."""
-
     def withdraw_volume(self, serial: str) -> None:
         """Have the machine let go of a volume. It is called until the device is free."""
 

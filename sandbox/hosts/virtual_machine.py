@@ -54,9 +54,6 @@ class VirtualMachine(Machine):
         self._tell("blockdev-add", **disk)
         self._tell("device_add", driver="nvme", id=serial, drive=serial, serial=serial)
 
-    def volume_grew(self, serial: str, size: int) -> None:
-        self._tell("block_resize", size=size, **{"node-name": serial})
-
     def withdraw_volume(self, serial: str) -> None:
         # The guest lets go of the device in its own time, and only then can its disk be closed.
         for command, arguments in (("device_del", {"id": serial}), ("blockdev-del", {"node-name": serial})):
@@ -98,7 +95,7 @@ class VirtualMachine(Machine):
             [
                 f"address flush dev {DEVICE}",
                 f"link set {DEVICE} address fe:ff:ff:ff:ff:fe",  # the guest has the interface's own
-                "tuntap add tap mode tap",
+                "tuntap add tap mode tap user 0",
                 "link add name wire type bridge",
                 *(f"link set dev {port} master wire up" for port in (DEVICE, "tap")),
                 "link set dev wire up",

@@ -64,7 +64,6 @@ class Volumes:
             os.truncate(file, size)
             if (attachment := self._attachments.get(volume.id)) and not attachment.detaching:
                 attachment.device.notice_growth()
-                attachment.machine.volume_grew(_serial(volume.id), size)
 
     def _attach(self, volume_id: str, machine: Machine) -> None:
         if volume_id not in self._attachments:

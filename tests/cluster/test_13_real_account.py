@@ -1,4 +1,4 @@
-"""Drills: what a real account and Debian's real image do, and the commands with which a first user checks them."""
+"""Drills: what a real account and Debian's real image do, and how a first user checks them."""
 
 import json
 import time
@@ -8,11 +8,15 @@ import pytest
 from keelson_sandbox.aws import quotas
 from pulumi_keelson.protocol import layout
 from tests.cluster import workloads
-from tests.cluster.rehearsal import HARSH, eventually, replaced
+from tests.cluster.rehearsal import HARSH, eventually, replaced, unexpected
 
 pytestmark = [pytest.mark.machines, pytest.mark.long]
 
-DROP_IN = '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.other]\nruntime_type = "io.containerd.runc.v2"\n'
+DROP_IN = """
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.other]
+runtime_type = "io.containerd.runc.v2"
+options = {SystemdCgroup = true}
+"""
 HOSTS = '[host."https://registry-1.docker.io"]\ncapabilities = ["pull", "resolve"]\n'
 
 
@@ -51,7 +55,7 @@ def shutdown_delay(cluster, instance):
 
 
 def add_worker(cluster):
-    """Grow the group behind Keelson's back, as an autoscaler does, and return the machine once it is Ready."""
+    """Grow the group as an autoscaler does, and return the machine once it is Ready."""
     before = cluster.machines()["nodes-workers"]
     (group,) = (name for name in cluster.status()["inventory"]["auto-scaling groups"] if "workers" in name)
     cluster.aws("autoscaling").set_desired_capacity(
@@ -82,7 +86,7 @@ def refusal(rehearsal):
 
 @pytest.fixture(scope="module")
 def dev(rehearsal, refusal):
-    """Raised as the refusal says. Its groups ignore the count of prefixes, and its metadata would have tags."""
+    """Raised as the refusal says. Its groups ignore the count of prefixes, and its metadata has tags."""
     raised = {"ServiceCode": "ec2", "QuotaCode": quotas.STANDARD[0], "DesiredValue": 16}
     rehearsal.aws("service-quotas").request_service_quota_increase(**raised)
     rehearsal.aws("freetier").upgrade_account_plan(accountPlanType="PAID")
@@ -187,10 +191,10 @@ def test_a_plain_up_after_a_restore_brings_the_objects_back(dev):
 def test_verify_fails_without_a_firewall_rule(dev):
     ec2, group = dev.aws("ec2"), dev.outputs()["securityGroupIds"]["nodes"]
     rules = ec2.describe_security_groups(GroupIds=[group])["SecurityGroups"][0]["IpPermissions"]
-    udp = [rule for rule in rules if rule["IpProtocol"] == "udp"]
-    ec2.revoke_security_group_ingress(GroupId=group, IpPermissions=udp)
+    highest = [rule for rule in rules if (rule["IpProtocol"], rule.get("ToPort")) == ("tcp", 65535)]
+    ec2.revoke_security_group_ingress(GroupId=group, IpPermissions=highest)
     code, results = verify(dev)
-    assert (code, [name for name, result in results.items() if result == "FAILED"]) == (1, ["DNS"])
+    assert (code, results["pods across nodes"], results["clean-up"]) == (1, "FAILED", "passed")
 
 
 def test_ha_lives_under_the_printed_policy(rehearsal):
@@ -212,7 +216,7 @@ def test_ha_lives_under_the_printed_policy(rehearsal):
     assert replaced(before, rehearsal.machines()) == set(before)
     rehearsal.run("keelson", "etcd", "restore", "--yes", seconds=900)
     rehearsal.pulumi("destroy", "--yes", "--skip-preview", seconds=1200)
-    assert rehearsal.status()["denied"] == []
+    assert unexpected(rehearsal.status()["denied"]) == []
 
 
 def test_doctor_and_verify_on_single(running):

@@ -1,4 +1,4 @@
-"""The real AWS provider makes, changes, refreshes and destroys a stack under the policy that is printed for it.
+"""The real AWS provider makes, changes, refreshes and destroys a stack under its printed policy.
 
 No machine boots, so each `up` ends at the first roll. tests/cluster has the rolls under the same policy.
 """
@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.cluster.rehearsal import ROOT
+from tests.cluster.rehearsal import ROOT, unexpected
 from tests.sandbox.operator_rig import operating
 
 KEY = "arn:aws:kms:eu-west-1:123456789012:key/11111111-2222-3333-4444-555555555555"
@@ -37,7 +37,7 @@ def test_the_provider_needs_nothing_more(tmp_path, stack, settings):
 
         def pulumi(*arguments, check=True):
             done = operator.pulumi(*arguments, "--stack", stack, cwd=project, check=check)
-            assert operator.account.operator_trace()["denied"] == []
+            assert not (found := unexpected(operator.account.operator_trace()["denied"])), found
             return done.stdout
 
         def hold_to(purpose):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from ..findings import Finding, Report, join
-from ..gates import check_gates, check_removed_gates
+from ..gates import check_gates, check_removed_gates, check_runtime
 from ..kubelet.capacity import check_capacity
 from ..kubelet.checks import check_kubelet, check_release
 from ..kubelet.sources import Kubelet
@@ -85,9 +85,10 @@ def _check_release(spec: ClusterSpec, report: Report) -> None:
     check_flags(spec, report)
     nodes: dict[str, NodeSpec] = {"masters": spec.masters, "apiServers": spec.api_servers}
     nodes |= {join("nodeGroups", key): group for key, group in spec.node_groups.items()}
-    check_release("kubelet", spec.kubelet, current, report)
-    for path, node in nodes.items():
-        check_release(f"{path}.kubelet", node.kubelet, current, report)
+    kubelets = {"kubelet": spec.kubelet} | {f"{path}.kubelet": node.kubelet for path, node in nodes.items()}
+    for path, settings in kubelets.items():
+        check_release(path, settings, current, report)
+        check_runtime(spec, f"{path}.featureGates", settings.get("featureGates", {}), report)
 
 
 def _check_group_keys(spec: ClusterSpec, report: Report) -> None:
