@@ -187,11 +187,12 @@ def fault(kind: str, target: str) -> None:
 
 
 @main.command()
-@click.argument("kind", type=click.Choice(["new", "established", "no-prefixes"]))
+@click.argument("kind", type=click.Choice(["new", "established", "no-prefixes", "guardduty"]))
 def account(kind: str) -> None:
     """Give the account a new one's quotas and free plan, or ample quotas again. It starts established.
 
     With no-prefixes, its auto-scaling groups ignore their templates' count of prefixes from now on.
+    With guardduty, each VPC that exists gets GuardDuty's endpoint and security group.
     """
     from . import control
 

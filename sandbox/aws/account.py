@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import SandboxError
 from ..world import TargetHealth, World
-from . import backends, ecr, instances, inventory, scaling, snapshot, target_groups
+from . import backends, ecr, guard_duty, instances, inventory, scaling, snapshot, target_groups
 from .credentials import Keyring
 from .gateway import Gateway
 from .harsh import Harsh
@@ -145,6 +145,11 @@ class Account:
         """Have auto-scaling groups launch without their templates' prefixes, as AWS's might."""
         with _lock:
             self._ledger.groups_ignore_prefixes = True
+
+    def add_guard_duty(self) -> None:
+        with _lock:
+            for ec2 in backends.in_use("ec2"):
+                guard_duty.watch(ec2)
 
     def hardships(self) -> list[str]:
         """Count what a harsh account has dealt out so far."""

@@ -41,6 +41,8 @@ class Supervisor:
     def set_account(self, kind: str) -> None:
         if kind == "no-prefixes":
             self._account.ignore_prefixes()
+        elif kind == "guardduty":
+            self._account.add_guard_duty()
         else:
             self._account.set_new(kind == "new")
 

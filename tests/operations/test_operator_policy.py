@@ -1,6 +1,7 @@
 """The real AWS provider makes, changes, refreshes and destroys a stack under its printed policy.
 
 No machine boots, so each `up` ends at the first roll. tests/cluster has the rolls under the same policy.
+The destroy must also get past what GuardDuty adds to a VPC.
 """
 
 import json
@@ -58,5 +59,8 @@ def test_the_provider_needs_nothing_more(tmp_path, stack, settings):
         hold_to("preview")
         pulumi("preview")
         hold_to("apply")
+        operator.account.add_guard_duty()
         pulumi("destroy", "--yes", "--skip-preview")
-        assert {"ec2:DeleteVpc", "iam:PassRole"} <= set(operator.account.operator_trace()["operator_actions"])
+        needed = set(operator.account.operator_trace()["operator_actions"])
+        assert {"ec2:DeleteVpc", "ec2:DeleteVpcEndpoints", "iam:PassRole"} <= needed
+        assert operator.account.inventory() == {}

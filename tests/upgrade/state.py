@@ -34,7 +34,7 @@ MAY_CHANGE = {
 MAY_CHANGE_BY_ADDRESS = {
     "*:BucketObjectv2::*-store-config/groups/*": ["content"],  # it gains the revision and `nodeName`
     "*:RolePolicy::*-hosts-main": ["policy"],  # members say which data they held
-    "*:RolePolicy::*-roles-nodes-*": ["policy"],  # workers may add prefixes
+    "*:RolePolicy::*roles-nodes-*": ["policy"],  # workers may add prefixes
     "*:Deployment::*-coredns": ["spec"],  # it runs under Pod Security's "restricted"
     "*:Release::*": ["values"],  # tolerations
 }
