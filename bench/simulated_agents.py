@@ -13,7 +13,7 @@ from unittest.mock import patch
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from pulumi_keelson.agent import kube, metadata, system
+from pulumi_keelson.agent import kube, metadata, services, system
 from pulumi_keelson.agent.boot import kubelet, sequence
 from pulumi_keelson.agent.control_plane import approver
 from pulumi_keelson.agent.machine import Machine
@@ -127,6 +127,7 @@ class Agents:
             stand_ins: list[tuple[object, str, object]] = [
                 *((module, "write", lambda *_: False) for module in agent if hasattr(module, "write")),
                 *((module, "run", _refuse) for module in agent if hasattr(module, "run")),
+                (services.Service, "is_outdated", False),
                 (metadata, "read", lambda _path: None),
                 (issuing, "earliest_expiry", lambda: None),
                 (kube.Api, "send", self._send),

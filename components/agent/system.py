@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 ARCHIVE = Path(__file__).parents[2]  # on a machine, the agent as Python runs it
 BIN = Path("/usr/local/bin")
+RUNTIME = Path("/run/keelson")  # a reboot empties it
 STATE = Path("/var/lib/keelson")
 UNITS = Path("/etc/systemd/system")
 

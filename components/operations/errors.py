@@ -25,3 +25,7 @@ class ZoneUnseen(OperationFailed):
 
 # The errors that come from AWS or the cluster, and not from a bug in Keelson.
 OPERATIONAL_ERRORS = (OperationFailed, Failure, BotoCoreError, ClientError)
+
+
+class Overdue(Exception):
+    """A wait or a drain has passed its deadline, or a machine says that it will never boot."""

@@ -1,5 +1,6 @@
 """Reads and changes the cluster's instances, auto-scaling groups and launch templates in AWS."""
 
+import base64
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -12,6 +13,7 @@ from ..plan.group_facts import Launch
 from ..protocol import instances, layout
 from ..protocol.bucket import error_code
 from ..protocol.instances import Instance
+from ..render.documents import files_in
 from ..render.names import Names
 from ..spec.topology import Role
 from . import mixtures
@@ -262,13 +264,26 @@ class Fleet:
             LaunchTemplateId=template_id, DefaultVersion=str(version)
         )
 
-    def revision_of(self, template_id: str, version: int) -> str | None:
-        """Return the revision of the machines that this version of a launch template launches."""
+    def versions_in_use(self) -> list[tuple[str, int]]:
+        """Return the default and the newest version of each of the cluster's launch templates."""
+        ours = [{"Name": f"tag:{layout.CLUSTER_TAG}", "Values": [self.names.cluster]}]
+        pages = self.ec2.get_paginator("describe_launch_templates").paginate(Filters=ours)
+        return [
+            (template["LaunchTemplateId"], version)
+            for page in pages
+            for template in page["LaunchTemplates"]
+            for version in {template["DefaultVersionNumber"], template["LatestVersionNumber"]}
+        ]
+
+    def launched_by(self, template_id: str, version: int) -> tuple[str, dict[str, str]]:
+        """Return the revision and the files of the machines that a version of a launch template launches."""
         found = self.ec2.describe_launch_template_versions(
             LaunchTemplateId=template_id, Versions=[str(version)]
         )
-        tagged = found["LaunchTemplateVersions"][0]["LaunchTemplateData"].get("TagSpecifications", [])
-        return {tag["Key"]: tag["Value"] for one in tagged for tag in one["Tags"]}.get(layout.REVISION_TAG)
+        data = found["LaunchTemplateVersions"][0]["LaunchTemplateData"]
+        tags = {tag["Key"]: tag["Value"] for one in data.get("TagSpecifications", []) for tag in one["Tags"]}
+        user_data = base64.b64decode(data.get("UserData", "")).decode(errors="replace")
+        return tags.get(layout.REVISION_TAG, ""), files_in(user_data)
 
     def set_mixture(self, group: str, template_id: str, launch: Launch) -> None:
         """Have the group launch this template, with the launch's machine types and spot shares."""

@@ -80,9 +80,13 @@ def judge_machine(
         return Finding("has not reported", is_bad=True)
     is_worker = machine.role == Role.WORKER
     problems = [f"cannot {duty}: {problem}" for duty, problem in status.problems.items()]
+    if status.undone:
+        problems.append(f"has undone its last change in place: {status.undone.reason.splitlines()[0]}")
     if status.phase == Phase.BOOTING:
         failure = f": {status.failure.message.splitlines()[0]}" if status.failure else ""
-        text = "; ".join([f"booting, at {status.step!r}{failure}", *problems])
+        text = "; ".join(
+            [f"{'changing' if status.is_changing else 'booting'}, at {status.step!r}{failure}", *problems]
+        )
         return Finding(text, is_bad=bool(failure or problems) or not is_worker)
     state = str(status.phase)
     if status.phase == Phase.READY:

@@ -171,20 +171,33 @@ class DeletionGuardProvider(_Provider):
                 )
 
 
-class ControlPlaneRollProvider(_Provider):
+class _RollProvider(_Provider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         result = super().diff(_id, _olds, _news)
-        if result.changes:
-            from ..render.roll_order import lone_machines_to_replace
-            from .engine import warn
-            from .lookups import groups_named_in_replace
-
-            named: set[str] = set()
-            with _plain_errors(), _unless_a_zone_is_unseen():
-                named = groups_named_in_replace(_news)
-            if alone := " and ".join(lone_machines_to_replace(_olds, _news, named)):
-                warn(f"Nothing stands in for {alone}: the API will be down while it is replaced.")
+        if result.changes and not _news.get("isPaused"):
+            self.foretell(_olds, _news)
         return result
+
+    def foretell(self, olds: Properties, news: Properties) -> None:
+        from ..render import outlook
+        from .engine import tell
+
+        for line in outlook.effects(news, outlook.differences(olds, news)):
+            tell(line)
+
+
+class ControlPlaneRollProvider(_RollProvider):
+    def foretell(self, olds: Properties, news: Properties) -> None:
+        from ..render import outlook
+        from .engine import warn
+        from .lookups import groups_named_in_replace
+
+        super().foretell(olds, news)
+        named: set[str] = set()
+        with _plain_errors(), _unless_a_zone_is_unseen():
+            named = groups_named_in_replace(news)
+        for warning in outlook.outage_warnings(olds, news, outlook.differences(olds, news), named):
+            warn(warning)
 
     def act(self, olds: Properties, news: Properties) -> None:
         from .updates import roll_control_plane
@@ -197,7 +210,7 @@ class ControlPlaneRollProvider(_Provider):
         return control_plane_is_behind(properties)
 
 
-class NodeRollProvider(_Provider):
+class NodeRollProvider(_RollProvider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         result = super().diff(_id, _olds, _news)
         if not result.changes:
@@ -216,7 +229,7 @@ class NodeRollProvider(_Provider):
         return nodes_are_behind(properties)
 
 
-class AddedGroupRollProvider(_Provider):
+class AddedGroupRollProvider(_RollProvider):
     def act(self, olds: Properties, news: Properties) -> None:
         from .updates import roll_added_group
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..protocol.instances import Instance
+from .in_place import Standing
 from .steps import Setting, Step
 
 
@@ -31,14 +32,21 @@ class GroupGoal:
     max_surge: int
     max_unavailable: int
     zones: frozenset[str]  # in which it had machines when the roll began
+    pauses: bool = False  # after the canary
+    settles: str | None = None  # the group's name, if it is changed in place
+    grace_seconds: float = 0  # how long a machine that is down gets to come back and be changed
 
 
 @dataclass(frozen=True)
 class Worker:
     instance: Instance
-    is_current: bool
+    standing: Standing
     is_up: bool  # it has booted, and its Node is Ready
     has_node: bool = True
+
+    @property
+    def is_current(self) -> bool:
+        return self.standing.is_current
 
 
 @dataclass(frozen=True)
@@ -55,9 +63,9 @@ class GroupFacts:
 
     @property
     def outdated(self) -> list[Worker]:
-        """The outdated workers, broken ones first."""
+        """The outdated workers: broken ones first, and last those that can be changed in place."""
         found = [worker for worker in self.workers if not worker.is_current]
-        return sorted(found, key=lambda worker: (worker.has_node, worker.is_up))
+        return sorted(found, key=lambda worker: (worker.has_node, worker.is_up, bool(worker.standing.change)))
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,12 @@ CRI, IMAGES, RUNTIME = (
     "io.containerd.cri.v1.images",
     "io.containerd.cri.v1.runtime",
 )
+_OF_IMAGES = (
+    "discard_unpacked_layers",
+    "image_pull_progress_timeout",
+    "max_concurrent_downloads",
+    "stats_collect_period",
+)
 
 
 class BadDropIn(Exception):
@@ -29,11 +35,14 @@ class BadDropIn(Exception):
         self.path = path
 
 
-def config(release: str | None, pause_image: str, drop_ins: Mapping[str, str]) -> Table:
+def config(
+    release: str | None, pause_image: str, drop_ins: Mapping[str, str], settings: Mapping[str, Any] = {}
+) -> Table:
     """Return the config for a release, or for Debian's package. `drop_ins` has each file's text by path."""
     tables = {path: _parse(path, text) for path, text in sorted(drop_ins.items())}
     version = _common_format(release, tables)
-    merged = reduce(_merged, tables.values(), _own(version, pause_image))
+    placed = [{"plugins": _placed(version, key, value)} for key, value in settings.items()]
+    merged = reduce(_merged, [*tables.values(), *placed], _own(version, pause_image))
     registry = merged["plugins"][CRI if version == 2 else IMAGES].setdefault("registry", {})
     # containerd refuses a folder of hosts beside these older settings.
     if not (registry.get("mirrors") or any("tls" in host for host in registry.get("configs", {}).values())):
@@ -55,6 +64,13 @@ def _own(version: int, pause_image: str) -> Table:
         "version": version,
         "plugins": {IMAGES: {"pinned_images": {"sandbox": pause_image}}, RUNTIME: runtime},
     }
+
+
+def _placed(version: int, key: str, value: object) -> Table:
+    """Return a setting of the CRI plugin under the names that this format has for its tables."""
+    if version == 2:
+        return {CRI: {"containerd": {key: value}} if key == "discard_unpacked_layers" else {key: value}}
+    return {IMAGES if key in _OF_IMAGES else RUNTIME: {key: value}}
 
 
 def _parse(path: str, text: str) -> Table:

@@ -42,6 +42,7 @@ ADDED_GROUP_TAG = "keelson:added"  # on an auto-scaling group that a program add
 DRAIN_HOOK = "keelson-drain"  # the lifecycle hook that delays a worker's termination until it is drained
 
 DOMAIN = "keelson.internal"  # of etcd's names, and of our labels, annotations and signers
+RING = f"{DOMAIN}/request"  # an annotation of a worker's Node, which changes when it has a new request
 JOIN_GROUP = "system:bootstrappers:keelson"
 KUBELET_CLIENT_USER = "kube-apiserver-kubelet-client"
 
@@ -62,6 +63,11 @@ ENCRYPTION_CONFIG_FILE = f"{PKI}/encryption.json"
 
 def group_config(group: str) -> str:
     return f"{GROUP_CONFIGS}{group}.json"
+
+
+def settled(group: str) -> str:
+    """Return the key of the files that the group has proven in place."""
+    return f"{CONFIG}settled/{group}.json"
 
 
 def kept_list(item: str) -> str:

@@ -23,10 +23,16 @@ class AnyAccountNames(Names):
 
 def preview_policy(spec: ClusterSpec, names: Names) -> Policy:
     """Return the policy for `pulumi preview`. It can't read the cluster's keys or backups."""
+    # Only its status says what a machine that was changed in place runs.
+    statuses = (
+        [f"{layout.GROUP_CONFIGS}*", layout.report("*", "*", "status")] if spec.updates.in_place else []
+    )
     statements = [
         _allow(_looking(spec), ["*"]),
         _allow(["s3:ListBucket"], [names.arn("s3", names.bucket)]),
-        _allow(["s3:GetObject"], [names.arn("s3", f"{names.bucket}/state/*")]),
+        _allow(
+            ["s3:GetObject"], [names.arn("s3", f"{names.bucket}/{key}") for key in ("state/*", *statuses)]
+        ),
     ]
     if key := spec.security.kms_key_arn:
         statements.append(_allow(["kms:Decrypt"], [key], StringEquals={"kms:ViaService": _via("s3", names)}))

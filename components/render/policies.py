@@ -125,7 +125,7 @@ def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
     writes = [layout.REPORTS + "${aws:userid}/*"]
     if role in NODE_ROLES:
         reads.append(layout.JOIN_TOKEN)
-    if role is not Role.WORKER:
+    if role is not Role.WORKER or spec.updates.in_place:
         reads.append(f"{layout.REQUESTS}*")
     if role in API_ROLES:
         reads.append(f"{layout.KEYS if role is Role.MASTER else layout.API_KEYS}*")

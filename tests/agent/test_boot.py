@@ -29,8 +29,7 @@ def test_etcd_answers_before_the_api_server_starts(group, placement):
     etcd_steps = (
         (sequence._mount_volumes, sequence._start_members) if stacked else (etcdctl.wait_for_endpoints,)
     )
-    assert_in_order(settings, *etcd_steps, static_pods.place, kubelet.start, kubelet.ensure_registered)
-    # kubeadm refuses to run beside a CA certificate that has no key.
+    assert_in_order(settings, *etcd_steps, kubelet.start, static_pods.place, kubelet.ensure_registered)
     assert_in_order(settings, static_pods.render, joining.obtain_certificate, issuing.ensure_for_api)
 
 

@@ -98,7 +98,8 @@ def ask(request, answer):
 
 def test_every_request_of_version_1_is_tried_here():
     assert {request.action for request, _, _ in EXCHANGES} | {
-        "inspect-nodes"
+        "inspect-nodes",
+        "apply",
     } == requests.REQUEST_TYPES.keys()
 
 

@@ -56,7 +56,7 @@ def dpkg(monkeypatch):
 
 
 @pytest.fixture
-def site(tmp_path, monkeypatch, fetched):
+def site(tmp_path, tmp_path_factory, monkeypatch, fetched):
     """The download sites' files, by name."""
     files = {"kubelet": b"kubelet", "kubeadm": b"kubeadm"}
     files[f"{ETCD}.tar.gz"] = archive_of(
@@ -78,6 +78,7 @@ def site(tmp_path, monkeypatch, fetched):
 
     monkeypatch.setattr(requests, "get", get)
     monkeypatch.setattr(install, "BIN", tmp_path)
+    monkeypatch.setattr(install, "RELEASES", tmp_path_factory.mktemp("releases"))
     monkeypatch.setattr(install, "STATE", tmp_path)
     monkeypatch.setattr(keeping, "STATE", tmp_path)
     monkeypatch.setattr(keeping, "_checked", {})
@@ -202,3 +203,21 @@ def test_only_the_main_and_security_suites_are_read():
     sources = "Types: deb\nSuites: trixie trixie-updates trixie-backports\n\nSuites: trixie-security\n"
     assert apt.needed_suites(sources) == "Types: deb\nSuites: trixie\n\nSuites: trixie-security\n"
     assert apt.needed_suites("Suites: own-updates\n") == "Suites: own-updates\n"
+
+
+def test_a_patch_takes_the_place_of_a_release_which_stays_until_the_change_is_kept(site, tmp_path, fetched):
+    machine = FakeMachine("nodes-web")
+    former = machine.settings
+
+    def install_with(settings):
+        machine.settings, fetched[:] = settings, []
+        install.kubernetes(machine)
+        return (tmp_path / "kubelet").resolve(), bool(fetched)
+
+    first, _ = install_with(former)
+    patched = replace(former, node=replace(former.node, kubernetes_version="1.34.99"))
+    second, has_fetched = install_with(patched)
+    assert (second != first, has_fetched) == (True, True)
+    assert install_with(former) == (first, False)
+    install.remove_other_releases(machine)
+    assert (first.exists(), second.exists()) == (True, False)

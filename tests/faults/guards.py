@@ -78,10 +78,10 @@ GUARDS = {
             "roll 3",
             "hangs,silent",
         ),
-        a_backup_comes_first=("if BackUp() not in history.steps and", "if False and", "roll 3"),
+        a_backup_comes_first=("and BackUp() not in history.steps and", "and False and", "roll 3"),
         a_failed_backup_stops_the_roll=(
-            "(history.backup_failure and instance.id in goal.named)",
-            "history.backup_failure",
+            "= history.backup_failure and instance.id in goal.named",
+            "= history.backup_failure",
             "roll 3",
             "backups fail",
         ),

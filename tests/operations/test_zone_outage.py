@@ -51,4 +51,4 @@ def test_a_preview_goes_on_with_a_warning(fleet, monkeypatch):
     provider.is_behind = lambda properties: bool(fleet.machines())
     assert not provider.diff("", {}, {}).changes
     assert "eu-west-1b" in warnings[0]
-    assert provider.diff("", {}, {"changed": True}).changes
+    assert provider.diff("", {"groups": {}}, {"groups": {}, "changed": True}).changes

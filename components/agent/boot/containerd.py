@@ -6,6 +6,7 @@ from ...protocol import containerd
 from ...protocol.errors import PermanentFailure
 from ...protocol.systemd import command_line, unit_file
 from ..machine import Machine
+from ..services import Service
 from ..system import BIN, UNITS, install_service, run, write
 
 DEBIAN_CNI_BIN = Path("/usr/lib/cni")
@@ -14,15 +15,16 @@ OPEN_FILES = 1_048_576
 
 
 def start(machine: Machine) -> None:
+    node = machine.node
     _link_cni_plugins()
-    _install_unit(is_release=machine.node.containerd_version is not None)
+    _install_unit(is_release=node.containerd_version is not None)
     drop_ins = {str(file): file.read_text() for file in Path(containerd.DROP_IN_FOLDER).glob("*.toml")}
     try:
-        config = containerd.config(machine.node.containerd_version, machine.node.pause_image, drop_ins)
+        config = containerd.config(node.containerd_version, node.pause_image, drop_ins, node.containerd)
     except containerd.BadDropIn as error:
         raise PermanentFailure(str(error)) from None
-    changed = write(Path(containerd.CONFIG_FILE), containerd.to_toml(config))
-    run("systemctl", "restart" if changed else "start", "containerd")
+    write(Path(containerd.CONFIG_FILE), text := containerd.to_toml(config))
+    Service("containerd", [text, node.containerd_version, OPEN_FILES]).start()
 
 
 def _link_cni_plugins() -> None:

@@ -67,7 +67,8 @@ def configure(machine: Machine) -> None:
     if not wanted:
         return
     interface = f"network/interfaces/macs/{machine.identity.mac}"
-    prefixes = _prefixes(machine, interface, wanted)
+    # A machine whose maxPods was lowered in place has more than it uses.
+    prefixes = sorted(_prefixes(machine, interface, wanted), key=IPv4Network)[:wanted]
     address, subnet = machine.identity.address, metadata.require(f"{interface}/subnet-ipv4-cidr-block")
     rules = masquerade_rules(address, subnet, machine.node.vpc_cidr)
     run("nft", "--json", "--file", "-", stdin=json.dumps(rules))

@@ -16,6 +16,7 @@ from ...protocol.errors import Failure
 from ...protocol.instances import Instance
 from ...protocol.kube_api import ApiFailure
 from ...protocol.nodes import instance_id
+from ...protocol.revisions import launch_part
 from .. import kube
 from ..machine import Machine
 from ..trust import certificates, issuing
@@ -94,7 +95,8 @@ def check_kind_of_name(name: str, owner: Instance, group: Mapping[str, Any]) -> 
 
     A machine that a roll has yet to replace may have been launched with another `nodeName`.
     """
-    if group.get("revision") == owner.revision and name != (expected := owner.name_by(group["nodeName"])):
+    is_current = launch_part(group.get("revision", "")) == launch_part(owner.revision)
+    if is_current and name != (expected := owner.name_by(group["nodeName"])):
         raise Refusal(f"the Node of {owner.id} must be named {expected}")
 
 

@@ -1,26 +1,30 @@
 """Installs what a stock Debian machine lacks. What the masters keep in the bucket is taken from there."""
 
+import shutil
 from pathlib import Path
 
 from ...protocol import downloads
 from ...protocol.downloads import Download
+from ...protocol.machine_files import digest
 from .. import metadata
 from ..machine import Machine
 from ..system import BIN, STATE, scratch, write
 from . import apt, images, sites
 from .shelf import Listing, Shelf
 
+RELEASES = Path("/usr/local/lib/keelson/releases")
+
 
 def packages(machine: Machine) -> None:
     done, wanted = STATE / "packages-installed", downloads.packages(machine.settings)
-    if done.exists():
+    if done.exists() and done.read_text().split() == wanted:
         return
     if not _install_kept_packages(machine, wanted):
         with scratch(STATE) as folder:
             from_archives = apt.Apt(folder)
             from_archives.read_archives()
             from_archives.install(wanted)
-    write(done, "")
+    write(done, " ".join(wanted))
 
 
 def kubernetes(machine: Machine) -> None:
@@ -54,14 +58,31 @@ def kept_images(machine: Machine) -> None:
                     images.load(folder)
 
 
+def remove_other_releases(machine: Machine) -> None:
+    for home in set(RELEASES.iterdir()) - set(map(_home, downloads.releases(machine.settings))):
+        shutil.rmtree(home)
+
+
 def _install_programs(machine: Machine, release: Download) -> None:
-    if all((BIN / program).exists() for program in release.files):
-        return
-    with scratch(BIN) as folder:
-        _obtain(machine, release, folder)
-        for program in release.files:
-            (folder / program).chmod(0o755)
-            (folder / program).replace(BIN / program)
+    """Link to the release's programs. The former release stays, so that undoing a change fetches nothing."""
+    home = _home(release)
+    with scratch(RELEASES) as folder:
+        if not home.exists():
+            (draft := folder / "draft").mkdir()
+            _obtain(machine, release, draft)
+            for program in release.files:
+                (draft / program).chmod(0o755)
+            draft.rename(home)
+    for program in release.files:
+        if (BIN / program).resolve() != home / program:
+            link = BIN / f".{program}.new"
+            link.unlink(missing_ok=True)
+            link.symlink_to(home / program)
+            link.replace(BIN / program)
+
+
+def _home(release: Download) -> Path:
+    return RELEASES / digest(release.url)
 
 
 def _obtain(machine: Machine, release: Download, folder: Path) -> None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from ...protocol import layout
 from ...protocol.errors import Failure
 from ...protocol.settings import Settings
-from ..boot import api_proxy, kubelet
+from ..boot import kubelet
 from ..control_plane import approver, nodes, repair, static_pods
 from ..etcd import backups, defragment, space, volumes
 from ..etcd.member import LocalMember, local_members
@@ -13,6 +13,8 @@ from ..machine import Machine
 from ..software import keeping
 from ..trust import issuing, join_token
 from . import leaving
+from .doorbell import Doorbell
+from .refreshing import refresh
 from .schedule import Duty
 
 REPORT_LIFETIME = timedelta(days=14)
@@ -21,10 +23,15 @@ REPORT_LIFETIME = timedelta(days=14)
 def for_machine(settings: Settings) -> list[Duty]:
     member, master = bool(settings.etcd_members), settings.is_master
     worker = settings.role == "worker"
+    listens = worker and settings.changes_in_place
     table = [
         (True, Duty("refresh settings", 30, refresh)),
         (True, Duty("report status", 3600, _report_expiry)),
-        (bool(settings.node), Duty("keep the Node registered", 60, kubelet.ensure_registered)),
+        (
+            bool(settings.node) and not listens,
+            Duty("keep the Node registered", 60, kubelet.ensure_registered),
+        ),
+        (listens, Duty("watch its Node", 0.2, Doorbell().listen)),  # it waits on a watch
         (worker, Duty("drain before termination", 5, leaving.drain_before_termination, needs_boot=False)),
         (not worker, Duty("renew certificates", 60, issuing.renew)),
         # It waits on a watch, so its pause only bounds the calls to EC2 while many nodes join.
@@ -42,18 +49,6 @@ def for_machine(settings: Settings) -> list[Duty]:
         (member, Duty("grow etcd's file systems", 600, _grow_volumes)),
     ]
     return [duty for applies, duty in table if applies]
-
-
-def refresh(machine: Machine) -> None:
-    if machine.settings.role == "worker" and not machine.has_unsent_status:
-        # It needs its group's settings again only to register, or if a report was refused.
-        machine.cluster = machine.require(layout.CLUSTER_CONFIG)
-    else:
-        machine.refresh()
-    if machine.settings.node:
-        api_proxy.configure(machine)
-    if machine.has_unsent_status:
-        machine.try_to_report()
 
 
 def _report_expiry(machine: Machine) -> None:

@@ -56,6 +56,7 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
         warn_unused("apiServers", spec.api_servers, "apiServers.count is 0", "apiServers.count", report)
     if not spec.repair.enabled:
         warn_unused("repair", spec.repair, "repair.enabled is false", "repair.enabled", report)
+    _check_updates(spec, pools, report)
     for group in pools:
         check_machines(spec, group, report)
         check_drop_ins(spec, group, report)
@@ -122,6 +123,13 @@ def _check_sizes(spec: ClusterSpec, report: Report) -> None:
     if repels and not spec.node_groups and (spec.api_servers.taints or not spec.api_servers.count):
         message = "there are no node groups and the masters are tainted, so your pods have nowhere to run"
         report.warn("nodeGroups", f"{message}; add a group, or set masters.taints to []", ["masters.taints"])
+
+
+def _check_updates(spec: ClusterSpec, pools: list[Group], report: Report) -> None:
+    if spec.machines.image_version and all(group.machine.image for group in pools):
+        report.warn("machines.imageVersion", "has no effect: every group names its own image")
+    if spec.updates.paused:
+        report.warn("updates.paused", "is on, so no change reaches the running machines")
 
 
 def _check_etcd(spec: ClusterSpec, report: Report) -> None:
