@@ -11,6 +11,8 @@ config:
     kubeAPIQPS: 20
   keelson:mirrors:
     keepInBucket: true
+  keelson:updates:
+    inPlace: true
   keelson:repair:
     enabled: true
   keelson:nodeGroups:

@@ -16,6 +16,8 @@ config:
       enabled: true
   keelson:mirrors:
     keepInBucket: true
+  keelson:updates:
+    inPlace: true
   keelson:repair:
     enabled: true
   keelson:nodeGroups:

@@ -23,6 +23,8 @@ config:
     events: {enabled: true, placement: dedicated, members: 3}
   keelson:mirrors:
     keepInBucket: true
+  keelson:updates:
+    inPlace: true
   keelson:repair:
     enabled: true
   keelson:nodeGroups:

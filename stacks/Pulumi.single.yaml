@@ -13,5 +13,7 @@ config:
     taints: []
   keelson:mirrors:
     keepInBucket: true
+  keelson:updates:
+    inPlace: true
   keelson:repair:
     enabled: true # for the node groups that you add

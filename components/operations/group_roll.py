@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from ..plan import group_facts, in_place, steps
+from ..plan.changing_workers import most_restarts
 from ..plan.group_facts import GroupFacts, GroupGoal, Launch, Shares
 from ..plan.in_place import Standing
 from ..plan.node_group import decide
@@ -14,6 +15,7 @@ from .errors import OPERATIONAL_ERRORS, OperationFailed, Overdue
 from .monitor import ClusterMonitor
 from .observe_group import WorkerWatch
 from .records import RollNotes
+from .replicas import ReplicaWatch
 from .rounds import Rounds
 from .sizing import Sizing
 from .waiting import Pending, list_briefly
@@ -33,6 +35,7 @@ class GroupRoll(Rounds[GroupFacts]):
             "Fix or revert the config, and run `pulumi up` again."
         )
         self._watch, group = WorkerWatch(monitor), self.group
+        self._replicas = ReplicaWatch(monitor.api)
         zones = frozenset(machine.zone for machine in state.machines)
         self.goal = GroupGoal(
             group.launch,
@@ -77,6 +80,9 @@ class GroupRoll(Rounds[GroupFacts]):
         standings = self._standings(state.machines) | {
             m: Standing(False) for m in state.machines if m.id in spent
         }
+        restarts = sum(bool(one.change and not one.change.drains) for one in standings.values())
+        if min(restarts, most_restarts(self.goal, facts.size)) > 1 and not history.has_failed:
+            facts = replace(facts, replicas=self._replicas.look())
         for before_drain in (False, True):
             facts = replace(facts, workers=tuple(self._watch.workers(standings, before_drain=before_drain)))
             decision = decide(self.goal, facts, history)

@@ -1,11 +1,20 @@
 """Plans how a node group's machines are changed in place: one first, and then batches."""
 
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
 from . import in_place
-from .group_facts import GroupFacts, GroupGoal, SetSize, TerminateWorkers, Worker
+from .group_facts import GroupFacts, GroupGoal, Replicas, SetSize, TerminateWorkers, Worker
 from .in_place import Change
 from .steps import History, Step, Wait
 
-RESTARTED_SHARE = 0.1  # of a group, at once. Their pods keep running, but may be unready for a moment
+RESTARTED_SHARE = 0.25  # the most of a group that restarts at once. Its pods keep running
+GROWTH = 10  # a batch is at most so many times the machines that have taken the change
+
+
+def most_restarts(goal: GroupGoal, size: int) -> int:
+    return max(1, goal.max_unavailable, int(RESTARTED_SHARE * size))
 
 
 def needs_launch(goal: GroupGoal, facts: GroupFacts) -> bool:
@@ -39,11 +48,23 @@ def next_batch(goal: GroupGoal, facts: GroupFacts, history: History) -> list[Ste
 
 def _choose(goal: GroupGoal, facts: GroupFacts, due: dict[Worker, Change]) -> list[Worker]:
     retried = [worker for worker, change in due.items() if change.failure]
-    is_proven = not retried and any(worker.is_up and worker.standing.was_changed for worker in facts.new)
-    candidates = list(due) if is_proven else (retried or list(due))[:1]
+    changed = sum(worker.is_up and worker.standing.was_changed for worker in facts.new)
+    candidates = list(due) if changed and not retried else (retried or list(due))[:1]
     if restarted := [worker for worker in candidates if not due[worker].drains]:
-        # Replicas are spread over zones, so a batch from one zone is the least likely to hold them all.
-        neighbours = [worker for worker in restarted if worker.instance.zone == restarted[0].instance.zone]
-        return neighbours[: max(1, goal.max_unavailable, int(RESTARTED_SHARE * facts.size))]
+        most = min(most_restarts(goal, facts.size), GROWTH * changed or len(restarted))
+        return list(islice(_apart(restarted, facts.replicas), most))
     spare = sum(worker.is_up for worker in facts.workers) - (facts.size - goal.max_unavailable)
     return candidates[: max(0, spare)]
+
+
+def _apart(workers: list[Worker], replicas: Replicas | None) -> Iterator[Worker]:
+    """Yield the first worker, and others for as long as they hold no more than half of any workload."""
+    yield workers[0]
+    if replicas is None:
+        return
+    taken = Counter(replicas.by_address.get(workers[0].instance.address, {}))
+    for worker in workers[1:]:
+        pods = replicas.by_address.get(worker.instance.address, {})
+        if all(taken[name] + count <= max(1, replicas.totals[name] // 2) for name, count in pods.items()):
+            taken.update(pods)
+            yield worker

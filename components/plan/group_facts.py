@@ -1,6 +1,7 @@
 """What a roll of one node group aims at, what has been observed of it, and the steps that it is made of."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from ..protocol.instances import Instance
 from .in_place import Standing
@@ -50,12 +51,21 @@ class Worker:
 
 
 @dataclass(frozen=True)
+class Replicas:
+    """How many pods each workload has, of those that a kubelet's restart makes unready for a moment."""
+
+    by_address: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # of their machine
+    totals: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class GroupFacts:
     workers: tuple[Worker, ...]
     desired: int  # the group's size now
     size: int  # the size that it would have without the roll
     proven: Launch  # the last that is known to boot
     has_tried_old_shares: bool = False  # the wanted version was launched with the former spot shares
+    replicas: Replicas | None = None  # only where several machines may restart at once
 
     @property
     def new(self) -> list[Worker]:

@@ -95,7 +95,7 @@ OPERATIONS = {
     "change 3 to a bad setting": of_masters_in_place(THREE, {"masters": BAD_SETTING}),
     "patch 3 with software that can't boot": of_masters_in_place(THREE, BAD_SOFTWARE),
     "change workers in place": of_workers_in_place(workers(2), RESTARTS),
-    "change workers to a bad setting": of_workers_in_place(workers(2), BAD_SETTING),
+    "change workers to a bad setting": of_workers_in_place(workers(2, 1, 2), BAD_SETTING),
     "drain and change workers": of_workers_in_place(workers(2), DRAINS),
     "patch workers with software that can't boot": of_workers_in_place(workers(2), shared=BAD_SOFTWARE),
     "patch workers with no surge": of_workers_in_place(workers(2, 0, 1), shared=SOFTWARE),

@@ -217,6 +217,7 @@ class States:
         if standings is not None:
             self._load_standings(roll.monitor.standings, standings)
         if of_group is not False:
+            roll._replicas._until = 0
             doubted, drains, roll._watch._all_checked_at, *sets = values[of_group]
             roll._sizing._doubted = {size: now + left for size, left in doubted}
             roll._sizing._fleet, roll._watch._drains = roll.fleet, Counter(dict(drains))

@@ -233,7 +233,8 @@ class FaultyWorld(World):
         """Hold a change in place to the promises, as it begins."""
         wanted = simulated_changes.version_with(self, machine, files)
         policies = {
-            "static" in one.files.get(layout.KUBELET_CONFIG_FILE, "") for one in (machine.version, wanted)
+            "cpuManagerPolicy" in one.files.get(layout.KUBELET_CONFIG_FILE, "")
+            for one in (machine.version, wanted)
         }
         if len(policies) > 1 and not self.is_excused:
             assert machine.node["spec"].get("unschedulable"), f"{machine.instance.id} was not drained"

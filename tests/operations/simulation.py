@@ -280,18 +280,20 @@ class Server:
     def __init__(self, world):
         self.world = world
         self.secrets = {}  # how often each was rewritten
+        self.replicas = []  # pods that only a list of the whole cluster's shows
 
     def send(self, method, path, body, tolerate):
         if not self.world.has_api:
             raise ApiFailure("no API server answers", None)
         if method != "GET":
             self.world.act()
-        path = path.partition("?")[0]
+        path, _, query = path.partition("?")
         name, machines = path.rpartition("/")[2], self.world.machines
         if name in ("nodes", "pods", "secrets", "readyz"):
             nodes = [machine.node for machine in machines.values() if machine.node]
             secrets = [{"metadata": {"namespace": "shop", "name": secret}} for secret in self.secrets]
-            return {"items": {"nodes": nodes, "secrets": secrets}.get(name, []), "metadata": {}}
+            pods = self.replicas if "Running" in query else []
+            return {"items": {"nodes": nodes, "secrets": secrets, "pods": pods}.get(name, []), "metadata": {}}
         if "/secrets/" in path:
             if name == "forbidden":
                 raise ApiFailure(f"PATCH {path}: 403", 403)

@@ -4,7 +4,6 @@ import pytest
 
 from pulumi_keelson.operations import node_roll
 from pulumi_keelson.operations.errors import OperationFailed
-from pulumi_keelson.plan.changing_workers import RESTARTED_SHARE
 from pulumi_keelson.protocol import layout
 from tests.agent.fakes import merge_patched
 from tests.operations import updates
@@ -52,14 +51,36 @@ def test_a_setting_reaches_every_machine_with_no_launch_and_no_drain(clock):
     assert all(group.launches == group.versions[-1] for group in world.groups.values())
 
 
-def test_one_machine_goes_first_and_then_a_tenth_from_one_zone(clock):
-    world, batches = started(clock, cluster(60)), []
-    world.on_tick = lambda: batches.append([m for m in world.of(WEB) if m.memory.is_changing])
-    up(world, cluster(60, of_web(RESTARTS)))
-    first, *others = filter(None, batches)
-    assert (len(first), max(map(len, others))) == (1, 60 * RESTARTED_SHARE)
-    assert all(len({machine.instance.zone for machine in batch}) == 1 for batch in others)
-    assert any("of 60 done, about" in line for line in world.said)
+def batches_of_a_restart(world, size):
+    batches = []
+    world.on_tick = lambda: batches.append([m.instance for m in world.of(WEB) if m.memory.is_changing])
+    up(world, cluster(size, of_web(RESTARTS)))
+    return list(filter(None, batches))
+
+
+def test_one_machine_goes_first_and_then_batches_that_grow_to_a_quarter(clock):
+    world = started(clock, cluster(60))
+    assert list(map(len, batches_of_a_restart(world, 60))) == [1, 10, 15, 15, 15, 4]
+    assert any("11 of 60 done, about" in line for line in world.said)
+
+
+def test_no_batch_holds_more_than_half_of_a_workload(clock):
+    world = started(clock, cluster(16))
+    hosts = [machine.instance.address for machine in world.of(WEB)]
+    owner = {"controller": True, "kind": "ReplicaSet"}
+    world.server.replicas = [
+        {
+            "metadata": {"ownerReferences": [owner | {"uid": str(index // 2)}]},
+            "spec": {"containers": [{"readinessProbe": {}}]},
+            "status": {"hostIP": address},
+        }
+        for index, address in enumerate(hosts)
+    ]
+    batches = batches_of_a_restart(world, 16)
+    assert max(map(len, batches)) == 4
+    assert all(
+        len({hosts.index(machine.address) // 2 for machine in batch}) == len(batch) for batch in batches
+    )
 
 
 @pytest.mark.parametrize(("surge", "unavailable"), [(1, 0), (2, 0), (0, 1), ("50%", 0), (0, "50%")])
