@@ -54,10 +54,14 @@ def observe(connection: ClusterConnection) -> Health:
     minutes = connection.bucket.read(layout.CLUSTER_CONFIG)["backups"]["intervalMinutes"]
     if taken and datetime.now(UTC) - taken[-1].taken > timedelta(minutes=minutes) + BACKUP_GRACE:
         others.append(Finding(f"A backup is overdue: one is due every {minutes} minutes.", is_bad=True))
+    undoing = {machine.group for machine, status in statuses.items() if status and status.undone}
+    wanted = {
+        name: (connection.bucket.read(layout.group_config(name)) or {}).get("files") for name in undoing
+    }
     return Health(
         statuses,
         {
-            machine: judge_machine(machine, status, survey, ready_nodes)
+            machine: judge_machine(machine, status, survey, ready_nodes, wanted.get(machine.group))
             if machine in in_groups
             else Finding("no longer in its group")
             for machine, status in statuses.items()
@@ -73,15 +77,22 @@ def observe(connection: ClusterConnection) -> Health:
 
 
 def judge_machine(
-    machine: Instance, status: Status | None, survey: Survey, ready_nodes: dict[str, bool] | None
+    machine: Instance,
+    status: Status | None,
+    survey: Survey,
+    ready_nodes: dict[str, bool] | None,
+    wanted: str | None = None,
 ) -> Finding:
-    """Say what a machine is doing. A worker that boots or leaves is normal, since autoscalers cause both."""
+    """Say what a machine is doing. A worker that boots or leaves is normal, since autoscalers cause both.
+
+    `wanted` is the digest of the files that its group should run.
+    """
     if not status:
         return Finding("has not reported", is_bad=True)
     is_worker = machine.role == Role.WORKER
     problems = [f"cannot {duty}: {problem}" for duty, problem in status.problems.items()]
-    if status.undone:
-        problems.append(f"has undone its last change in place: {status.undone.reason.splitlines()[0]}")
+    if status.undone and status.undone.files == wanted:
+        problems.append(f"has undone its change in place: {status.undone.reason.splitlines()[0]}")
     if status.phase == Phase.BOOTING:
         failure = f": {status.failure.message.splitlines()[0]}" if status.failure else ""
         text = "; ".join(

@@ -84,10 +84,15 @@ def runtimes(cluster):
 
 def move_to_containerd_2(cluster):
     assert runtimes(cluster) == {"containerd://1."}
-    with watched(cluster, "containerd 1.7 to 2") as result:
-        cluster.up_as_foretold(containerdVersion="2.1.9", mirrors={"keepInBucket": True})
+    with watched(cluster, "containerd 1.7 to 2, and opting in to changes in place") as result:
+        cluster.up_as_foretold(
+            containerdVersion="2.1.9", mirrors={"keepInBucket": True}, updates={"inPlace": True}
+        )
     assert runtimes(cluster) == {"containerd://2."}
     result.assert_unharmed(PLANNED_SECONDS)
+    machines = cluster.machines()
+    cluster.up_as_foretold(kubelet={"kubeAPIQPS": 20})
+    assert cluster.machines() == machines, "opting in took more than one roll"
 
 
 def store_secret_and_back_up(cluster):

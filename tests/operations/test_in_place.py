@@ -1,5 +1,8 @@
 """The real rolls with `updates.inPlace`, and with the settings that control them, on a simulated cluster."""
 
+import threading
+from types import SimpleNamespace
+
 import pytest
 
 from pulumi_keelson.operations import node_roll
@@ -222,3 +225,23 @@ def test_groups_roll_in_their_order_and_those_of_one_number_side_by_side(clock, 
     monkeypatch.setattr(node_roll.NodeRoll, "_roll_at_once", one_by_one)
     up(world, three_groups(1, 3, a=1))
     assert together == [["nodes-b", "nodes-c"], ["nodes-a"]]
+
+
+def test_after_a_group_fails_those_beside_it_finish_and_no_other_begins(clock, monkeypatch):
+    world, both, ended = started(clock, three_groups(0, 2)), threading.Barrier(2, timeout=10), []
+
+    def run(name):
+        both.wait()
+        if name == "nodes-a":
+            raise OperationFailed("a has no capacity")
+        # Nothing tells when the other lane has noted its failure, but it can't take this long.
+        threading.Event().wait(0.2)
+        ended.append(name)
+
+    monkeypatch.setattr(
+        node_roll.NodeRoll, "group_roll", lambda roll, name: SimpleNamespace(run=lambda: run(name))
+    )
+    monkeypatch.setattr(updates, "_control", lambda config: {"parallel_groups": 2})
+    with pytest.raises(OperationFailed, match="a has no capacity"):
+        up(world, three_groups(1, 2))
+    assert ended == ["nodes-b"]

@@ -12,6 +12,7 @@ from pulumi_keelson.spec.kubelet import room
 from pulumi_keelson.spec.kubelet.effects import ACTIONS
 from pulumi_keelson.spec.models.effects import Action
 from pulumi_keelson.spec.readers.kubelet_fields import OWNED, _all_fields
+from tests.cluster import kubelet_samples
 from tests.render.specs import NAMES, group_of, spec_of
 
 STATIC = {"cpuManagerPolicy": "static"}
@@ -160,3 +161,15 @@ def test_the_preview_names_the_effect_and_its_field(after, line, outage):
     assert outlook.effects(after, found) == [line]
     warnings = outlook.outage_warnings(before, after, found, [])
     assert [warning.partition("while it ")[2] for warning in warnings] == [f"{outage}."] * bool(outage)
+
+
+@pytest.mark.parametrize(
+    ("samples", "action"),
+    [("RESTART", Action.RESTART), ("DRAIN", Action.DRAIN_AND_RESTART), ("REBOOT", Action.REBOOT)],
+)
+def test_the_drills_samples_pass_the_checks_and_are_of_their_kind(samples, action):
+    kubelet = getattr(kubelet_samples, samples)
+    found = difference.between(files(), files(kubelet=kubelet))
+    assert {cause.field: cause.action for cause in found.causes} == {
+        f"kubelet.{key}": action for key in kubelet
+    }

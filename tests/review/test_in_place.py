@@ -38,7 +38,8 @@ def test_a_lone_master_is_down_only_if_its_servers_restart(tmp_path, edits, outa
 
 
 def test_fewer_pods_may_drain(tmp_path):
-    text, _ = review(tmp_path, {"nodeGroups.batch.kubelet.maxPods": 30})
+    text, found = review(tmp_path, {"nodeGroups.batch.kubelet.maxPods": 30})
+    assert [(one["mayDrain"], one["stopsServers"]) for one in found["restarts"]] == [(True, False)]
     assert "| `batch` | restart, after a drain where the pods no longer fit |" in text
 
 

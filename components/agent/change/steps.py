@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 from ...plan.catching_up import should_catch_up
 from ...protocol import eviction, layout, machine_files, nodes, requests
@@ -22,6 +24,7 @@ from .trial import Trial
 HAS_LOOKED = RUNTIME / "looked-for-settled-files"
 FIRST_SOFTWARE = STATE / "first-software"
 SERVICES = ("containerd", "kubelet")
+FIRST_SYNC_SECONDS, PROBE_SECONDS = 3, 30
 CRASHES = 2  # a program that has exited so often since the change will not come up
 
 log = logging.getLogger(__name__)
@@ -72,6 +75,8 @@ def judge(machine: Machine) -> None:
         raise PermanentFailure("the machine went down while its files were being written")
     if machine.settings.node:
         wait_for("the kubelet to report", lambda: _check_kubelet(machine, on_trial), unit="kubelet")
+        with suppress(Failure):  # a pod may be unready for reasons of its own
+            wait_for("its pods to be ready again", lambda: _check_pods(machine, on_trial), PROBE_SECONDS)
         if on_trial.renews_pods:
             _renew_pods(machine, on_trial.begun)
 
@@ -133,15 +138,30 @@ def _check_kubelet(machine: Machine, on_trial: Trial) -> None:
         raise Failure(f"its Node is not Ready: {ready[0].get('message')}")
 
 
+def _check_pods(machine: Machine, on_trial: Trial) -> None:
+    """A kubelet that starts reports pods unready until it has probed them, so the next node must wait."""
+    if time.time() < services.last_start("kubelet")[0] + FIRST_SYNC_SECONDS:
+        raise Failure("the kubelet has yet to report on them")
+    for pod in _pods(machine):
+        is_running = pod["status"].get("phase") == "Running" and "deletionTimestamp" not in pod["metadata"]
+        for condition in pod["status"].get("conditions", []) if is_running else ():
+            is_unready = (condition["type"], condition["status"]) == ("Ready", "False")
+            if is_unready and _seconds(condition["lastTransitionTime"]) >= int(on_trial.begun):
+                raise Failure(f"{pod['metadata']['name']} is not")
+
+
+def _pods(machine: Machine) -> list[dict[str, Any]]:
+    return list(kube.as_kubelet().get(f"/api/v1/pods?{eviction.pods_on(machine.node_name)}")["items"])
+
+
 def _renew_pods(machine: Machine, before: float) -> None:
     """Delete the DaemonSets' pods from before the change. The drain has left them."""
-    api = kube.as_kubelet()
-    for pod in api.get(f"/api/v1/pods?{eviction.pods_on(machine.node_name)}")["items"]:
+    for pod in _pods(machine):
         metadata = pod["metadata"]
         owners = {owner["kind"] for owner in metadata.get("ownerReferences", [])}
         if "DaemonSet" in owners and _seconds(metadata["creationTimestamp"]) <= before:
             path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
-            api.send("DELETE", path, tolerate=(404,))
+            kube.as_kubelet().send("DELETE", path, tolerate=(404,))
 
 
 def _seconds(timestamp: str) -> float:
