@@ -1,48 +1,25 @@
 """Measures the CPU time of a worker's boot, with the present code and with version 1's."""
 
 import json
-import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from statistics import median
-
-import yaml
 
 from pulumi_keelson.protocol import layout, nodes
 
-from . import timing
 from .figures import Figure, Unmeasured, say
 from .sandbox import Sandbox, stack_config
+from .version_1 import version_1
 
-VERSION_1 = "f3141a6fbd6fd76c08801e9f726bfdc524e8a41d"
 ROUNDS = 3
 SETTLE_SECONDS = 90  # for the masters to keep the software, where the stack asks for that
 BOOT_SECONDS = 300
 
 
 def measure(sandbox: Sandbox) -> list[Figure]:
-    with _version_1(sandbox) as folder:
-        config = yaml.safe_load((folder / "stacks/Pulumi.dev.yaml").read_text())["config"]
+    with version_1(sandbox, "dev") as config:
         before = _median_boot(sandbox, config, "version 1")
     now = _median_boot(sandbox, stack_config("dev"), "the present code")
     return [Figure("a worker's boot: CPU", now, "version 1's", before, "s", 0.7)]
-
-
-@contextmanager
-def _version_1(sandbox: Sandbox) -> Iterator[Path]:
-    """Have the sandbox's commands import version 1's product. The sandbox itself stays the present one."""
-    folder = sandbox.folder / "version-1"
-    (folder / "imports").mkdir(parents=True)
-    timing.run(["git", "archive", f"--output={folder / 'files.tar'}", VERSION_1])
-    subprocess.run(["tar", "--extract", "--file=files.tar"], cwd=folder, check=True)
-    (folder / "imports/pulumi_keelson").symlink_to(folder / "components")
-    sandbox.variables["PYTHONPATH"] = str(folder / "imports")
-    try:
-        yield folder
-    finally:
-        del sandbox.variables["PYTHONPATH"]
 
 
 def _median_boot(sandbox: Sandbox, config: dict[str, object], code: str) -> float:
