@@ -15,13 +15,11 @@ COMMANDS = (
     "import-kops",
     "init",
     "kubeconfig",
-    "policy",
     "pr",
     "render",
     "schema",
     "state",
     "status",
-    "verify",
 )
 
 

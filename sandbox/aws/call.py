@@ -12,7 +12,6 @@ from .refusal import Refusal
 
 _SCOPE = re.compile(r"(?P<key>\w+)/\d{8}/(?P<region>[\w-]+)/(?P<service>[\w-]+)/aws4_request")
 _S3_HOST = re.compile(r"(?:(?P<bucket>.+)\.)?s3(?!-control)(?:[.-][a-z0-9-]+){0,2}\.amazonaws\.com")
-WEB_IDENTITY = b"Action=AssumeRoleWithWebIdentity&"  # a token takes the place of a signature
 
 
 class _ServerRequest(Request):
@@ -41,8 +40,6 @@ def read(environ: dict[str, Any]) -> Call:
         service, region = host.partition(".")[0] if is_real_name and not s3_host else "s3", "us-east-1"
 
     body = received.get_data()
-    if not scope and body.startswith(WEB_IDENTITY):
-        service = "sts"
     plain = {key: value for key, value in environ.items() if key != "HTTP_TRANSFER_ENCODING"}
     if received.headers.get("X-Amz-Content-Sha256", "").startswith("STREAMING-"):
         body, trailers = _decode_aws_chunked(body)
