@@ -23,6 +23,19 @@ def test_a_failure_that_the_bucket_missed_is_sent_later(monkeypatch):
     assert machine.bucket.read(layout.report("AROA", "i-1", "status"))["cannot work"] == "broken"
 
 
+@pytest.mark.parametrize(("seconds", "reported"), [(60, "full"), (1, "nearly full")])
+def test_a_failure_that_changes_is_reported_again_unless_its_duty_is_frequent(seconds, reported):
+    causes = iter(["nearly full", "full"])
+
+    def fail(machine):
+        raise Failure(next(causes))
+
+    machine = FakeMachine("etcd-main-0", etcd="dedicated")
+    for _ in range(2):
+        schedule.perform(machine, schedule.Duty("work", seconds, fail))
+    assert machine.bucket.read(layout.report("AROA", "i-1", "status"))["cannot work"] == reported
+
+
 def test_only_the_master_with_the_lease_runs_a_shared_duty(api):
     done = []
     duty = schedule.Duty(

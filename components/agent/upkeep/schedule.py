@@ -10,6 +10,8 @@ from ..control_plane import leases
 from ..machine import Machine
 
 PAUSE_AFTER_FAILURE = 2
+# An error's text may differ each time, so a more frequent duty reports only its first.
+LEAST_SECONDS_BETWEEN_REPORTS = 20
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +35,15 @@ def repeat(machine: Machine, duty: Duty) -> None:
 
 def perform(machine: Machine, duty: Duty) -> bool:
     """Run a duty once, and return False if it failed. The status names a failing duty until it works."""
-    was_failing, problem = duty.name in machine.status.problems, None
+    reported, problem = machine.status.problems.get(duty.name), None
     try:
-        if was_failing or _may_run(machine, duty):
+        if reported or _may_run(machine, duty):
             duty.work(machine)
     except Exception as error:
         log.warning("could not %s: %s", duty.name, error)
         problem = str(error)[:400] or type(error).__name__
-    if bool(problem) != was_failing:
+    is_reworded = problem != reported and duty.seconds >= LEAST_SECONDS_BETWEEN_REPORTS
+    if bool(problem) != bool(reported) or is_reworded:
         machine.report_problem(duty.name, problem)
     return problem is None
 
