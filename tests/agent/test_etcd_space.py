@@ -1,5 +1,7 @@
 """etcd near its quota, and the way back from a NOSPACE alarm."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from pulumi_keelson.agent.etcd import etcdctl, space
@@ -40,7 +42,7 @@ class Etcd:
         header = {"member_id": 1, "revision": 7}
         return {
             "dbSize": size,
-            "dbSizeInUse": size,
+            "dbSizeInUse": min(size, (self.live + self.history) << 20),
             "errors": errors,
             "leader": 2 - self.leads,
             "header": header,
@@ -89,3 +91,13 @@ def test_a_warning_comes_before_the_quota_and_drops_no_history(etcd):
     with pytest.raises(Failure, match="etcd main holds 801 of 1000 MiB"):
         space.keep_within_quota(FakeMachine())
     assert etcd.changes == []
+
+
+@pytest.mark.parametrize(("live", "leads", "defragmented"), [(499, True, 3), (500, True, 0), (499, False, 0)])
+def test_the_warning_ends_once_deleted_objects_have_left_half_of_the_quota_free(
+    etcd, live, leads, defragmented
+):
+    vars(etcd).update(is_full=False, live=live, history=0, leads=leads)
+    with nullcontext() if defragmented else pytest.raises(Failure, match="will refuse writes"):
+        space.keep_within_quota(FakeMachine())
+    assert etcd.changes == ["defrag"] * defragmented

@@ -194,10 +194,13 @@ def test_etcd_filled_to_its_quota(running):
 
     with watched(cluster, "etcd filled to its quota") as result:
         stored = next(number for number in range(200) if not is_stored(number))
-        eventually("the status to tell", lambda: "etcd main is full" in status().stdout, 180)
+        # Making room may get etcd just below its quota before any agent reports that it is full.
+        eventually("the status to tell", lambda: "keep etcd within its quota" in status().stdout, 180)
         assert status().returncode == 1
         cluster.kubectl("delete", "configmap", *(f"filler-{number}" for number in range(stored)))
-        eventually("etcd to take writes and the alarm to end", lambda: status().returncode == 0, 400)
+        eventually("etcd to take writes", lambda: is_stored("again"), 300)
+        # The API server drops what was deleted within ten minutes.
+        eventually("the warning to end", lambda: status().returncode == 0, 900)
     result.assert_unharmed(None)
     set_quota(cluster, 4 << 30)
 

@@ -9,6 +9,7 @@ from . import defragment, etcdctl
 from .member import local_members
 
 WARNING_SHARE = 0.8
+SPARSE_SHARE = 0.5  # well below the warning, or a busy cluster would be defragmented after each compaction
 RESUME_SHARE = 0.95  # any fuller, and the next few writes would raise the alarm again
 
 
@@ -22,9 +23,13 @@ def keep_within_quota(machine: Machine) -> None:
         if machine.status.phase == Phase.HALTED or not etcdctl.with_quorum(member.cluster, ["127.0.0.1"]):
             continue
         client, quota = member.client, member.quota
-        if _is_full(client.status()) and client.is_leader():
-            _make_room(machine, client, quota)
         status = client.status()
+        if _is_full(status) and client.is_leader():
+            _make_room(machine, client, quota)
+            status = client.status()
+        elif _is_large_but_sparse(status, quota) and client.is_leader():
+            defragment.defragment_cluster(machine, client, regardless=True)
+            status = client.status()
         used = f"{status['dbSize'] >> 20} of {quota >> 20} MiB"
         if _is_full(status):
             problems.append(
@@ -32,13 +37,21 @@ def keep_within_quota(machine: Machine) -> None:
                 "with kubectl: it takes writes again within minutes of having room"
             )
         elif status["dbSize"] > WARNING_SHARE * quota:
-            problems.append(f"etcd {member.cluster} holds {used}, and will refuse writes when it is full")
+            problems.append(
+                f"etcd {member.cluster} holds {used}, and will refuse writes when it is full. Delete objects "
+                "with kubectl: this ends within a quarter of an hour of its being half empty"
+            )
     if problems:
         raise Failure("; ".join(problems))
 
 
 def _is_full(status: dict[str, Any]) -> bool:
     return any("NOSPACE" in error for error in status.get("errors", []))
+
+
+def _is_large_but_sparse(status: dict[str, Any], quota: int) -> bool:
+    """Return whether etcd's file draws the warning only because it doesn't shrink when objects go."""
+    return bool(status["dbSize"] > WARNING_SHARE * quota and status["dbSizeInUse"] < SPARSE_SHARE * quota)
 
 
 def _make_room(machine: Machine, leader: etcdctl.Client, quota: int) -> None:
