@@ -10,6 +10,8 @@ from moto.core.request import Request
 from .identity import ACCOUNT_ID
 from .refusal import Refusal
 
+READ_BYTES = 1 << 16
+
 _SCOPE = re.compile(r"(?P<key>\w+)/\d{8}/(?P<region>[\w-]+)/(?P<service>[\w-]+)/aws4_request")
 _S3_HOST = re.compile(r"(?:(?P<bucket>.+)\.)?s3(?!-control)(?:[.-][a-z0-9-]+){0,2}\.amazonaws\.com")
 
@@ -39,7 +41,8 @@ def read(environ: dict[str, Any]) -> Call:
     else:
         service, region = host.partition(".")[0] if is_real_name and not s3_host else "s3", "us-east-1"
 
-    body = received.get_data()
+    # In pieces, because cheroot takes quadratic time to read a whole chunked body, such as a backup.
+    body = b"".join(iter(lambda: received.stream.read(READ_BYTES), b""))
     plain = {key: value for key, value in environ.items() if key != "HTTP_TRANSFER_ENCODING"}
     if received.headers.get("X-Amz-Content-Sha256", "").startswith("STREAMING-"):
         body, trailers = _decode_aws_chunked(body)
