@@ -105,7 +105,9 @@ class Cluster(ClusterBase):
             return None, None
         key = self.pki.service_account_public_key
         issuer = Issuer(
-            f"{name}-issuer", IssuerArgs(self.names, key), self.guarded(protect=spec.deletion_protection)
+            f"{name}-issuer",
+            IssuerArgs(self.names, key, self.aws_inputs),
+            self.guarded(protect=spec.deletion_protection),
         )
         if not spec.iam.service_accounts:
             return issuer, None

@@ -85,7 +85,7 @@ class ClusterBase(Component):
         firewall = Firewall(f"{name}-firewall", FirewallArgs(spec, names, network.vpc_id), guarded)
         store = Store(f"{name}-store", StoreArgs(spec, names, self.pki, api_certificate_key), guarded)
         roles = Roles(f"{name}-roles", RolesArgs(spec, names, store.backups.id), guarded)
-        images = Images(f"{name}-images", store, guarded)
+        images = Images(f"{name}-images", store, guarded, spec.machines.image_version)
         leftovers = Leftovers(
             name,
             {

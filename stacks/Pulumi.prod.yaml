@@ -4,7 +4,8 @@
 # It has the hardening of docs/security.md, and every add-on.
 config:
   aws:region: eu-west-1
-  keelson:kubernetesVersion: 1.34.3
+  keelson:kubernetesVersion: 1.34.10
+  keelson:containerdVersion: 2.1.9
   keelson:deletionProtection: true
   keelson:network:
     topology: private
@@ -20,6 +21,10 @@ config:
   keelson:etcd:
     main: {placement: dedicated, members: 3}
     events: {enabled: true, placement: dedicated, members: 3}
+  keelson:mirrors:
+    keepInBucket: true
+  keelson:updates:
+    inPlace: true
   keelson:repair:
     enabled: true
   keelson:nodeGroups:

@@ -11,9 +11,10 @@ from ..protocol import layout
 from ..protocol.bucket import Bucket
 from ..protocol.errors import Failure
 from ..protocol.eviction import Drain
+from ..protocol.machine_files import Files
 from ..protocol.settings import NodeSettings, Settings
 from ..protocol.status import Phase, Status
-from . import aws
+from . import aws, metadata
 from .metadata import Identity
 
 log = logging.getLogger(__name__)
@@ -26,10 +27,15 @@ class Machine:
         self.bucket = Bucket(self._client("s3"), settings.bucket)
         self.cluster: dict[str, Any] = {}
         self.group: dict[str, Any] = {}
-        self.status = Status()
+        self.status = Status(metadata_endpoint=metadata.endpoint())
         self.has_unsent_status = False  # the bucket has not got the latest status
         self.drain = Drain()  # of its own Node, when AWS is about to terminate it
         self._reporting = threading.Lock()
+
+    @property
+    def files(self) -> Files:
+        """Keelson's files of user data, as they were when this agent started."""
+        return self.status.files
 
     @cached_property
     def ec2(self) -> Any:

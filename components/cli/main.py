@@ -15,11 +15,13 @@ COMMANDS = (
     "import-kops",
     "init",
     "kubeconfig",
+    "policy",
     "pr",
     "render",
     "schema",
     "state",
     "status",
+    "verify",
 )
 
 

@@ -6,6 +6,9 @@ import click
 
 from ..operations.connection import ClusterConnection
 from ..operations.health import observe
+from ..protocol import machine_files, revisions
+from ..protocol.instances import Instance
+from ..protocol.status import Status
 from .live import with_cluster
 from .table import table
 
@@ -16,7 +19,8 @@ def status(connection: ClusterConnection) -> None:
     """Show machines, etcd members, the last backup and the earliest expiry. Exit with 1 if health is bad."""
     health = observe(connection)
     rows = [
-        (m.group, m.id, m.address, m.zone, m.revision, found.text) for m, found in health.machines.items()
+        (m.group, m.id, m.address, m.zone, _revision(m, health.statuses[m]), found.text)
+        for m, found in health.machines.items()
     ]
     click.echo(table(("GROUP", "INSTANCE", "ADDRESS", "ZONE", "REVISION", "STATE"), rows))
 
@@ -32,3 +36,10 @@ def status(connection: ClusterConnection) -> None:
         click.echo(found.text)
     if health.is_bad:
         sys.exit(1)
+
+
+def _revision(machine: Instance, report: Status | None) -> str:
+    """Return what the machine runs now, which a change in place has made other than its tag."""
+    if report and report.files and revisions.files_part(machine.revision):
+        return revisions.joined(revisions.launch_part(machine.revision), machine_files.digest(report.files))
+    return machine.revision

@@ -38,6 +38,7 @@ class Health:
 
 
 def observe(connection: ClusterConnection) -> Health:
+    unseen = connection.fleet.leave_out_unseen_zones()
     machines = connection.fleet.machines()
     statuses = dict(zip(machines, in_parallel(connection.agents.status, machines), strict=True))
     groups = connection.fleet.states({machine.group for machine in machines})
@@ -47,13 +48,20 @@ def observe(connection: ClusterConnection) -> Health:
     others = [] if survey.serving else [Finding("No API server is known to be ready.", is_bad=True)]
     if survey.serving and ready_nodes is None:
         others.append(Finding("No master told whether the Nodes are Ready."))
+    others += [
+        Finding(f"EC2 can't describe the machines in {zones}.", is_bad=True) for zones in sorted(unseen)
+    ]
     minutes = connection.bucket.read(layout.CLUSTER_CONFIG)["backups"]["intervalMinutes"]
     if taken and datetime.now(UTC) - taken[-1].taken > timedelta(minutes=minutes) + BACKUP_GRACE:
         others.append(Finding(f"A backup is overdue: one is due every {minutes} minutes.", is_bad=True))
+    undoing = {machine.group for machine, status in statuses.items() if status and status.undone}
+    wanted = {
+        name: (connection.bucket.read(layout.group_config(name)) or {}).get("files") for name in undoing
+    }
     return Health(
         statuses,
         {
-            machine: judge_machine(machine, status, survey, ready_nodes)
+            machine: judge_machine(machine, status, survey, ready_nodes, wanted.get(machine.group))
             if machine in in_groups
             else Finding("no longer in its group")
             for machine, status in statuses.items()
@@ -69,16 +77,27 @@ def observe(connection: ClusterConnection) -> Health:
 
 
 def judge_machine(
-    machine: Instance, status: Status | None, survey: Survey, ready_nodes: dict[str, bool] | None
+    machine: Instance,
+    status: Status | None,
+    survey: Survey,
+    ready_nodes: dict[str, bool] | None,
+    wanted: str | None = None,
 ) -> Finding:
-    """Say what a machine is doing. A worker that boots or leaves is normal, since autoscalers cause both."""
+    """Say what a machine is doing. A worker that boots or leaves is normal, since autoscalers cause both.
+
+    `wanted` is the digest of the files that its group should run.
+    """
     if not status:
         return Finding("has not reported", is_bad=True)
     is_worker = machine.role == Role.WORKER
     problems = [f"cannot {duty}: {problem}" for duty, problem in status.problems.items()]
+    if status.undone and status.undone.files == wanted:
+        problems.append(f"has undone its change in place: {status.undone.reason.splitlines()[0]}")
     if status.phase == Phase.BOOTING:
         failure = f": {status.failure.message.splitlines()[0]}" if status.failure else ""
-        text = "; ".join([f"booting, at {status.step!r}{failure}", *problems])
+        text = "; ".join(
+            [f"{'changing' if status.is_changing else 'booting'}, at {status.step!r}{failure}", *problems]
+        )
         return Finding(text, is_bad=bool(failure or problems) or not is_worker)
     state = str(status.phase)
     if status.phase == Phase.READY:

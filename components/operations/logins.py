@@ -1,13 +1,47 @@
 """Issues the short-lived client certificate with which a person logs in to the cluster."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from ..protocol import layout
+from ..render.kubeconfig import ENDPOINT_RECORD
+from .connection import ClusterConnection
+from .errors import OperationFailed
+
 CLOCK_SKEW = timedelta(minutes=5)
+COMMON_NAME_LENGTH = 64
+
+
+def endpoint(connection: ClusterConnection) -> dict[str, Any]:
+    """Return the record of where the API is, and of how people log in."""
+    found: dict[str, Any] | None = connection.bucket.read(ENDPOINT_RECORD)
+    if found is None:
+        raise OperationFailed("The cluster has no endpoint yet. Let `pulumi up` finish first.")
+    return found
+
+
+def log_in(
+    connection: ClusterConnection, authority: str, group: str, lifetime: timedelta
+) -> tuple[str, str, str]:
+    """Return the caller's user name, with a certificate in that name and its key."""
+    name = user_name(connection.aws.client("sts").get_caller_identity()["Arn"])
+    authority_key = connection.bucket.text(layout.AUTHORITY_KEYS["kubernetes"])
+    if authority_key is None:
+        raise OperationFailed("The bucket has lost the CA's key. Run `pulumi up --refresh` to restore it.")
+    return name, *issue_login(name, group, lifetime, authority, authority_key)
+
+
+def user_name(arn: str) -> str:
+    """Return the Kubernetes user name for an AWS identity, as the audit log will show it.
+
+    A name that is too long loses its start, since the session name at the end tells who it is.
+    """
+    return "aws:" + arn.split(":", 5)[5][len("aws:") - COMMON_NAME_LENGTH :]
 
 
 def issue_login(

@@ -66,6 +66,13 @@ class FirstVersions(Resource, module="keelson", name="FirstVersions"):
         super().__init__(providers.FirstVersionsProvider(), name, dict(inputs), opts)
 
 
+class PublicPolicy(Resource, module="keelson", name="PublicPolicy"):
+    """Waits until a bucket takes a public policy, which it may refuse just after its block is lifted."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(providers.PublicPolicyProvider(), name, dict(inputs), opts)
+
+
 class Leftovers(Resource, module="keelson", name="Leftovers"):
     """On destroy, removes what the cluster's controllers left in the network, once the machines are gone."""
 

@@ -14,6 +14,7 @@ from .engine import ending_with_pulumi
 from .lookups import connection_for
 from .monitor import ClusterMonitor
 from .node_roll import AddedGroupRoll, NodeRoll
+from .old_agents import delete_unused_agents
 from .plan import Plan
 from .retagging import retag
 
@@ -21,9 +22,12 @@ from .retagging import retag
 def roll_control_plane(olds: dict[str, Any], news: dict[str, Any]) -> None:
     with _rolling(news) as monitor:
         restore.refuse_during_restore(monitor.connection)
-        encryption.note_setting(monitor.connection.bucket, monitor.plan.encrypts_secrets)
         roll = ControlPlaneRoll(monitor)
-        roll.run()
+        if monitor.plan.is_paused:
+            roll.hold()
+        else:
+            encryption.note_setting(monitor.connection.bucket, monitor.plan.encrypts_secrets)
+            roll.run()
         _retag(monitor, olds, roll.groups)
 
 
@@ -31,6 +35,7 @@ def roll_nodes(olds: dict[str, Any], news: dict[str, Any], facts: Facts) -> None
     with _rolling(news) as monitor:
         roll = NodeRoll(monitor)
         roll.run(facts)
+        delete_unused_agents(monitor.connection)
         _retag(monitor, olds, roll.groups)
 
 
@@ -38,6 +43,7 @@ def roll_added_group(olds: dict[str, Any], news: dict[str, Any]) -> None:
     with _rolling(news) as monitor:
         roll = AddedGroupRoll(monitor)
         roll.run()
+        delete_unused_agents(monitor.connection)
         _retag(monitor, olds, roll.groups)
 
 

@@ -50,6 +50,9 @@ class Rolls:
             "drainSeconds": spec.timeouts.drain_seconds,
             "replace": spec.replace,
             "encryptsSecrets": spec.security.encrypt_secrets,
+            "isPaused": spec.updates.paused,
+            "parallelGroups": spec.updates.parallel_groups,
+            "canaryPauseSeconds": spec.updates.canary_pause_seconds,
         }
         self._node_rolls: list[pulumi.Resource] = []
 
@@ -95,8 +98,11 @@ class Rolls:
         spec, names = self._shared.spec, self._shared.names
         pools = {item.group.pool: item.group for item in reversed(shown)}
         settings = {pool: machine_settings(spec, group, names) for pool, group in pools.items()}
+        every = [*self._control_plane, *workers]
+        files = {item.group.name: item.files for item in every} if spec.updates.in_place else {}
         return {
             **self._common_inputs,
+            **({"files": pulumi.Output.secret(files)} if files else {}),  # to keep them out of previews
             "settings": as_input(settings),
-            "groups": {item.group.name: item.plan for item in (*self._control_plane, *workers)},
+            "groups": {item.group.name: item.plan for item in every},
         }

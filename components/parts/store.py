@@ -56,7 +56,7 @@ class Store(Component):
         backups_keyed = [self._encrypt(f"{name}-backups", self.backups, key, retain=keep)] if key else []
         archive = agent_archive()
         encoded = base64.b64encode(archive.content).decode()
-        # Named by its hash, so that the last release's stays until its machines are rolled.
+        # Named by its hash, and left for a roll to delete: a machine or a group's default may still need it.
         self.agent = aws.s3.BucketObjectv2(
             f"{name}-agent-{archive.sha256[:12]}",
             bucket=self.bucket.id,
@@ -67,6 +67,7 @@ class Store(Component):
             opts=self.child(
                 depends_on=self._keyed,
                 protect=False,
+                retain_on_delete=True,
                 delete_before_replace=False,  # machines may boot with the old one until they have rolled
                 aliases=[pulumi.Alias(name=f"{name}-agent-{VERSION_1_AGENT}")],
             ),

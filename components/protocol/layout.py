@@ -5,7 +5,10 @@ from typing import Literal
 ReportKind = Literal["status", "answer", "key"]
 
 AGENT = "agent/"
+SOFTWARE = f"{AGENT}software/"  # every machine may read under AGENT, and no worker may write there
+KEPT_FILES = f"{SOFTWARE}sha256/"
 CONFIG = "config/"
+GROUP_CONFIGS = f"{CONFIG}groups/"
 CLUSTER_CONFIG = f"{CONFIG}cluster.json"
 API_NAMES = f"{CONFIG}api-names/"
 JOIN_TOKEN = "join/token.json"
@@ -33,11 +36,13 @@ GROUP_TAG = "keelson:group"
 ROLE_TAG = "keelson:role"
 REVISION_TAG = "keelson:revision"
 ETCD_TAG = "keelson:etcd"
+PREFIXES_TAG = "keelson:prefixes-by"  # on a worker's interface: the group whose role may add prefixes
 ADDED_GROUP_TAG = "keelson:added"  # on an auto-scaling group that a program added, which has its own roll
 
 DRAIN_HOOK = "keelson-drain"  # the lifecycle hook that delays a worker's termination until it is drained
 
 DOMAIN = "keelson.internal"  # of etcd's names, and of our labels, annotations and signers
+RING = f"{DOMAIN}/request"  # an annotation of a worker's Node, which changes when it has a new request
 JOIN_GROUP = "system:bootstrappers:keelson"
 KUBELET_CLIENT_USER = "kube-apiserver-kubelet-client"
 
@@ -57,7 +62,17 @@ ENCRYPTION_CONFIG_FILE = f"{PKI}/encryption.json"
 
 
 def group_config(group: str) -> str:
-    return f"{CONFIG}groups/{group}.json"
+    return f"{GROUP_CONFIGS}{group}.json"
+
+
+def settled(group: str) -> str:
+    """Return the key of the files that the group has proven in place."""
+    return f"{CONFIG}settled/{group}.json"
+
+
+def kept_list(item: str) -> str:
+    """Return the key that lists the files of a release, an image or a set of packages."""
+    return f"{SOFTWARE}{item}.json"
 
 
 def etcd_members(cluster: str) -> str:

@@ -1,10 +1,10 @@
-"""What the operator can ask of a control-plane machine's agent, and the answers. Both go through the bucket.
+"""What the operator can ask of a machine's agent, and the answers. Both go through the bucket.
 
 A request's class names its action and the type of its result, and its fields are the action's arguments.
 """
 
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast, get_origin
 
 from .documents import MalformedDocument, checked, optional, required
 from .inspection import Inspection
@@ -114,6 +114,18 @@ class Restart(Request[None]):
     action = "restart"
 
 
+@dataclass(frozen=True)
+class Apply(Request[None]):
+    """Put new files on trial, from version 3. The answer comes at once, and the status tells the outcome."""
+
+    action = "apply"
+    files: dict[str, str]
+    seconds: int  # after which the machine undoes the change, unless it is up
+    reboots: bool = False
+    renews_pods: bool = False  # the DaemonSets' pods on it start anew
+    needs_ready_node: bool = False
+
+
 REQUEST_TYPES: dict[str, type[Request[Any]]] = {kind.action: kind for kind in Request.__subclasses__()}
 
 
@@ -127,7 +139,7 @@ def read_request(document: object) -> Request[Any]:
     except TypeError as error:
         raise MalformedDocument(f"its agent speaks protocol version {VERSION}, in which {error}") from None
     for field in fields(request):
-        required(vars(request), field.name, cast(type, field.type))
+        required(vars(request), field.name, cast(type, get_origin(field.type) or field.type))
     return request
 
 

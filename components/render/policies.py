@@ -111,6 +111,13 @@ def _repair_grants(names: Names) -> list[dict[str, Any]]:
     ]
 
 
+def _prefix_grant(group: Group, names: Names) -> dict[str, Any]:
+    """Let a worker add prefixes to the interfaces of its own group, in case its launch brought none."""
+    own = {"StringEquals": {f"aws:ResourceTag/{layout.PREFIXES_TAG}": names.of(group.name)}}
+    interfaces = [names.arn("ec2", "network-interface/*")]
+    return _allow("AddPrefixes", ["ec2:AssignPrivateIpAddresses"], interfaces, Condition=own)
+
+
 def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
     """Return Keelson's own policy for the role of the group's machines."""
     role = group.role
@@ -118,7 +125,7 @@ def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
     writes = [layout.REPORTS + "${aws:userid}/*"]
     if role in NODE_ROLES:
         reads.append(layout.JOIN_TOKEN)
-    if role is not Role.WORKER:
+    if role is not Role.WORKER or spec.updates.in_place:
         reads.append(f"{layout.REQUESTS}*")
     if role in API_ROLES:
         reads.append(f"{layout.KEYS if role is Role.MASTER else layout.API_KEYS}*")
@@ -126,12 +133,14 @@ def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
     if role is Role.MASTER:
         reads.append(f"{layout.REPORTS}*")
         writes.append(layout.JOIN_TOKEN)
+        writes += [f"{layout.SOFTWARE}*"] if spec.mirrors.keep_in_bucket else []
         extra.append(_allow("ConfirmMachines", ["ec2:DescribeInstances"], ["*"]))  # it takes no resource
         extra.append(_allow("ForgetDeadMachines", ["s3:DeleteObject"], _objects(names, f"{layout.REPORTS}*")))
         extra += _repair_grants(names) if spec.repair.enabled else []
     if role is Role.WORKER:
         own = names.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{names.of(group.name)}")
         extra.append(_allow("LeaveOnceDrained", ["autoscaling:CompleteLifecycleAction"], [own]))
+        extra += [_prefix_grant(group, names)] if spec.network.plugin == "vpc" else []
         extra += _denials(names)
     elif role is not Role.MASTER:
         kept = names.arn("s3", f"{names.backup_bucket_prefix}*/{KEPT_KEYS}")

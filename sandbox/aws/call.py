@@ -14,6 +14,7 @@ READ_BYTES = 1 << 16
 
 _SCOPE = re.compile(r"(?P<key>\w+)/\d{8}/(?P<region>[\w-]+)/(?P<service>[\w-]+)/aws4_request")
 _S3_HOST = re.compile(r"(?:(?P<bucket>.+)\.)?s3(?!-control)(?:[.-][a-z0-9-]+){0,2}\.amazonaws\.com")
+WEB_IDENTITY = b"Action=AssumeRoleWithWebIdentity&"  # a token takes the place of a signature
 
 
 class _ServerRequest(Request):
@@ -43,6 +44,8 @@ def read(environ: dict[str, Any]) -> Call:
 
     # In pieces, because cheroot takes quadratic time to read a whole chunked body, such as a backup.
     body = b"".join(iter(lambda: received.stream.read(READ_BYTES), b""))
+    if not scope and body.startswith(WEB_IDENTITY):
+        service = "sts"
     plain = {key: value for key, value in environ.items() if key != "HTTP_TRANSFER_ENCODING"}
     if received.headers.get("X-Amz-Content-Sha256", "").startswith("STREAMING-"):
         body, trailers = _decode_aws_chunked(body)

@@ -13,10 +13,10 @@ from moto.s3control.responses import S3ControlResponse
 from werkzeug.exceptions import NotFound
 from werkzeug.wrappers import Response
 
-from . import access, quotas, refusal
+from . import access, operator_access, quotas, refusal, web_identity
 from .autoscaling import AutoScaling
 from .backends import Ledger
-from .call import Call, read
+from .call import WEB_IDENTITY, Call, read
 from .certificates import Acm
 from .compute import Compute
 from .credentials import Keyring
@@ -113,11 +113,16 @@ class Gateway:
         is_anonymous = call.service == "s3" and call.access_key is None
         if is_anonymous and "X-Amz-Account-Id" in call.request.headers:
             raise refusal.unsigned(call.service)
-        session = None if is_anonymous else self._keyring.authenticate(call)
+        has_token_alone = call.service == "sts" and call.request.get_data().startswith(WEB_IDENTITY)
+        if has_token_alone:
+            web_identity.check(call)
+        session = None if is_anonymous or has_token_alone else self._keyring.authenticate(call)
         if call.service in quotas.SERVICES:
             name = call.request.headers.get("X-Amz-Target", "").partition(".")[2]
             if session:
                 access.authorize(session, call, name, {})
+            else:
+                operator_access.authorize(call, name, {})
             return name, Response(
                 json.dumps(quotas.answer(call, name)), content_type="application/x-amz-json-1.1"
             )
@@ -131,8 +136,10 @@ class Gateway:
             raise refusal.Refusal(400, "InvalidAction", "The action is not valid for this service.") from None
         if is_anonymous:
             access.authorize_anonymous(call, operation.name, labels)
-        if session:
+        elif session:
             access.authorize(session, call, operation.name, labels)
+        else:
+            operator_access.authorize(call, operation.name, labels)
         if self._harsh:
             self._harsh.admit(call, operation.name)
         if isinstance(handler, S3):

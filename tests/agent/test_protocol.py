@@ -98,7 +98,8 @@ def ask(request, answer):
 
 def test_every_request_of_version_1_is_tried_here():
     assert {request.action for request, _, _ in EXCHANGES} | {
-        "inspect-nodes"
+        "inspect-nodes",
+        "apply",
     } == requests.REQUEST_TYPES.keys()
 
 
@@ -121,7 +122,7 @@ def test_the_operator_reads_each_status(request, release, protocol):
     booting = Status(Phase.BOOTING, "download", protocol=protocol)
     ready = Status(Phase.READY, expires="2030-01-01T00:00:00+00:00", protocol=protocol)
     statuses = map(Status.from_document, request.getfixturevalue(release)["statuses"])
-    assert [replace(status, updated=None) for status in statuses] == [
+    assert [replace(status, updated=None, metadata_endpoint=None) for status in statuses] == [
         booting,
         replace(booting, failure=StepFailure("no such version", ["a line"], is_permanent=True)),
         ready,

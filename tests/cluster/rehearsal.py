@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import boto3
@@ -54,6 +55,16 @@ def assert_foretold(told, before, after, exactly):
         assert (replaced(before, after), added, removed) == (rolled, set(told["added"]), set(told["removed"]))
     else:  # the failed machine's group may not have launched another yet
         assert replaced(before, after) | added | removed <= rolled
+
+
+def unexpected(denials):
+    """Leave out what the operator does without: an image's UEFI data, and what a preview's guards read."""
+    spared = (
+        "ec2:GetInstanceUefiData *",
+        "s3:GetObject *:keelson-*/keys/*",
+        "s3:GetObject *:keelson-*/config/*",
+    )
+    return [denial for denial in denials if not any(fnmatchcase(denial, pattern) for pattern in spared)]
 
 
 def checked(done):

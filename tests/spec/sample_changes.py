@@ -74,10 +74,13 @@ USUAL = {
     "aws:region": Change("eu-west-1", "eu-west-2", {"network.zones": 2}),
     "clusterName": Change(None, "other"),
     "kubernetesVersion": Change("1.33.4", "1.34.3"),
+    "containerdVersion": Change(None, "2.1.9"),
     "featureGates": Change(None, {"ContextualLogging": False}),
     "extraArgs": Change(None, {"v": "4"}),
     "nodeName": Change(None, "instanceId"),
     "kubelet": Change(None, {"kubeAPIQPS": 20}),
+    "containerd": Change(None, {"max_concurrent_downloads": 5}),
+    "imageVersion": Change(None, "20260101-2345"),
     "tags": Change(None, {"Owner": "web"}),
     "replace": Change(None, ["i-0123456789abcdef0"]),
     "network.vpcId": Change("vpc-0000000a", "vpc-0000000b", _OWN_VPC),
@@ -140,6 +143,12 @@ USUAL = {
     "mirrors.images": Change(None, "mirror.example.com"),
 }
 
+# For a setting that `updates.inPlace` spares the machines only in some changes.
+IN_PLACE = {
+    "kubernetesVersion": Change("1.34.3", "1.34.10"),
+    "containerdVersion": Change("2.1.8", "2.1.9"),
+}
+
 # For the exception that a setting declares with `but`.
 EXCEPTIONS = {
     "kubernetesVersion": Change("1.32.3", "1.34.3"),
@@ -153,8 +162,8 @@ EXCEPTIONS = {
     "otherMachineTypes": Change(["m5.large", "m6a.large"], ["m6a.large", "m5.large"]),
 }
 # No change of these alone meets their exception. Only node groups have spot instances, and a swap of etcd's
-# places takes two settings, so test_changes.py has that.
-EXCEPTIONS_NEEDING_MORE = ("machineType", "placement")
+# places takes two settings, as does a refusal during a pause, so test_changes.py has those.
+EXCEPTIONS_NEEDING_MORE = ("machineType", "placement", "paused")
 
 
 def listed_change(changes, path):

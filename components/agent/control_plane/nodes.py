@@ -6,7 +6,15 @@ from typing import Any
 
 from ...protocol import instances, layout
 from ...protocol.kube_api import ApiFailure
-from ...protocol.nodes import instance_id, is_ready, managed, patch_for
+from ...protocol.nodes import (
+    evicts,
+    has_taint,
+    instance_id,
+    is_ready,
+    managed,
+    patch_for,
+    without_new_evictions,
+)
 from .. import kube
 from ..machine import Machine
 
@@ -61,14 +69,23 @@ def _apply_groups(machine: Machine, api: kube.Api, by_group: dict[str, list[dict
         if (group := machine.bucket.read(layout.group_config(name))) is None:
             continue
         before = json.loads(stored.get("data", {}).get(name, '{"labels": [], "taints": []}'))
-        patches = {node["metadata"]["name"]: patch_for(node, group, before) for node in members}
+        usual = [
+            taint
+            for taint in filter(evicts, group["taints"])
+            if taint in before.get("evicting", []) or all(has_taint(node, taint) for node in members)
+        ]
+        patches = {
+            node["metadata"]["name"]: patch_for(node, without_new_evictions(node, group, usual), before)
+            for node in members
+        }
+        after = managed(group) | ({"evicting": usual} if usual else {})
         missed = [
             node
             for node, patch in patches.items()
             if patch and not api.send("PATCH", f"/api/v1/nodes/{node}", patch, tolerate=(404, 409))
         ]
-        if not missed and before != managed(group):
-            api.send("PATCH", f"{CONFIG_MAPS}/{APPLIED}", {"data": {name: json.dumps(managed(group))}})
+        if not missed and before != after:
+            api.send("PATCH", f"{CONFIG_MAPS}/{APPLIED}", {"data": {name: json.dumps(after)}})
         busy += missed
     if busy:
         raise ApiFailure(f"the Nodes {', '.join(busy)} changed meanwhile, and were not patched", 409)

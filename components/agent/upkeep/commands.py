@@ -1,4 +1,4 @@
-"""Carries out the operator's requests, which reach control-plane machines through the bucket."""
+"""Carries out the operator's requests, which reach machines through the bucket."""
 
 import logging
 import os
@@ -15,13 +15,15 @@ from ...protocol.errors import Failure
 from ...protocol.inspection import Inspection, ListedMember, MemberHealth
 from ...protocol.status import Phase
 from ..boot import sequence
+from ..change import steps as change
+from ..change import trial
 from ..control_plane import nodes, static_pods
 from ..etcd import backups, etcdctl
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
 from ..system import STATE, attempt, run, wait_for, write
 from ..trust import issuing
-from . import duties
+from . import refreshing
 from .inbox import Inbox, Letter
 
 POLL_SECONDS = 2
@@ -47,7 +49,7 @@ def inspect(machine: Machine) -> Inspection:
 
 def synchronise(machine: Machine) -> None:
     """Reread the settings and renew certificates now, without waiting for the periodic duties."""
-    duties.refresh(machine)
+    refreshing.refresh(machine)
     issuing.renew(machine)
 
 
@@ -112,6 +114,8 @@ def carry_out(machine: Machine, request: requests.Request[Any]) -> object:
             stop_etcd(machine)
         case requests.Restart():
             restart(machine)
+        case requests.Apply():
+            return change.apply(machine, request)
         case _:
             raise NotImplementedError(request.action)
     return None
@@ -169,6 +173,8 @@ def _answer(machine: Machine, document: dict[str, Any], reply: Callable[[object]
     finally:
         if isinstance(request, requests.Restart):  # its kubelet is stopped, and only the boot starts that
             _exit()
+        if isinstance(request, requests.Apply) and answer.result:
+            trial.restart_agent()
 
 
 def _inspect_member(member: LocalMember) -> MemberHealth:

@@ -5,13 +5,16 @@ from datetime import UTC, datetime, timedelta
 from ...protocol import layout
 from ...protocol.errors import Failure
 from ...protocol.settings import Settings
-from ..boot import api_proxy, kubelet
+from ..boot import kubelet
 from ..control_plane import approver, nodes, repair, static_pods
 from ..etcd import backups, defragment, space, volumes
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
+from ..software import keeping
 from ..trust import issuing, join_token
 from . import leaving
+from .doorbell import Doorbell
+from .refreshing import refresh
 from .schedule import Duty
 
 REPORT_LIFETIME = timedelta(days=14)
@@ -20,10 +23,15 @@ REPORT_LIFETIME = timedelta(days=14)
 def for_machine(settings: Settings) -> list[Duty]:
     member, master = bool(settings.etcd_members), settings.is_master
     worker = settings.role == "worker"
+    listens = worker and settings.changes_in_place
     table = [
         (True, Duty("refresh settings", 30, refresh)),
         (True, Duty("report status", 3600, _report_expiry)),
-        (bool(settings.node), Duty("keep the Node registered", 60, kubelet.ensure_registered)),
+        (
+            bool(settings.node) and not listens,
+            Duty("keep the Node registered", 60, kubelet.ensure_registered),
+        ),
+        (listens, Duty("watch its Node", 0.2, Doorbell().listen)),  # it waits on a watch
         (worker, Duty("drain before termination", 5, leaving.drain_before_termination, needs_boot=False)),
         (not worker, Duty("renew certificates", 60, issuing.renew)),
         # It waits on a watch, so its pause only bounds the calls to EC2 while many nodes join.
@@ -32,6 +40,7 @@ def for_machine(settings: Settings) -> list[Duty]:
         (master, Duty("rotate the join token", 30, join_token.rotate)),
         (master, Duty("reconcile Nodes", 20, nodes.reconcile, lease="keelson-nodes")),
         (master, Duty("repair workers", 30, repair.repair_workers, lease="keelson-repair")),
+        (master, Duty("keep software in the bucket", 30, keeping.keep_software, lease="keelson-software")),
         (master, Duty("delete old reports", 6 * 3600, _delete_old_reports)),
         ("main" in settings.etcd_members, Duty("back up etcd", 60, backups.take_if_due)),
         ("main" in settings.etcd_members, Duty("keep etcd's record", 60, _repair_record)),
@@ -40,18 +49,6 @@ def for_machine(settings: Settings) -> list[Duty]:
         (member, Duty("grow etcd's file systems", 600, _grow_volumes)),
     ]
     return [duty for applies, duty in table if applies]
-
-
-def refresh(machine: Machine) -> None:
-    if machine.settings.role == "worker" and not machine.has_unsent_status:
-        # It needs its group's settings again only to register, or if a report was refused.
-        machine.cluster = machine.require(layout.CLUSTER_CONFIG)
-    else:
-        machine.refresh()
-    if machine.settings.node:
-        api_proxy.configure(machine)
-    if machine.has_unsent_status:
-        machine.try_to_report()
 
 
 def _report_expiry(machine: Machine) -> None:
