@@ -37,7 +37,8 @@ class Issuer(Component):
         keys = pulumi.Output.from_input(args.service_account_public_key_pem).apply(identity.key_set)
         documents = [
             self._publish("discovery", bucket, identity.DISCOVERY_KEY, identity.discovery_document(names)),
-            self._publish("keys", bucket, identity.KEYS_KEY, keys),
+            # In a cluster a rotation changes it, since for a while it must list two keys.
+            self._publish("keys", bucket, identity.KEYS_KEY, keys, ["content"] if args.aws_inputs else None),
         ]
         # With no thumbprint, IAM checks S3's certificate against the public authorities.
         self.provider = aws.iam.OpenIdConnectProvider(
@@ -49,14 +50,16 @@ class Issuer(Component):
         )
         self.register_outputs({"url": self.url, "providerArn": self.provider.arn})
 
-    def _publish(self, part: str, bucket: aws.s3.Bucket, key: str, document: object) -> pulumi.Resource:
+    def _publish(
+        self, part: str, bucket: aws.s3.Bucket, key: str, document: object, ignored: list[str] | None = None
+    ) -> pulumi.Resource:
         return aws.s3.BucketObjectv2(
             f"{self.part_name}-{part}",
             bucket=bucket.id,
             key=key,
             content=pulumi.Output.json_dumps(document, indent=1),
             content_type="application/json",
-            opts=self.child(),
+            opts=self.child(ignore_changes=ignored),
         )
 
     def _open(self, bucket: aws.s3.Bucket, aws_inputs: Inputs | None) -> pulumi.Resource:

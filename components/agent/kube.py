@@ -14,6 +14,8 @@ LOCAL_URL = f"https://127.0.0.1:{layout.API_PORT}"
 PROXY_URL = f"https://127.0.0.1:{layout.API_PROXY_PORT}"  # haproxy, in front of every API server
 KUBELET_PKI = Path("/var/lib/kubelet/pki")
 KUBELET_CERTIFICATE = KUBELET_PKI / "kubelet-client-current.pem"
+KUBELET_SERVING_CERTIFICATE = KUBELET_PKI / "kubelet-server-current.pem"
+CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 AUTHORITY = Path(layout.PKI) / "ca.crt"
 CONNECT_SECONDS, ANSWER_SECONDS, WATCH_SECONDS = 3, 30, 60
 WATCH = "&watch=true&timeoutSeconds="

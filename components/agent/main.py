@@ -13,6 +13,7 @@ from .boot import ecr, sequence
 from .change import steps, trial
 from .machine import Machine
 from .metadata import Identity
+from .trust import keys
 from .upkeep import commands, duties, schedule, ssm
 
 
@@ -32,9 +33,11 @@ def _run() -> None:
     files = trial.present_files()
     settings = machine_files.settings(files)
     machine = Machine(settings, Identity.discover())
+    machine.trust = keys.held() or machine.trust
     machine.status = replace(
         machine.status,
         files=files,
+        trust=keys.held(),
         first_software=steps.first_software(),
         is_changing=steps.is_changing(),
         undone=trial.last_undone(),

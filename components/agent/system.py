@@ -73,6 +73,11 @@ def scratch(parent: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
+def end_agent() -> None:
+    """End the agent. systemd starts it again, and it runs the boot from its first step."""
+    os._exit(0)
+
+
 def install_service(name: str, command: str, **service: str) -> None:
     """Write a systemd unit without enabling it: after a reboot, the agent starts services in a safe order."""
     sections = {

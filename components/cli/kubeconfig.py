@@ -46,7 +46,7 @@ def kubeconfig(connection: ClusterConnection, ttl: timedelta | None, group: str 
     user = (
         endpoint["oidcUser"]
         if oidc
-        else _certificate_user(connection, authority, ttl or DEFAULT_LIFETIME, group or ADMIN_GROUP)
+        else _certificate_user(connection, ttl or DEFAULT_LIFETIME, group or ADMIN_GROUP)
     )
     text = rendering.kubeconfig(
         connection.names.cluster, endpoint["url"], endpoint["serverName"], authority, user
@@ -54,9 +54,7 @@ def kubeconfig(connection: ClusterConnection, ttl: timedelta | None, group: str 
     click.echo(text, nl=False)
 
 
-def _certificate_user(
-    connection: ClusterConnection, authority: str, lifetime: timedelta, group: str
-) -> dict[str, Any]:
-    name, certificate, key = logins.log_in(connection, authority, group, lifetime)
+def _certificate_user(connection: ClusterConnection, lifetime: timedelta, group: str) -> dict[str, Any]:
+    name, certificate, key = logins.log_in(connection, group, lifetime)
     click.echo(f"Logs in as {name}, in the group {group}, for {lifetime}.", err=True)
     return rendering.certificate_user(certificate, key)

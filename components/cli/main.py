@@ -15,6 +15,7 @@ COMMANDS = (
     "import-kops",
     "init",
     "kubeconfig",
+    "logs",
     "policy",
     "pr",
     "render",

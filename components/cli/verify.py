@@ -52,7 +52,7 @@ def verify(
     """Try pods, the network, DNS, logs, exec and each add-on, and clean up. Exit with 1 if any fails."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a cancelled job cleans up too
     endpoint, names = logins.endpoint(connection), connection.names
-    _, certificate, key = logins.log_in(connection, endpoint["authority"], ADMIN_GROUP, timedelta(hours=1))
+    _, certificate, key = logins.log_in(connection, ADMIN_GROUP, timedelta(hours=1))
     with tempfile.TemporaryDirectory() as folder:
         authority, client = Path(folder, "ca.pem"), Path(folder, "client.pem")
         authority.write_text(endpoint["authority"])

@@ -14,7 +14,7 @@ from ..protocol.requests import Answer, Inspect, Request
 from ..protocol.status import Status
 from ..protocol.version import UNREPORTED_VERSION
 from .batches import in_parallel
-from .errors import OperationFailed
+from .errors import OperationFailed, Unanswered
 from .mailboxes import UNDER_LEASE, OwnKey, SingleSlot
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Agents:
                 if answer and answer.id == request_id:
                     break
                 if time.monotonic() > deadline:
-                    raise OperationFailed(
+                    raise Unanswered(
                         f"Waited {seconds:.0f} s for {machine} to answer the request {action!r}."
                     )
                 time.sleep(0.4)

@@ -1,6 +1,5 @@
 """Carries out the steps of a change in place, for the rolls of the control plane and of node groups."""
 
-import secrets
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +16,6 @@ from ..spec.models.effects import Action
 from ..spec.topology import NODE_ROLES, Role
 from . import drain, marks
 from .batches import in_parallel
-from .cluster_api import NODES
 from .errors import OPERATIONAL_ERRORS, OperationFailed, Overdue
 from .monitor import ClusterMonitor
 from .standings import way_between
@@ -106,18 +104,13 @@ class Changer:
             needs_ready_node=self._plan.has_pod_network and machine.role in NODE_ROLES,
         )
         self._monitor.forget(machine)
-        ring = partial(self._ring, machine) if machine.role == Role.WORKER else None
+        ring = partial(self._monitor.api.ring, machine) if machine.role == Role.WORKER else None
         try:
             self._monitor.connection.agents.ask(machine, order, once_posted=ring)
         except OperationFailed as failure:
             raise OperationFailed(
                 f"{failure} If its agent is dead, reboot it, or name it in `replace`."
             ) from None
-
-    def _ring(self, machine: Instance) -> None:
-        for node in self._monitor.api.nodes_of([machine]).values():
-            patch = {"metadata": {"annotations": {layout.RING: secrets.token_hex(4)}}}
-            self._monitor.api.send("PATCH", f"{NODES}/{node['metadata']['name']}", patch, tolerate=(404,))
 
     def _release(self, machines: list[Instance]) -> None:
         api = self._monitor.api

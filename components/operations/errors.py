@@ -12,6 +12,10 @@ class OperationFailed(Exception):
     """An operation timed out or was refused. The message includes what the machines reported."""
 
 
+class Unanswered(OperationFailed):
+    """An agent did not answer a request in time."""
+
+
 class ZoneUnseen(OperationFailed):
     """Some of the machines that were asked for are in a zone about which EC2 doesn't answer."""
 

@@ -8,7 +8,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from ..protocol import layout
+from ..protocol import keyring, layout
+from ..protocol.bucket import Bucket
+from ..protocol.trust import Trust
 from ..render.kubeconfig import ENDPOINT_RECORD
 from .connection import ClusterConnection
 from .errors import OperationFailed
@@ -22,18 +24,31 @@ def endpoint(connection: ClusterConnection) -> dict[str, Any]:
     found: dict[str, Any] | None = connection.bucket.read(ENDPOINT_RECORD)
     if found is None:
         raise OperationFailed("The cluster has no endpoint yet. Let `pulumi up` finish first.")
+    if trust := keyring.recorded_trust(connection.bucket):  # during a rotation, the record is behind
+        found["authority"] = _bundle(connection.bucket, trust.authorities.trusted)
     return found
 
 
-def log_in(
-    connection: ClusterConnection, authority: str, group: str, lifetime: timedelta
-) -> tuple[str, str, str]:
+def log_in(connection: ClusterConnection, group: str, lifetime: timedelta) -> tuple[str, str, str]:
     """Return the caller's user name, with a certificate in that name and its key."""
     name = user_name(connection.aws.client("sts").get_caller_identity()["Arn"])
-    authority_key = connection.bucket.text(layout.AUTHORITY_KEYS["kubernetes"])
-    if authority_key is None:
+    _, signer, key = signing_authority(
+        connection.bucket, keyring.recorded_trust(connection.bucket) or Trust()
+    )
+    return name, *issue_login(name, group, lifetime, signer, key)
+
+
+def signing_authority(bucket: Bucket, trust: Trust) -> tuple[str, str, str]:
+    """Return the CAs that API servers may present, and the certificate and key of one that all trust."""
+    state = trust.authorities
+    key = bucket.text(layout.generation_of(layout.AUTHORITY_KEYS["kubernetes"], state.used))
+    if key is None:
         raise OperationFailed("The bucket has lost the CA's key. Run `pulumi up --refresh` to restore it.")
-    return name, *issue_login(name, group, lifetime, authority, authority_key)
+    return _bundle(bucket, state.trusted), _bundle(bucket, [state.used]), key
+
+
+def _bundle(bucket: Bucket, generations: list[int]) -> str:
+    return "".join(keyring.authorities(bucket, generation)["kubernetes"] for generation in generations)
 
 
 def user_name(arn: str) -> str:

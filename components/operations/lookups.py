@@ -7,8 +7,10 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from ..protocol import layout
 from ..protocol.bucket import error_code
 from ..protocol.instances import Instance
+from ..protocol.trust import Trust
 from ..spec.changes import Facts
 from . import records
 from .access import Aws, AwsAccess
@@ -67,6 +69,11 @@ def control_plane_is_behind(properties: dict[str, Any]) -> bool:
         return True
     machines = connection.control_plane()
     return {m.group for m in machines} != plan.groups.keys() or _has_outdated(connection, plan, machines)
+
+
+def rotation_is_behind(properties: dict[str, Any]) -> bool:
+    bucket, wanted = connection_for(properties).bucket, Trust.settled_at(properties["rotation"]).to_document()
+    return any(bucket.read(key) != wanted for key in (records.ROTATED, layout.TRUST))
 
 
 def nodes_are_behind(properties: dict[str, Any], *, is_added: bool = False) -> bool:

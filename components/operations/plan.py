@@ -76,6 +76,9 @@ class Plan(Stored):
     is_paused: bool = False
     parallel_groups: int = 1
     canary_pause_seconds: int = 0
+    rotation: dict[str, int] = {}  # the counters, if one is above 0
+    publishes_issuer: bool = False
+    backup_places: list[str] = []  # the s3:// folders that hold backups
 
     @property
     def grace_seconds(self) -> float:

@@ -80,6 +80,11 @@ class GuardProvider(_Provider):
             return all(_olds.get(key) == _news.get(key) for key in keys)
 
         refused = [] if not _olds or has_passed("facts", "location") else _refused_changes(_olds, _news)
+        if not (refused or has_passed("recovery")) and "recovery" in _news:
+            from .recovery_guard import recovery_refusals
+
+            with _plain_errors():
+                refused = recovery_refusals(_olds, _news, may_be_preview=True)
         if not (refused or has_passed("needs")):
             from .account.preview import refusals
 
@@ -89,6 +94,13 @@ class GuardProvider(_Provider):
             # Every resource waits for this answer, and the rolls will soon ask about AWS.
             threading.Thread(target=_warm_up, args=(_news,), daemon=True).start()
         return CheckResult(_news, [CheckFailure("", reason) for reason in refused])
+
+    def act(self, olds: Properties, news: Properties) -> None:
+        if "recovery" in news and olds.get("recovery") != news["recovery"]:
+            from .recovery_guard import recovery_refusals
+
+            if refused := recovery_refusals(olds, news, may_be_preview=False):
+                raise OperationFailed("\n".join(refused))
 
 
 def _refused_changes(olds: Properties, news: Properties) -> list[str]:
@@ -245,6 +257,32 @@ class AddedGroupRollProvider(_RollProvider):
 
         with _plain_errors():
             empty_added_group(_props)
+
+
+class KeyRotationProvider(_Provider):
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .updates import rotate
+
+        rotate(news)
+
+    def is_behind(self, properties: Properties) -> bool:
+        from .lookups import rotation_is_behind
+
+        return rotation_is_behind(properties)
+
+
+class BucketPreparationProvider(_Provider):
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .updates import prepare_bucket
+
+        prepare_bucket(news)
+
+
+class TakeoverProvider(_Provider):
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .updates import take_over
+
+        take_over(news)
 
 
 class FirstVersionsProvider(_Provider):

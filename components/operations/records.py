@@ -11,6 +11,9 @@ CONTROL_PLANE_ROLL = "state/control-plane-roll.json"
 RESTORE = "state/restore.json"  # a restore that has not ended
 NODE_ROLL = f"{layout.NODE_ROLLS}.json"
 SECRETS = "state/secrets.json"  # how Secrets should be stored, and how far their rewriting has got
+SECRETS_KEY = "state/secrets-key.json"  # the same, for a rotation of their key
+ROTATED = "state/rotated.json"  # the keys with which the last rotation ended
+RECOVERY = "state/recovery.json"  # the backup that the cluster began from
 
 
 def added_group_roll(group: str) -> str:

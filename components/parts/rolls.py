@@ -4,7 +4,17 @@ from collections.abc import Sequence
 
 import pulumi
 
-from ..operations.resources import AddedGroupRoll, ControlPlaneRoll, DeletionGuard, Inputs, NodeRoll
+from ..manifests import catalog, plugins
+from ..manifests.identity import needs_issuer
+from ..operations.resources import (
+    AddedGroupRoll,
+    ControlPlaneRoll,
+    DeletionGuard,
+    Inputs,
+    KeyRotation,
+    NodeRoll,
+    Takeover,
+)
 from ..render.agent_archive import agent_archive
 from ..render.bucket_config import api_names
 from ..render.names import digest
@@ -53,12 +63,32 @@ class Rolls:
             "isPaused": spec.updates.paused,
             "parallelGroups": spec.updates.parallel_groups,
             "canaryPauseSeconds": spec.updates.canary_pause_seconds,
+            **({"rotation": spec.rotation.generations} if spec.rotation.generations else {}),
         }
         self._node_rolls: list[pulumi.Resource] = []
 
     def roll_control_plane(self, after: Sequence[pulumi.Resource]) -> ControlPlaneRoll:
         inputs = self._inputs([], shown=self._control_plane)
         return ControlPlaneRoll(self._cluster.part_name, inputs, self._cluster.child(depends_on=after))
+
+    def take_over(self, after: pulumi.Resource) -> Takeover:
+        spec = self._shared.spec
+        inputs = {
+            **self._common_inputs,
+            "groups": {},
+            "unwanted": catalog.unwanted_paths(spec, self._shared.names),
+            "releases": [release.name for release in plugins.releases(spec)],
+        }
+        return Takeover(self._cluster.part_name, inputs, self._cluster.child(depends_on=[after]))
+
+    def rotate_keys(self, after: Sequence[pulumi.Resource]) -> KeyRotation:
+        inputs = {
+            **self._common_inputs,
+            "groups": {item.group.name: item.plan for item in self._control_plane},
+            "publishesIssuer": needs_issuer(self._shared.spec),
+            "backupPlaces": self._shared.store.backup_places,
+        }
+        return KeyRotation(self._cluster.part_name, inputs, self._cluster.child(depends_on=after))
 
     def roll_nodes(self, workers: Sequence[Machines], after: Sequence[pulumi.Resource]) -> NodeRoll:
         inputs = {**self._inputs(workers, shown=workers), "facts": as_input(changes.facts(self._shared.spec))}
@@ -76,6 +106,7 @@ class Rolls:
         in_use = [
             agent_archive().key,
             *sorted((group.name, sorted(group.etcd)) for group in groups(shared.spec)),
+            *shared.spec.rotation.generations.items(),
         ]
         needs = [*parts, shared.store, shared.firewall, shared.roles]
         return DeletionGuard(

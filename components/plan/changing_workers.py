@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from ..protocol.instances import Instance
 from . import in_place
 from .group_facts import GroupFacts, GroupGoal, Replicas, SetSize, TerminateWorkers, Worker
 from .in_place import Change
@@ -52,19 +53,20 @@ def _choose(goal: GroupGoal, facts: GroupFacts, due: dict[Worker, Change]) -> li
     candidates = list(due) if changed and not retried else (retried or list(due))[:1]
     if restarted := [worker for worker in candidates if not due[worker].drains]:
         most = min(most_restarts(goal, facts.size), GROWTH * changed or len(restarted))
-        return list(islice(_apart(restarted, facts.replicas), most))
+        by_machine = {worker.instance: worker for worker in restarted}
+        return [by_machine[machine] for machine in islice(apart(list(by_machine), facts.replicas), most)]
     spare = sum(worker.is_up for worker in facts.workers) - (facts.size - goal.max_unavailable)
     return candidates[: max(0, spare)]
 
 
-def _apart(workers: list[Worker], replicas: Replicas | None) -> Iterator[Worker]:
+def apart(workers: list[Instance], replicas: Replicas | None) -> Iterator[Instance]:
     """Yield the first worker, and others for as long as they hold no more than half of any workload."""
     yield workers[0]
     if replicas is None:
         return
-    taken = Counter(replicas.by_address.get(workers[0].instance.address, {}))
+    taken = Counter(replicas.by_address.get(workers[0].address, {}))
     for worker in workers[1:]:
-        pods = replicas.by_address.get(worker.instance.address, {})
+        pods = replicas.by_address.get(worker.address, {})
         if all(taken[name] + count <= max(1, replicas.totals[name] // 2) for name, count in pods.items()):
             taken.update(pods)
             yield worker

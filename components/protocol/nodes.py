@@ -1,6 +1,9 @@
 """Reads Node objects, and works out the patch that gives one its group's labels and taints."""
 
+import secrets
 from typing import Any
+
+from .layout import RING
 
 
 def instance_id(node: dict[str, Any]) -> str | None:
@@ -11,6 +14,11 @@ def instance_id(node: dict[str, Any]) -> str | None:
 def is_ready(node: dict[str, Any]) -> bool:
     conditions = node.get("status", {}).get("conditions", [])
     return any(found["type"] == "Ready" and found["status"] == "True" for found in conditions)
+
+
+def ring_patch() -> dict[str, Any]:
+    """Return the patch of a worker's Node that makes its agent look for requests."""
+    return {"metadata": {"annotations": {RING: secrets.token_hex(4)}}}
 
 
 def managed(group: dict[str, Any]) -> dict[str, list[Any]]:

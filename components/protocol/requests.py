@@ -126,6 +126,51 @@ class Apply(Request[None]):
     needs_ready_node: bool = False
 
 
+@dataclass(frozen=True)
+class TakeKeys(Request[None]):
+    """Take up the keys that the bucket's record names, and run the boot's steps again. From version 4."""
+
+    action = "take-keys"
+
+
+@dataclass(frozen=True)
+class ForgetRetiredKeys(Request[list[str]]):
+    """Take out of the API's objects what trusts a retired key. Only a master can, from version 4.
+
+    The result names the Secrets whose service-account tokens are issued anew.
+    """
+
+    action = "forget-retired-keys"
+    is_restored: bool = False  # the Secrets are then also rewritten, in the background
+
+    def read_result(self, document: object) -> list[str]:
+        return [checked(name, str) for name in checked(document, list)]
+
+
+@dataclass(frozen=True)
+class Ring(Request[bool]):
+    """Tell a worker through its Node that it has a request. The result is whether it has a Node."""
+
+    action = "ring"
+    instance_id: str
+
+    def read_result(self, document: object) -> bool:
+        return checked(document, bool)
+
+
+@dataclass(frozen=True)
+class ReadLogs(Request[dict[str, list[str]]]):
+    """Return the last lines of each program's log, or of one program's, without secrets. From version 4."""
+
+    action = "read-logs"
+    lines: int
+    program: str = ""
+
+    def read_result(self, document: object) -> dict[str, list[str]]:
+        logs = checked(document, dict).items()
+        return {name: [checked(line, str) for line in checked(log, list)] for name, log in logs}
+
+
 REQUEST_TYPES: dict[str, type[Request[Any]]] = {kind.action: kind for kind in Request.__subclasses__()}
 
 

@@ -33,6 +33,7 @@ class Settings:
     ssm: bool = False
     encrypts_secrets: bool = False  # an API server can always read them
     changes_in_place: bool = False
+    etcd_metrics: bool = False
 
     @property
     def is_master(self) -> bool:

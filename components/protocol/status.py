@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from .documents import MalformedDocument, checked, optional, required
+from .trust import Trust
 from .version import UNREPORTED_VERSION, VERSION
 
 _PROBLEM_PREFIX = "cannot "  # in the document, a failing duty is the key "cannot <duty>"
@@ -65,6 +66,7 @@ class Status:
     first_software: str | None = None  # the digest of the software with which its first boot ended
     is_changing: bool = False  # new files are on trial, or being undone
     undone: Undone | None = None
+    trust: Trust | None = None  # the keys that it holds. They are all in use once it is ready
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -80,6 +82,7 @@ class Status:
             "firstSoftware": self.first_software,
             "changing": self.is_changing,
             "undone": self.undone.to_document() if self.undone else None,
+            "trust": self.trust.to_document() if self.trust else None,
             **{_PROBLEM_PREFIX + duty: problem for duty, problem in self.problems.items()},
         }
 
@@ -109,4 +112,5 @@ class Status:
             first_software=optional(document, "firstSoftware", str),
             is_changing=bool(optional(document, "changing", bool)),
             undone=Undone.from_document(undone) if (undone := optional(document, "undone", dict)) else None,
+            trust=Trust.from_document(trust) if (trust := optional(document, "trust", dict)) else None,
         )

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from ..protocol.layout import AUDIT_LOG_FOLDER as LOG_FOLDER
 from ..protocol.machine_files import AUDIT_POLICY
 from ..spec.models.trust import AuditLogSpec
 
 POLICY_FOLDER = AUDIT_POLICY.rpartition("/")[0]
-LOG_FOLDER = "/var/log/kubernetes"
 LOG_FILE = f"{LOG_FOLDER}/audit.log"
 
 _WRITES = ["create", "update", "patch", "delete", "deletecollection"]

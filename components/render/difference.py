@@ -121,6 +121,8 @@ def _of_settings(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Cause]:
                 yield from map(_of_containerd, _changed(before, after))
             case "files_mirror":
                 yield Cause("mirrors.files", Action.RESTART)
+            case "etcd_metrics":
+                yield Cause("etcd.metrics", Action.RESTART, stops_servers=True)
             case "encrypts_secrets":
                 yield Cause("security.encryptSecrets", Action.RESTART, stops_servers=True)
             case _:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..protocol import layout
+from ..protocol.bucket import split_url
 from ..spec.models.cluster import ClusterSpec
 from .names import Names
 from .policies import Policy
@@ -27,6 +28,7 @@ def preview_policy(spec: ClusterSpec, names: Names) -> Policy:
     statuses = (
         [f"{layout.GROUP_CONFIGS}*", layout.report("*", "*", "status")] if spec.updates.in_place else []
     )
+    statuses += [layout.TRUST] if spec.rotation.generations else []
     statements = [
         _allow(_looking(spec), ["*"]),
         _allow(["s3:ListBucket"], [names.arn("s3", names.bucket)]),
@@ -49,6 +51,7 @@ def apply_policy(spec: ClusterSpec, names: Names) -> Policy:
         *_iam(spec, names),
         *_leftovers(spec, names),
         *_public_name(spec, names),
+        *_upkeep(spec, names),
     ]
     if key := spec.security.kms_key_arn:
         uses = _actions("kms", "CreateGrant Decrypt DescribeKey GenerateDataKey* ReEncrypt*")
@@ -127,6 +130,7 @@ def _by_name(names: Names) -> list[Statement]:
         "s3",
         "CreateBucket DeleteBucket DeleteBucketPolicy DeleteObject* Get* List* PutBucketPolicy *agResource",
         "PutBucketPublicAccessBlock PutBucketTagging PutEncryptionConfiguration PutObject PutObjectTagging",
+        "PutBucketVersioning PutLifecycleConfiguration",
     )
     return [
         _allow(
@@ -169,6 +173,20 @@ def _leftovers(spec: ClusterSpec, names: Names) -> list[Statement]:
         actions = _actions("ec2", "DeleteSecurityGroup DeleteVpcEndpoints ModifyVpcEndpoint")
         guarding = {"aws:ResourceTag/GuardDutyManaged": "true"}
         found.append(_allow(actions, _in_ec2(names, "*"), StringEquals=guarding))
+    return found
+
+
+def _upkeep(spec: ClusterSpec, names: Names) -> list[Statement]:
+    found = []
+    if spec.monitoring.cloud_watch:
+        alarms = _actions("cloudwatch", "*Alarm *Alarms *Resource")
+        found.append(_allow(alarms, [names.arn("cloudwatch", f"alarm:{names.of('*')}")]))
+    if copy := spec.backups.copy_to:
+        keys = names.arn("s3", f"{copy.removeprefix('s3://')}/{layout.KEPT_SECRETS_KEYS}*")
+        found.append(_allow(["s3:PutObject"], [keys]))
+    if spec.restore_from:
+        source = names.arn("s3", split_url(spec.restore_from)[0])
+        found.append(_allow(["s3:GetObject", "s3:ListBucket"], [source, f"{source}/*"]))
     return found
 
 

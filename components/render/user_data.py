@@ -54,6 +54,7 @@ def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
         ssm=spec.access.ssm,
         encrypts_secrets=spec.security.encrypt_secrets and group.role in API_ROLES,
         changes_in_place=spec.updates.in_place,
+        etcd_metrics=spec.etcd.metrics.enabled and bool(group.etcd),
     )
 
 

@@ -8,14 +8,14 @@ from ..render.roll_order import lone_machines
 from ..spec.models.cluster import ClusterSpec
 from ..spec.models.effects import Action
 from ..spec.models.machines import NodeGroupSpec
-from ..spec.topology import control_plane, etcd_hosts, node_groups, pace
+from ..spec.topology import API_ROLES, control_plane, etcd_hosts, node_groups, pace
 from .rolls import ChangeInPlace
 from .text import code, codes, counted
 
 
 @dataclass(frozen=True)
 class Outage:
-    of: Literal["api", "endpoint", "events", "capacity"]
+    of: Literal["api", "endpoint", "events", "capacity", "access"]
     message: str  # Markdown
     certain: bool = True
 
@@ -26,12 +26,16 @@ def outages(
     if new.updates.paused:
         return list(_endpoint(old, new))
     stopped = {name for one in restarts if one.stops_servers for name in one.machines}
+    if old.rotation != new.rotation:
+        stops_etcd = old.rotation.authorities != new.rotation.authorities
+        stopped |= {group.name for group in control_plane(new) if stops_etcd or group.role in API_ROLES}
     drained = {
         name for one in restarts if one.may_drain or one.effect != Action.RESTART for name in one.machines
     }
     return [
         *_api(old, new, rolled, stopped),
         *_endpoint(old, new),
+        *_rotations(old, new),
         *_events(new, rolled),
         *_capacity(old, new, {*rolled, *drained}),
     ]
@@ -62,6 +66,27 @@ def _endpoint(old: ClusterSpec, new: ClusterSpec) -> Iterator[Outage]:
         yield Outage("endpoint", "The API moves to another address. People may need a new kubeconfig.")
     if before.public_name and before.public_name not in (after.public_name, *after.additional_names):
         yield Outage("endpoint", f"Kubeconfigs that name {code(before.public_name)} stop working.")
+
+
+def _rotations(old: ClusterSpec, new: ClusterSpec) -> Iterator[Outage]:
+    before, after = old.rotation, new.rotation
+    if before.authorities != after.authorities:
+        yield Outage(
+            "access",
+            "**Every kubeconfig stops working**: the `kubeconfig` output's copies, `keelson kubeconfig` "
+            "logins, and certificates that the cluster has signed. People with OIDC need the new CA.",
+        )
+    if before.service_account_key != after.service_account_key:
+        yield Outage(
+            "access",
+            "**Every service-account token outside the cluster stops working**, such as a CI system's.",
+        )
+    if (before.authorities, before.service_account_key) != (after.authorities, after.service_account_key):
+        yield Outage(
+            "capacity",
+            "Every pod with API credentials is evicted once, within its disruption budget. Pods of Jobs, and "
+            "those with no controller, keep running, and lose the API unless they reread their credentials.",
+        )
 
 
 def _events(new: ClusterSpec, rolled: Collection[str]) -> Iterator[Outage]:

@@ -20,6 +20,7 @@ from .topology import etcd_clusters, etcd_hosts, node_groups, zone_count
 Facts = dict[str, Any]
 
 PAUSED = "updates.paused"
+_ROTATION = "rotation."
 _SUBNETS = ("network", "subnets")
 # Each of these moves the subnets as well, so its refusal is the only one reported.
 _ABOVE_SUBNETS = ("network.vpcId", "network.cidr", "network.zones", "network.topology")
@@ -96,6 +97,7 @@ def refusals(before: Facts, after: Facts) -> list[Finding]:
         *irreversible(before, after),
         *_declared(before, after, Baseline.COMPLETED),
         *_placements(before, after),
+        *_first_rotation(before, after),
     ]
 
 
@@ -165,6 +167,7 @@ def _while_paused(before: Facts, after: Facts) -> list[Finding]:
                 path: value for path, value in found.items() if path.endswith((".placement", ".members"))
             },
             **{path: found[path] for path in ("masters.count", "apiServers.count")},
+            **{path: count for path, count in found.items() if path.startswith(_ROTATION)},
             **{path.removesuffix(".architecture"): path in found for path in groups},
         }
 
@@ -172,6 +175,15 @@ def _while_paused(before: Facts, after: Facts) -> list[Finding]:
         return [Finding(PAUSED, "can't be on while Keelson is upgraded. Run `pulumi up` once without it")]
     message = f"can't change so while {PAUSED} is on, since it needs a roll. Set it back, or end the pause"
     return [Finding(path, message) for path in _changed(shape(before), shape(after))]
+
+
+def _first_rotation(before: Facts, after: Facts) -> list[Finding]:
+    """Keys rotate before the workers roll, so their agents must be of a release that knows how."""
+    message = "can't be raised while Keelson is upgraded. Run `pulumi up` once without it, and then with it"
+    counters = {path: count for path, count in after.items() if path.startswith(_ROTATION)}
+    return [
+        Finding(path, message) for path, count in counters.items() if before and count and path not in before
+    ]
 
 
 def _placements(before: Facts, after: Facts) -> list[Finding]:

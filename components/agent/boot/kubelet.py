@@ -12,6 +12,7 @@ from .. import kube
 from ..machine import Machine
 from ..services import Service
 from ..system import BIN, install_service, run, wait_for, write
+from ..trust import keys
 from . import ecr, kubelet_state
 
 KUBECONFIG = Path("/etc/kubernetes/kubelet.conf")
@@ -57,7 +58,14 @@ def start(machine: Machine) -> None:
     every = [*flags(machine), *for_ecr]
     install_service("kubelet", command_line(BIN / "kubelet", *every))
     lasting = [flag for flag in every if not flag.startswith(ONLY_TO_REGISTER)]
-    Service("kubelet", [config, lasting, machine.node.kubernetes_version]).start()
+    # It reads its CAs once, and forgets its pods' tokens only when it stops.
+    trust = machine.trust
+    credentials = [trust.authorities.to_document(), trust.service_account_key.used]
+    serving = kube.KUBELET_SERVING_CERTIFICATE
+    if serving.exists() and not keys.is_by_signer(machine, serving, "kubernetes"):
+        run("systemctl", "stop", "kubelet")
+        serving.unlink()  # it asks for another as it starts
+    Service("kubelet", [config, lasting, machine.node.kubernetes_version, credentials]).start()
 
 
 def ensure_registered(machine: Machine) -> None:
@@ -90,7 +98,7 @@ def wait_for_serving_certificate(machine: Machine) -> None:
     """Wait until the kubelet has its serving certificate, which `kubectl logs` and `exec` need."""
 
     def issued() -> None:
-        if not (kube.KUBELET_PKI / "kubelet-server-current.pem").exists():
+        if not kube.KUBELET_SERVING_CERTIFICATE.exists():
             raise Failure("the masters have not granted it")
 
     wait_for("the kubelet's serving certificate", issued, unit="kubelet")

@@ -19,7 +19,7 @@ from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
 from ..software import install
 from ..system import journal, run
-from ..trust import issuing, join_token, joining
+from ..trust import issuing, join_token, joining, keys
 from . import api_proxy, containerd, ecr, host, kubelet, pod_network
 
 T = TypeVar("T")
@@ -80,6 +80,7 @@ def steps(settings: Settings) -> list[Step]:
         (master, "take over the Node's name", _take_over_name),
         (node, "register the Node", kubelet.ensure_registered),
         (node, "get the kubelet's serving certificate", kubelet.wait_for_serving_certificate),
+        (node, "see the kubelet use its new keys", change.await_kubelet_with_new_keys),
         (settings.changes_in_place, "judge the change", change.judge),
         (settings.changes_in_place, "conclude the change", change.conclude),
     )
@@ -91,6 +92,7 @@ def boot(machine: Machine) -> None:
     first = _applicable(
         (settings.changes_in_place, "reboot for the change", change.reboot_if_due),
         (settings.changes_in_place, "catch up", change.catch_up),
+        (True, "find out which keys to use", keys.take_at_boot),
     )
     last = [*steps(settings), ("report", _report_ready)]
     stages = ([first], lanes(settings), [last])
@@ -190,6 +192,7 @@ def _report_ready(machine: Machine) -> None:
         failure=None,
         expires=issuing.earliest_expiry(),
         is_changing=False,
+        trust=issuing.trust_in_effect(machine),
         first_software=change.first_software(),
     )
 

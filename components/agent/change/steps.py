@@ -18,6 +18,7 @@ from ..control_plane import static_pods
 from ..machine import Machine
 from ..software import install
 from ..system import RUNTIME, STATE, run, wait_for, write
+from ..trust import keys
 from . import trial
 from .trial import Trial
 
@@ -74,11 +75,22 @@ def judge(machine: Machine) -> None:
     if machine.files != on_trial.wanted:
         raise PermanentFailure("the machine went down while its files were being written")
     if machine.settings.node:
-        wait_for("the kubelet to report", lambda: _check_kubelet(machine, on_trial), unit="kubelet")
-        with suppress(Failure):  # a pod may be unready for reasons of its own
-            wait_for("its pods to be ready again", lambda: _check_pods(machine, on_trial), PROBE_SECONDS)
+        wait_for("the kubelet to report", lambda: _check_trial(machine, on_trial), unit="kubelet")
+        _await_pods(machine, on_trial.begun)
         if on_trial.renews_pods:
             _renew_pods(machine, on_trial.begun)
+
+
+def await_kubelet_with_new_keys(machine: Machine) -> None:
+    if keys.TAKEN.exists():
+        wait_for("the kubelet to report", lambda: _check_kubelet(machine, False), unit="kubelet")
+        _await_pods(machine, keys.TAKEN.stat().st_mtime)
+        keys.TAKEN.unlink()
+
+
+def _await_pods(machine: Machine, since: float) -> None:
+    with suppress(Failure):  # a pod may be unready for reasons of its own
+        wait_for("its pods to be ready again", lambda: _check_pods(machine, since), PROBE_SECONDS)
 
 
 def conclude(machine: Machine) -> None:
@@ -125,20 +137,24 @@ def _crashing(machine: Machine, on_trial: Trial) -> str | None:
     return static_pods.crashing(machine, CRASHES, since=on_trial.begun)
 
 
-def _check_kubelet(machine: Machine, on_trial: Trial) -> None:
+def _check_trial(machine: Machine, on_trial: Trial) -> None:
     if name := _crashing(machine, on_trial):
         raise PermanentFailure(f"{name} keeps exiting", name if name in SERVICES else None)
+    _check_kubelet(machine, on_trial.needs_ready_node)
+
+
+def _check_kubelet(machine: Machine, needs_ready_node: bool) -> None:
     node = kube.as_kubelet().get(f"/api/v1/nodes/{machine.node_name}")
     began, _ = services.last_start("kubelet")
     ready = [found for found in node["status"].get("conditions", []) if found["type"] == "Ready"]
     if not (ready and services.is_active("kubelet") and _seconds(ready[0]["lastHeartbeatTime"]) >= began):
         raise Failure("it has not done so since it started")
     # A kubelet says Ready only once its managers of CPUs, memory and cgroups have started.
-    if on_trial.needs_ready_node and not nodes.is_ready(node):
+    if needs_ready_node and not nodes.is_ready(node):
         raise Failure(f"its Node is not Ready: {ready[0].get('message')}")
 
 
-def _check_pods(machine: Machine, on_trial: Trial) -> None:
+def _check_pods(machine: Machine, since: float) -> None:
     """A kubelet that starts reports pods unready until it has probed them, so the next node must wait."""
     if time.time() < services.last_start("kubelet")[0] + FIRST_SYNC_SECONDS:
         raise Failure("the kubelet has yet to report on them")
@@ -146,7 +162,7 @@ def _check_pods(machine: Machine, on_trial: Trial) -> None:
         is_running = pod["status"].get("phase") == "Running" and "deletionTimestamp" not in pod["metadata"]
         for condition in pod["status"].get("conditions", []) if is_running else ():
             is_unready = (condition["type"], condition["status"]) == ("Ready", "False")
-            if is_unready and _seconds(condition["lastTransitionTime"]) >= int(on_trial.begun):
+            if is_unready and _seconds(condition["lastTransitionTime"]) >= int(since):
                 raise Failure(f"{pod['metadata']['name']} is not")
 
 

@@ -13,12 +13,13 @@ from ...protocol.nodes import (
     is_ready,
     managed,
     patch_for,
+    ring_patch,
     without_new_evictions,
 )
 from .. import kube
+from ..kube import CONFIG_MAPS
 from ..machine import Machine
 
-CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 # What each group last put on its Nodes. Not kept on the Node, where its own kubelet could rewrite it.
 APPLIED = "keelson-node-groups"
 
@@ -49,6 +50,14 @@ def readiness() -> dict[str, bool]:
     """Return whether each Node is Ready, by its instance's id."""
     listed = kube.as_master().get("/api/v1/nodes?resourceVersion=0")["items"]
     return {owner: is_ready(node) for node in listed if (owner := instance_id(node))}
+
+
+def ring(instance: str) -> bool:
+    """Make a worker's agent look for requests. Return False if it has no Node to watch."""
+    api = kube.as_master()
+    listed = api.get("/api/v1/nodes?resourceVersion=0")["items"]
+    names = [node["metadata"]["name"] for node in listed if instance_id(node) == instance]
+    return any(api.send("PATCH", f"/api/v1/nodes/{name}", ring_patch(), tolerate=(404,)) for name in names)
 
 
 def label_new_node(name: str, group: dict[str, Any]) -> None:

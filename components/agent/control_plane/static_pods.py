@@ -4,6 +4,7 @@ import json
 import socket
 import ssl
 from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from cryptography import x509
 
 from ...protocol import layout
 from ...protocol.errors import Failure
+from ...protocol.keyring import SecretsKey
 from ...protocol.machine_files import AUDIT_POLICY, OIDC_AUTHORITY, digest
 from .. import kube, services
 from ..etcd import etcdctl
 from ..machine import Machine
 from ..system import BIN, STATE, journal, run, scratch, wait_for, write
-from ..trust import certificates
+from ..trust import certificates, issuing, keys
 
 MANIFESTS = Path("/etc/kubernetes/manifests")
 RENDERED = STATE / "manifests"
@@ -26,6 +28,7 @@ RENDERED_FROM = STATE / "kubeadm.yaml"
 POD_LOGS = Path("/var/log/pods")
 HOSTS_FILE = Path("/etc/hosts")
 API_SERVER = "kube-apiserver"
+SIGNER_FLAG = "--cluster-signing-cert-file="
 SHUTDOWN_SECONDS = 120  # the shutdown delay, then the requests in flight
 HEALTH_PORTS = {"kube-controller-manager": 10257, "kube-scheduler": 10259}
 
@@ -66,9 +69,9 @@ def render(machine: Machine) -> None:
     config.replace(RENDERED_FROM)
 
 
-def encryption_config(key: str, encrypts: bool) -> dict[str, Any]:
+def encryption_config(secrets_keys: list[SecretsKey], encrypts: bool) -> dict[str, Any]:
     """Return the config for encrypting Secrets. It reads both forms, so API servers may differ in a roll."""
-    secretbox = {"secretbox": {"keys": [{"name": "keelson", "secret": key.strip()}]}}
+    secretbox = {"secretbox": {"keys": list(map(asdict, secrets_keys))}}
     providers = [secretbox, {"identity": {}}] if encrypts else [{"identity": {}}, secretbox]
     return {
         "apiVersion": "apiserver.config.k8s.io/v1",
@@ -86,24 +89,36 @@ def place(machine: Machine) -> None:
     }
     others = [line for line in HOSTS_FILE.read_text().splitlines() if not line.endswith(layout.DOMAIN)]
     HOSTS_FILE.write_text("\n".join([*others, *(f"{ip} {name}" for name, ip in aliases.items())]) + "\n")
-    encryption = encryption_config(machine.secret(layout.SECRETS_KEY), machine.settings.encrypts_secrets)
+    encryption = encryption_config(keys.secrets_keys(machine), machine.settings.encrypts_secrets)
     write(Path(layout.ENCRYPTION_CONFIG_FILE), json.dumps(encryption))
     if machine.settings.is_master:
         _write_kubeconfigs(machine)
-    texts = {}
+    texts, read_once = {}, _read_once(machine, encryption)
     for component in components(machine):
         pod = yaml.safe_load((RENDERED / f"{component}.yaml").read_text())
         if component == API_SERVER:
             pod["spec"]["hostAliases"] = [{"ip": ip, "hostnames": [name]} for name, ip in aliases.items()]
             pod["spec"]["terminationGracePeriodSeconds"] = SHUTDOWN_SECONDS
-            # It reads these only when it starts, so a change to one must change the pod.
-            read_once = [encryption, *map(machine.files.get, (AUDIT_POLICY, OIDC_AUTHORITY))]
-            pod["metadata"].setdefault("annotations", {})[f"{layout.DOMAIN}/files"] = digest(read_once)
+        command = pod["spec"]["containers"][0]["command"]
+        command[:] = [f"{SIGNER_FLAG}{issuing.SIGNER}" if a.startswith(SIGNER_FLAG) else a for a in command]
+        notes = pod["metadata"].setdefault("annotations", {})
+        notes[f"{layout.DOMAIN}/files"] = digest(read_once[component])
         texts[MANIFESTS / f"{component}.yaml"] = yaml.safe_dump(pod)
     # An outdated pod goes first, or its answers would pass for its successor's.
     _stop([file.stem for file, text in texts.items() if file.exists() and file.read_text() != text])
     for file, text in texts.items():
         write(file, text)
+
+
+def _read_once(machine: Machine, encryption: object) -> dict[str, object]:
+    """Return what each component reads only when it starts. A change to that must change its pod."""
+    authorities, accounts = machine.trust.authorities, machine.trust.service_account_key
+    files = [encryption, *map(machine.files.get, (AUDIT_POLICY, OIDC_AUTHORITY))]
+    return {
+        API_SERVER: [files, authorities.trusted, accounts.to_document()],
+        "kube-controller-manager": [authorities.to_document(), accounts.to_document()],
+        "kube-scheduler": authorities.trusted,
+    }
 
 
 def check_api_server() -> None:
@@ -176,7 +191,7 @@ def _write_kubeconfigs(machine: Machine) -> None:
     ):
         # The scheduler's pod sees only its own folder, so each gets the CA beside its certificate.
         authority = profile.certificate_file.with_name("ca.crt")
-        write(authority, machine.cluster["authorities"]["kubernetes"])
+        write(authority, keys.bundle(machine, "kubernetes"))
         config = kube.kubeconfig_text(kube.LOCAL_URL, authority, profile.certificate_file, profile.key_file)
         write(Path(f"/etc/kubernetes/{name}.conf"), config)
 
@@ -190,8 +205,10 @@ def _connect(port: int) -> socket.socket:
 
 def _log(component: str) -> list[str]:
     """Return the last lines of the component's log, or of the kubelet's if the component never ran."""
+    return [line[:400] for line in last_lines(component, 8)] or journal("kubelet")
+
+
+def last_lines(component: str, count: int) -> list[str]:
     logs = POD_LOGS.glob(f"kube-system_{component}-*/{component}/*.log")
     newest = max(logs, key=lambda log: log.stat().st_mtime, default=None)
-    if newest is None:
-        return journal("kubelet")
-    return [line[:400] for line in newest.read_text(errors="replace").splitlines()[-8:]]
+    return newest.read_text(errors="replace").splitlines()[-count:] if newest else []

@@ -204,10 +204,13 @@ class LocalMember:
             "snapshot-count": 10000,
             "experimental-watch-progress-notify-interval": 5 * 10**9,
         }
+        if self.machine.settings.etcd_metrics:  # this listener serves no data, so it needs no certificate
+            config["listen-metrics-urls"] = f"http://{address}:{layout.ETCD_METRICS_PORTS[self.cluster]}"
         write(self._config_file, yaml.safe_dump(config))
         install_service(self.unit, command_line(BIN / "etcd", "--config-file", self._config_file), Nice="-10")
         lasting = {key: value for key, value in config.items() if not key.startswith("initial-cluster")}
-        service = Service(self.unit, [lasting, self.machine.settings.etcd_version])
+        trusted = self.machine.trust.authorities.trusted  # it reloads its certificate, but not its CAs
+        service = Service(self.unit, [lasting, self.machine.settings.etcd_version, trusted])
         service.start(before_restart=self._before_restart)
 
 

@@ -17,20 +17,21 @@ from ...protocol.status import Phase
 from ..boot import sequence
 from ..change import steps as change
 from ..change import trial
-from ..control_plane import nodes, static_pods
+from ..control_plane import audit_log, nodes, static_pods
 from ..etcd import backups, etcdctl
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
-from ..system import STATE, attempt, run, wait_for, write
-from ..trust import issuing
-from . import refreshing
+from ..system import STATE, attempt, end_agent, run, wait_for, write
+from ..trust import issuing, keys, retiring
+from . import logs, refreshing
 from .inbox import Inbox, Letter
 
 POLL_SECONDS = 2
 FAST_POLL_SECONDS, FAST_SECONDS = 0.5, 30  # after a boot or a request, another is likely
 RESUME_SECONDS = 900  # a halted machine that nobody terminated goes back to work
 LAST_REQUEST = STATE / "last-request"
-LOOKS = (requests.Inspect.action, requests.InspectNodes.action)  # they must not wait behind a backup
+# These must not wait behind a backup.
+LOOKS = [kind.action for kind in (requests.Inspect, requests.InspectNodes, requests.Ring, requests.ReadLogs)]
 
 log = logging.getLogger(__name__)
 _acting = threading.Lock()  # held for every request but those in LOOKS
@@ -73,10 +74,14 @@ def remove_member(cluster: str, member_id: str) -> None:
 
 def stop_api(machine: Machine) -> None:
     sequence.halt()
-    threading.Timer(RESUME_SECONDS, _exit).start()
+    threading.Timer(RESUME_SECONDS, end_agent).start()
     machine.report_status(phase=Phase.HALTED)
     if machine.settings.runs_api_server:
         static_pods.stop()
+        try:
+            audit_log.upload(machine)
+        except Exception as error:  # a machine must stay replaceable
+            log.warning("could not upload the end of the audit log: %s", error)
 
 
 def stop_etcd(machine: Machine) -> None:
@@ -116,6 +121,14 @@ def carry_out(machine: Machine, request: requests.Request[Any]) -> object:
             restart(machine)
         case requests.Apply():
             return change.apply(machine, request)
+        case requests.TakeKeys():
+            keys.take_on_request(machine)
+        case requests.ForgetRetiredKeys(is_restored):
+            return retiring.forget_all(machine, is_restored)
+        case requests.Ring(instance_id):
+            return nodes.ring(instance_id)
+        case requests.ReadLogs(lines, program):
+            return logs.recent(machine, lines, program)
         case _:
             raise NotImplementedError(request.action)
     return None
@@ -172,7 +185,9 @@ def _answer(machine: Machine, document: dict[str, Any], reply: Callable[[object]
         reply(answer.to_document())
     finally:
         if isinstance(request, requests.Restart):  # its kubelet is stopped, and only the boot starts that
-            _exit()
+            end_agent()
+        if isinstance(request, requests.TakeKeys) and answer.error is None:
+            end_agent()
         if isinstance(request, requests.Apply) and answer.result:
             trial.restart_agent()
 
@@ -184,8 +199,3 @@ def _inspect_member(member: LocalMember) -> MemberHealth:
         return MemberHealth(is_healthy=True, is_leader=member.client.is_leader(), members=members)
     except (Failure, OSError):
         return MemberHealth(is_healthy=False)
-
-
-def _exit() -> None:
-    """End the agent. systemd starts it again, and it runs the boot from its first step."""
-    os._exit(0)

@@ -23,6 +23,7 @@ from .machines import check_machines
 from .network import check_network
 from .software import check_software
 from .unused import warn_unused
+from .upkeep import check_upkeep
 from .versions import check_versions
 
 AUTO_SCALING_GROUP_QUOTA = 500  # of a region, by default
@@ -54,8 +55,7 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     _check_etcd(spec, report)
     if spec.api_servers.count == 0:
         warn_unused("apiServers", spec.api_servers, "apiServers.count is 0", "apiServers.count", report)
-    if not spec.repair.enabled:
-        warn_unused("repair", spec.repair, "repair.enabled is false", "repair.enabled", report)
+    check_upkeep(spec, report)
     _check_updates(spec, pools, report)
     for group in pools:
         check_machines(spec, group, report)

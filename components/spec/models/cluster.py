@@ -33,6 +33,7 @@ from .network import ApiSpec, NetworkSpec
 from .software import AddonsSpec, MirrorsSpec
 from .trust import AccessSpec, IamSpec, SecuritySpec
 from .updates import UpdatesSpec
+from .upkeep import BackupsSpec, MonitoringSpec, RepairSpec, RotationSpec
 
 DAY = 24 * 3600
 
@@ -57,46 +58,16 @@ class ComponentSpec(Settings):
     )
 
 
+class KubeProxyMetricsSpec(Settings):
+    enabled: fields.Switch = setting(
+        "Serve metrics to nodes and pods, on port 10249.", in_place(_KUBE_PROXY_UPDATED), default=False
+    )
+
+
 class KubeProxySpec(Settings):
+    metrics: KubeProxyMetricsSpec = section(KubeProxyMetricsSpec, "kube-proxy's metrics.")
     feature_gates: fields.Gates = setting(
         "Feature gates that override the cluster's.", in_place(_KUBE_PROXY_UPDATED), default={}
-    )
-
-
-class BackupsSpec(Settings):
-    interval_minutes: fields.Whole = setting(
-        "Time between etcd backups.",
-        in_place("Machines pick up the new schedule."),
-        default=60,
-        ge=1,
-        le=31 * DAY // 60,
-    )
-    keep: fields.Whole = setting(
-        "How many backups to keep.",
-        in_place("Backups beyond this number are deleted."),
-        default=168,
-        ge=1,
-        le=100_000,
-    )
-    keep_after_destroy: fields.Switch = setting(
-        "Whether backups, and the keys needed to use them, survive `pulumi destroy`.",
-        nothing("Decides whether a destroy deletes the backups."),
-        default=True,
-    )
-
-
-class RepairSpec(Settings):
-    enabled: fields.Switch = setting(
-        "Have the masters replace a worker that stays NotReady.",
-        in_place("The masters gain or lose the right to terminate workers."),
-        default=False,
-    )
-    after_minutes: fields.Whole = setting(
-        "How long a worker may be NotReady before it is replaced.",
-        in_place("The masters pick up the new time."),
-        default=10,
-        ge=1,
-        le=DAY // 60,
     )
 
 
@@ -175,6 +146,13 @@ class ClusterSpec(Settings):
     security: SecuritySpec = section(SecuritySpec, "Encryption and auditing.")
     mirrors: MirrorsSpec = section(MirrorsSpec, "Where machines download from.")
     backups: BackupsSpec = section(BackupsSpec, "Backups of etcd.")
+    restore_from: aws_fields.BackupUrl = setting(
+        "A backup that a new cluster begins from: s3://BUCKET/etcd/NAME.db.",
+        nothing("Is read only when the cluster is founded."),
+        default=None,
+    )
+    rotation: RotationSpec = section(RotationSpec, "Counters that replace the cluster's keys.")
+    monitoring: MonitoringSpec = section(MonitoringSpec, "Alarms on the cluster's health.")
     updates: UpdatesSpec = section(UpdatesSpec, "How changes reach running machines.")
     repair: RepairSpec = section(RepairSpec, "Replacing workers that stay unwell.")
     timeouts: TimeoutsSpec = section(TimeoutsSpec, "How long an update waits.")

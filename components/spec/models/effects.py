@@ -35,6 +35,7 @@ class Scope(StrEnum):
     NODES = "every node"
     API_SERVERS = "masters and API-server nodes"
     MASTERS = "masters"
+    ETCD_HOSTS = "the machines that hold etcd"
     LISTED = "the machines that it lists"
 
 

@@ -269,6 +269,15 @@ class EventsEtcdSpec(EtcdClusterSpec):
         return self.enabled and super().uses(name)
 
 
+class EtcdMetricsSpec(Settings):
+    enabled: fields.Switch = setting(
+        "Serve metrics to nodes and pods over HTTP: main on port 2383, and events on 2384.",
+        restarts(Scope.ETCD_HOSTS),
+        default=False,
+    )
+
+
 class EtcdSpec(Settings):
     main: EtcdClusterSpec = section(EtcdClusterSpec, "The cluster that holds Kubernetes' state.")
     events: EventsEtcdSpec = section(EventsEtcdSpec, "The optional cluster for events.")
+    metrics: EtcdMetricsSpec = section(EtcdMetricsSpec, "etcd's metrics.")

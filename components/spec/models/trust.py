@@ -100,6 +100,11 @@ class AuditLogSpec(Settings):
     )
     max_files: fields.Whole = setting("How many old files are kept.", restarts(), default=10, ge=1, le=1000)
     max_size_mb: fields.Whole = setting("The size of each file.", restarts(), default=100, ge=1, le=10_000)
+    keep_in_bucket: fields.Switch = setting(
+        "Upload the log to the backup bucket each minute, where it stays for maxAgeDays.",
+        in_place("API servers begin or cease to upload their audit logs."),
+        default=False,
+    )
 
     def uses(self, name: str) -> bool:
         return self.enabled
