@@ -15,6 +15,10 @@ config:
     inPlace: true
   keelson:repair:
     enabled: true
+  keelson:backups:
+    versioned: true
+  keelson:monitoring:
+    cloudWatch: true
   keelson:nodeGroups:
     workers:
       machineType: m6i.large

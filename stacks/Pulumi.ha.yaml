@@ -20,6 +20,10 @@ config:
     inPlace: true
   keelson:repair:
     enabled: true
+  keelson:backups:
+    versioned: true
+  keelson:monitoring:
+    cloudWatch: true
   keelson:nodeGroups:
     workers:
       minSize: 2

@@ -27,6 +27,12 @@ config:
     inPlace: true
   keelson:repair:
     enabled: true
+  keelson:backups:
+    versioned: true
+    # copyTo: s3://shop-dr # a bucket of yours in another region or account
+  keelson:monitoring:
+    cloudWatch: true
+    # alarmTopicArn: arn:aws:sns:eu-west-1:111122223333:on-call
   keelson:nodeGroups:
     general:
       machineType: m6i.xlarge
@@ -50,7 +56,7 @@ config:
     ssm: true
   keelson:security:
     encryptSecrets: true
-    auditLog: {enabled: true}
+    auditLog: {enabled: true, keepInBucket: true}
     # kmsKeyArn: arn:aws:kms:eu-west-1:111122223333:key/... # a key of your own; only before the first `up`
   keelson:kubeApiServer:
     extraArgs:

@@ -17,3 +17,7 @@ config:
     inPlace: true
   keelson:repair:
     enabled: true # for the node groups that you add
+  keelson:backups:
+    versioned: true
+  keelson:monitoring:
+    cloudWatch: true

@@ -46,13 +46,14 @@ def mend(connection: ClusterConnection, wanted: Trust) -> Trust:
                 "it holds. Reboot those that are silent, and run `pulumi up` again."
             )
         trust = wanted if recovery.is_open(connection) else following(_last_reached(connection), wanted)
+    trust = trust.merged(_last_reached(connection))
     if trust != record:
         bucket.write(layout.TRUST, trust.to_document())
     return trust
 
 
 def _last_reached(connection: ClusterConnection) -> Trust:
-    """Return where the last rotation ended. One that was under way begins again from there."""
+    """Return where the last rotation ended. If nothing tells more, the next begins again from there."""
     facts, note = connection.bucket.read(records.COMPLETED) or {}, connection.bucket.read(records.ROTATED)
     completed = Trust.settled_at({kind: facts.get(f"rotation.{kind}", 0) for kind in KINDS})
     return completed.merged(Trust.from_document(note)) if note else completed

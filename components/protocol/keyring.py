@@ -46,15 +46,15 @@ def authorities(bucket: Bucket, generation: int) -> dict[str, str]:
     return dict(_present(bucket, key, bucket.read(key))["authorities"])
 
 
-def secrets_keys(bucket: Bucket, newest: int | None = None) -> list[SecretsKey]:
-    """Return the cluster's own Secrets keys up to a generation, and those of the backup that it began from.
+def secrets_keys(bucket: Bucket) -> list[SecretsKey]:
+    """Return the cluster's own Secrets keys, and those of the backup that it began from.
 
     None is ever dropped, since a backup may need it.
     """
     found = []
     for name in bucket.names(layout.API_KEYS):
         key, own = layout.API_KEYS + name, _OWN_SECRETS_KEY.fullmatch(name)
-        if own and (newest is None or int(own[1] or 0) <= newest):
+        if own:
             found.append(SecretsKey.of_generation(int(own[1] or 0), _present(bucket, key, bucket.text(key))))
         elif key.startswith(layout.INHERITED_KEYS):
             found.append(SecretsKey(**_present(bucket, key, bucket.read(key))))

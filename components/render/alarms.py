@@ -34,6 +34,7 @@ def alarms(spec: ClusterSpec) -> list[Alarm]:
             f"A certificate has under {days} days left.",
             signals.DAYS_TO_EXPIRY,
             days,
+            statistic="Maximum",
             comparison=below,
         ),
         Alarm(

@@ -1,5 +1,6 @@
 """Parses a WSGI request into the service that it is for, the key that signed it, and its decoded body."""
 
+import gzip
 import io
 import re
 from dataclasses import dataclass
@@ -50,6 +51,8 @@ def read(environ: dict[str, Any]) -> Call:
     if received.headers.get("X-Amz-Content-Sha256", "").startswith("STREAMING-"):
         body, trailers = _decode_aws_chunked(body)
         plain |= trailers | {"HTTP_X_AMZ_CONTENT_SHA256": "UNSIGNED-PAYLOAD"}
+    if service != "s3" and plain.pop("HTTP_CONTENT_ENCODING", None) == "gzip":  # as SDKs send many metrics
+        body = gzip.decompress(body)
     bucket = f"/{s3_host['bucket']}" if s3_host and s3_host["bucket"] else ""
     plain |= {
         "wsgi.input": io.BytesIO(body),

@@ -13,7 +13,7 @@ from moto.s3control.responses import S3ControlResponse
 from werkzeug.exceptions import NotFound
 from werkzeug.wrappers import Response
 
-from . import access, operator_access, quotas, refusal, web_identity
+from . import access, cloudwatch, operator_access, quotas, refusal, web_identity
 from .autoscaling import AutoScaling
 from .backends import Ledger
 from .call import WEB_IDENTITY, Call, read
@@ -50,6 +50,7 @@ _HANDLERS: dict[str, Any] = {
     "elasticloadbalancing": LoadBalancing,
     "iam": Iam,
     "kms": Kms,
+    "monitoring": cloudwatch.CloudWatch,
     "route53": Dns,
     "s3": S3,
     "sts": Sts,
@@ -80,7 +81,9 @@ class Gateway:
             with self._lock:
                 response = self._answer_once(call)
         except refusal.Refusal as error:
-            response = error.response(service)
+            response = (
+                cloudwatch.refused(error, environ) if service == "monitoring" else error.response(service)
+            )
         except Exception as error:
             log.exception("The emulated %s API failed", service)
             message = f"The sandbox could not answer this {service} request: {error!r}"
@@ -129,13 +132,15 @@ class Gateway:
         if call.service not in _HANDLERS:
             raise refusal.not_emulated(f"The sandbox has no {call.service} API.")
         handler = _handler_for(call)
-        handler.ledger, handler.session = self._ledger, session
+        handler.ledger, handler.session, handler.call = self._ledger, session, call
         try:
             operation, labels = get_service_router(handler.service_name).match(call.request)
         except NotFound:
             raise refusal.Refusal(400, "InvalidAction", "The action is not valid for this service.") from None
         if is_anonymous:
             access.authorize_anonymous(call, operation.name, labels)
+        elif isinstance(handler, cloudwatch.CloudWatch):
+            pass  # it judges the permission as it reads the parameters
         elif session:
             access.authorize(session, call, operation.name, labels)
         else:

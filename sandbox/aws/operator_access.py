@@ -9,10 +9,14 @@ from .policy import Need, Unsupported, judge
 
 
 def authorize(call: Call, operation: str, labels: Mapping[str, str]) -> None:
+    if ledger().operator_policy is not None:
+        for need in operator_needs.needs(call, operation, labels):
+            require(call, need)
+
+
+def require(call: Call, need: Need) -> None:
     account = ledger()
-    if account.operator_policy is None:
-        return
-    for need in operator_needs.needs(call, operation, labels):
+    if account.operator_policy is not None:
         account.operator_actions.add(need.action)
         if not is_allowed(need, call.region):
             account.operator_denials[f"{need.action} on {need.resource}"] = None

@@ -16,6 +16,7 @@ _KNOWN_KEYS = {
     "aws:resourceaccount",
     "aws:securetransport",
     "aws:userid",
+    "cloudwatch:namespace",
     "ec2:createaction",
     "ec2:sourceinstancearn",
     "iam:awsservicename",

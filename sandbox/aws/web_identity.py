@@ -17,6 +17,7 @@ from .refusal import Refusal
 def check(call: Call) -> None:
     """Raise STS's error unless the request's token may assume its role."""
     token, arn = call.request.values["WebIdentityToken"], call.request.values["RoleArn"]
+    _check_signature(token)
     role = next((role for role in backend("iam").roles.values() if role.arn == arn), None)
     for statement in json.loads(role.assume_role_policy_document)["Statement"] if role else ():
         provider = backend("iam").open_id_providers.get(statement["Principal"].get("Federated"))
@@ -26,6 +27,19 @@ def check(call: Call) -> None:
             if all(_holds(claims.get(key.rpartition(":")[2]), value) for key, value in tests.items()):
                 return
     raise Refusal(403, "AccessDenied", "Not authorized to perform sts:AssumeRoleWithWebIdentity")
+
+
+def _check_signature(token: str) -> None:
+    """STS verifies a token before it looks at the role, which need not even exist."""
+    errors = []
+    for provider in backend("iam").open_id_providers.values():
+        try:
+            _verified(token, provider)
+        except Refusal as error:
+            errors.append(error)
+        else:
+            return
+    raise errors[0] if errors else Refusal(400, "InvalidIdentityToken", "No OpenIDConnect provider found")
 
 
 def _verified(token: str, provider: Any) -> dict[str, Any]:

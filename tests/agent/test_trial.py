@@ -172,7 +172,7 @@ def test_only_the_new_kubelets_own_word_counts(disk, monkeypatch, heartbeat, rea
     found["status"]["conditions"][0]["lastHeartbeatTime"] = when
     monkeypatch.setattr(kube.Api, "get", lambda _api, _path: found)
     with pytest.raises(Failure, match=error) if error else nullcontext():
-        steps._check_kubelet(disk.machine(), trial.read(trial.ON_TRIAL))
+        steps._check_trial(disk.machine(), trial.read(trial.ON_TRIAL))
 
 
 def test_a_machine_catches_up_after_a_boot_and_not_when_only_its_agent_restarts(disk):

@@ -79,13 +79,14 @@ class Rehearsal:
         self.project = folder / "project"
         self.env = os.environ | {"KEELSON_SANDBOX_STATE": str(folder / "sandbox")}
         self.log = folder / "pulumi.log"
-        self._addresses = {}
+        self._addresses, self.region = {}, "eu-west-1"
 
     # The sandbox
 
     def begin(self, stack, *start_options, **settings):
         """An empty account, and a copy of the project with this one stack."""
         self.stop()
+        self.region = "eu-west-1"
         (self.folder / "sound").unlink(missing_ok=True)
         shutil.rmtree(self.project, ignore_errors=True)
         (self.project / "stacks").mkdir(parents=True)
@@ -130,7 +131,7 @@ class Rehearsal:
         keys = OPERATOR_CREDENTIALS["AWS_ACCESS_KEY_ID"], OPERATOR_CREDENTIALS["AWS_SECRET_ACCESS_KEY"]
         config = Config(retries={"mode": "standard", "max_attempts": 10})
         return boto3.Session(*keys).client(
-            service, "eu-west-1", endpoint_url=self.status()["api_url"], config=config
+            service, self.region, endpoint_url=self.status()["api_url"], config=config
         )
 
     def machines(self, group=""):
@@ -167,7 +168,7 @@ class Rehearsal:
 
     @settings.setter
     def settings(self, settings):
-        config = {"aws:region": "eu-west-1"} | {f"keelson:{key}": value for key, value in settings.items()}
+        config = {"aws:region": self.region} | {f"keelson:{key}": value for key, value in settings.items()}
         self.stack_file.write_text(yaml.safe_dump({"config": config}))
 
     def configure(self, **settings):

@@ -512,3 +512,41 @@ GUARDS = {
         ),
     ),
 }
+ALL_KEYS, THREE_CAS = "rotate all keys of 1", "rotate the CAs of 3"
+GUARDS |= _in(
+    "plan.rotation",
+    keys_go_to_a_well_control_plane=(
+        "if launching or booting or unwell:",
+        "if launching or booting:",
+        THREE_CAS,
+        "hangs",
+    ),
+    keys_go_to_a_whole_control_plane=(
+        "if launching or booting or unwell:",
+        "if booting or unwell:",
+        THREE_CAS,
+        "dies,no capacity",
+    ),
+    keys_go_to_one_master_at_a_time=("[min(behind, key=rank)]", "behind", THREE_CAS),
+    a_stage_waits_for_the_control_plane=(
+        "if behind else []",
+        "if behind and trust.is_settled else []",
+        THREE_CAS,
+    ),
+    a_stage_waits_for_the_workers=("if one.has_ready_node and not one.holds(trust)]", "if False]", ALL_KEYS),
+    an_old_record_takes_nothing_back=(
+        "for trust in (record, *said) if trust]",
+        "for trust in (record,) if trust] or said",
+        ALL_KEYS,
+        "record old",
+    ),
+    iam_knows_a_key_before_it_signs=("(switches_accounts, AwaitIam(trust)),", "", ALL_KEYS),
+    pods_trust_a_ca_before_it_signs=("switches_authorities or drops_accounts", "drops_accounts", ALL_KEYS),
+    pods_have_new_tokens_before_the_old_key_goes=(
+        "switches_authorities or drops_accounts",
+        "switches_authorities",
+        "rotate the service-account key of dedicated 1",
+    ),
+    secrets_are_rewritten=("(drops_secrets, RewriteSecrets(trust)),", "", ALL_KEYS),
+    keys_are_published_before_they_are_used=("history.once(PublishKeys(trust)) or", "", ALL_KEYS),
+)

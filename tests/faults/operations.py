@@ -1,9 +1,11 @@
 """The operations that are tried with faults, each on the topologies that it applies to."""
 
+from pulumi_keelson.protocol.trust import KINDS
 from tests.agent.fakes import merge_patched
 from tests.faults import faults
 from tests.faults.group_stories import WorkersRoll
 from tests.faults.restore_stories import RefusedRestore, Restore
+from tests.faults.rotation_stories import OF_RECORD, KeysRotated
 from tests.faults.stories import Founding, Operation, Story
 from tests.operations.test_control_plane_roll import layout, members
 from tests.operations.updates import (
@@ -41,6 +43,13 @@ def with_pods(config, most):
 
 def restore(story, config):
     return Operation(story, config, config, faults.of_restore(_hosts(config)))
+
+
+def rotate(config, *kinds):
+    config, hosts = config | workers(2), _hosts(config)
+    others = ["master-0", *["api-server-0"] * bool(config["apiServers"]["count"])]
+    chosen = faults.of_rotation(hosts, [name for name in others if name not in hosts]) | OF_RECORD
+    return Operation(KeysRotated, config, config | {"rotation": dict.fromkeys(kinds, 1)}, chosen)
 
 
 def of_workers(before, after):
@@ -99,4 +108,7 @@ OPERATIONS = {
     "drain and change workers": of_workers_in_place(workers(2), DRAINS),
     "patch workers with software that can't boot": of_workers_in_place(workers(2), shared=BAD_SOFTWARE),
     "patch workers with no surge": of_workers_in_place(workers(2, 0, 1), shared=SOFTWARE),
+    "rotate all keys of 1": rotate(ONE, *KINDS),
+    "rotate the CAs of 3": rotate(THREE, "authorities"),
+    "rotate the service-account key of dedicated 1": rotate(layout(1, 1, api_servers=1), "serviceAccountKey"),
 }

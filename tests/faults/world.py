@@ -318,7 +318,7 @@ class FaultyAgents(Agents):
             world.check_drained(machine)
         if action == "apply":
             world.check_change(machine, request.files)
-        if action in ("stop-etcd", "remove-member", "apply") or (
+        if action in ("stop-etcd", "remove-member", "apply", "take-keys") or (
             action == "stop-api" and world.serves(machine)
         ):
             with world.keeping_quorum(f"{action} on {asked.group}", machine):

@@ -9,6 +9,7 @@ from pulumi_keelson.operations import (
     cluster_api,
     lookups,
     monitor,
+    pod_renewal,
     progress,
     replicas,
     sizing,
@@ -22,7 +23,7 @@ from tests.agent.fakes import Clock
 def clock(monkeypatch):
     """Waits take no time, and nothing runs beside them."""
     fake = Clock()
-    for module in (changing, cluster_api, lease, monitor, progress, replicas, sizing, waiting):
+    for module in (changing, cluster_api, lease, monitor, pod_renewal, progress, replicas, sizing, waiting):
         monkeypatch.setattr(module, "time", fake)
     monkeypatch.setattr(batches, "ThreadPoolExecutor", lambda threads: nullcontext(SimpleNamespace(map=map)))
     monkeypatch.setattr(lease.Lease, "_keep", lambda *arguments: None)

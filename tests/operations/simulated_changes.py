@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.plan import catching_up
-from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol import keyring, layout
 from pulumi_keelson.protocol.settled import Settled
 from pulumi_keelson.protocol.status import Undone
+from pulumi_keelson.protocol.trust import Trust
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Memory:
     is_changing: bool = False
     undone: Undone | None = None
     first_software: str | None = None
+    trust: Trust | None = None  # the keys that it holds
 
 
 def status_fields(machine):
@@ -47,17 +49,44 @@ def catch_up(world, machine):
             _begin(machine, version_with(world, machine, settled.files))
 
 
+def take_keys(world, machine):
+    """Take the recorded keys, and restart all that the machine runs if they are new to it."""
+    held = machine.memory.trust or Trust()
+    if (latest := held.merged(keyring.recorded_trust(world.bucket) or held)) != machine.memory.trust:
+        machine.memory, machine.phase, machine.runs = replace(machine.memory, trust=latest), "booting", set()
+
+
+def has_keys(world, machine):
+    """A machine that has been launched or rebooted takes them, and a new one waits for their record."""
+    if not world.has_rotation:
+        machine.memory = replace(machine.memory, trust=Trust())
+    elif not (machine.node or machine.runs) and (machine.memory.trust or world.bucket.text(layout.TRUST)):
+        take_keys(world, machine)
+        held, role = machine.memory.trust, machine.instance.role
+        others = [m for m in world.machines.values() if m.phase == "ready" and m.instance.role == "master"]
+        return not any(other.memory.trust.locks_out(held, role) for other in others)  # by an old record
+    return machine.memory.trust is not None
+
+
+def catch_up_with_keys(world, machine):
+    held, recorded = machine.memory.trust, keyring.recorded_trust(world.bucket)
+    if held and recorded and held.merged(recorded).locks_out(held, machine.instance.role):
+        take_keys(world, machine)
+
+
 def after_a_tick(machine):
     """Keep a change with which the machine is up. Undo one that has had its time."""
     memory = machine.memory
     if machine.phase == "ready":
         if memory.is_changing or not memory.first_software:
             software = memory.first_software or machine.version.software
-            machine.memory = Memory(undone=memory.undone, first_software=software)
+            machine.memory = Memory(undone=memory.undone, first_software=software, trust=memory.trust)
     elif memory.is_late:
         undone = Undone(machine.version.digest, "it did not come up")
         machine.version, machine.runs = memory.former, set()
-        machine.memory = Memory(None, False, bool(memory.first_software), undone, memory.first_software)
+        machine.memory = Memory(
+            None, False, bool(memory.first_software), undone, memory.first_software, memory.trust
+        )
     elif memory.former:
         machine.memory = replace(memory, is_late=True)
 
@@ -67,5 +96,7 @@ def version_with(world, machine, files):
 
 
 def _begin(machine, version):
-    machine.memory = Memory(machine.version, is_changing=True, first_software=machine.memory.first_software)
+    machine.memory = replace(
+        machine.memory, former=machine.version, is_late=False, is_changing=True, undone=None
+    )
     machine.version, machine.phase, machine.runs = version, "booting", set()

@@ -91,7 +91,7 @@ class World:
         self.groups, self.machines, self.bucket = {}, {}, Bucket(S3(), "bucket")
         self.etcd = Etcd(self.bucket)
         self.terminated, self.numbers = [], count(1)
-        self.zones = "a"
+        self.zones, self.has_rotation = "a", False
         self.fuse, self.watch = -1, lambda: None
         self.on_act = self.on_tick = lambda: None
         self.clock, self.boot_ticks, self.launches, self.said = clock, 1, [], []
@@ -159,6 +159,8 @@ class World:
             self.etcd.keep_record()
         for machine in self.machines.values():
             machine.age += 1
+            if self.has_rotation and machine.phase != "halted" and self.is_reachable(machine):
+                simulated_changes.catch_up_with_keys(self, machine)
             if machine.lifecycle == "Terminating":
                 machine.lifecycle = "Terminating:Wait"
             elif machine.lifecycle == "InService" and machine.phase == "booting":
@@ -195,6 +197,8 @@ class World:
         if machine.age < self.boot_ticks or not self.is_reachable(machine):
             return
         simulated_changes.catch_up(self, machine)
+        if not simulated_changes.has_keys(self, machine):
+            return
         settings = machine.version.settings
         have_started = [self._start_member(machine, cluster) for cluster in settings.etcd_members]
         if not all(have_started):
@@ -227,6 +231,7 @@ class Agents:
         if found is None:
             return None
         more = simulated_changes.status_fields(found) if found.version.files else {}
+        more["trust"] = found.memory.trust
         if found.problem and found.phase == "booting":
             return Status(found.phase, "start etcd", StepFailure(found.problem, [], False), **more)
         return Status(found.phase, **more)
@@ -267,6 +272,10 @@ class Agents:
             world.voters[cluster] = world.voters[cluster] - {member_id}
         elif action == "apply":
             simulated_changes.apply(world, machine, request.files)
+        elif action == "take-keys":
+            if machine.phase != "ready" or world.bucket.text(layout.TRUST) is None:
+                raise OperationFailed(f"{asked} is not up, or finds no record")
+            simulated_changes.take_keys(world, machine)
         elif action == "back-up":
             return world.etcd.back_up()
         else:

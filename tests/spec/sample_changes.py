@@ -52,6 +52,7 @@ BASE = {
     "access.oidc.clientId": "shop",
     "security.auditLog.enabled": True,
     "repair.enabled": True,
+    "monitoring.cloudWatch": True,
 }
 
 _POLICY = "arn:aws:iam::aws:policy/ReadOnlyAccess"
@@ -141,6 +142,10 @@ USUAL = {
         None, "https://mirror.example.com/security", {"mirrors.packages": "https://mirror.example.com/debian"}
     ),
     "mirrors.images": Change(None, "mirror.example.com"),
+    "versionDays": Change(14, 30, {"backups.versioned": True}),
+    "copyTo": Change(None, "s3://shop-dr"),
+    "restoreFrom": Change(None, "s3://shop-dr/etcd/20261225T120000Z.db"),
+    "alarmTopicArn": Change(None, "arn:aws:sns:eu-west-1:123456789012:on-call"),
 }
 
 # For a setting that `updates.inPlace` spares the machines only in some changes.
@@ -158,6 +163,8 @@ EXCEPTIONS = {
     "nodeGroups.NAME.machineType": Change("m6i.large", "m6g.large"),
     "rootVolumeThroughput": Change(250, None),
     "volumeSize": Change(21, 20),
+    "versioned": Change(True, False),
+    **{f"rotation.{kind}": Change(2, 1) for kind in ("authorities", "serviceAccountKey", "secretsKey")},
     "masters.count": Change(1, 3),
     "otherMachineTypes": Change(["m5.large", "m6a.large"], ["m6a.large", "m5.large"]),
 }

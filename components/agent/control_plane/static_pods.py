@@ -93,7 +93,7 @@ def place(machine: Machine) -> None:
     write(Path(layout.ENCRYPTION_CONFIG_FILE), json.dumps(encryption))
     if machine.settings.is_master:
         _write_kubeconfigs(machine)
-    texts, read_once = {}, _read_once(machine, encryption)
+    texts, read_once = {}, _read_once(machine)
     for component in components(machine):
         pod = yaml.safe_load((RENDERED / f"{component}.yaml").read_text())
         if component == API_SERVER:
@@ -110,9 +110,11 @@ def place(machine: Machine) -> None:
         write(file, text)
 
 
-def _read_once(machine: Machine, encryption: object) -> dict[str, object]:
+def _read_once(machine: Machine) -> dict[str, object]:
     """Return what each component reads only when it starts. A change to that must change its pod."""
     authorities, accounts = machine.trust.authorities, machine.trust.service_account_key
+    secrets = machine.trust.secrets_key
+    encryption = [machine.settings.encrypts_secrets, secrets.used, secrets.new]
     files = [encryption, *map(machine.files.get, (AUDIT_POLICY, OIDC_AUTHORITY))]
     return {
         API_SERVER: [files, authorities.trusted, accounts.to_document()],

@@ -95,11 +95,10 @@ def public_half(private_pem: str) -> CertificatePublicKeyTypes:
 
 
 def secrets_keys(machine: Machine) -> list[SecretsKey]:
-    """Return the key that encrypts Secrets, and then those that only decrypt."""
-    state = machine.trust.secrets_key
-    text = keyring.private_key(machine.bucket, layout.SECRETS_KEY, state.used)
-    first = SecretsKey.of_generation(state.used, text)
-    return [first, *(key for key in keyring.secrets_keys(machine.bucket, state.new) if key != first)]
+    """Return the key that encrypts Secrets, and then all others, so that an old record hides no Secret."""
+    used = machine.trust.secrets_key.used
+    first = SecretsKey.of_generation(used, keyring.private_key(machine.bucket, layout.SECRETS_KEY, used))
+    return [first, *(key for key in keyring.secrets_keys(machine.bucket) if key != first)]
 
 
 def _authority(machine: Machine, authority: str, generation: int) -> str:

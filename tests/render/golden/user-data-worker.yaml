@@ -27,7 +27,8 @@ write_files:
       "files_mirror": null,
       "ssm": false,
       "encrypts_secrets": false,
-      "changes_in_place": false
+      "changes_in_place": false,
+      "etcd_metrics": false
     }
 - path: /etc/keelson/kubelet.yaml
   permissions: '0600'
