@@ -116,6 +116,7 @@ def _rendered(spec: ClusterSpec, group: Group, names: Names) -> dict[str, Any]:
             "version": agent.etcd_version,
             "members": agent.etcd_members,
             "endpoints": agent.etcd_remotes,
+            **({"metrics": True} if agent.etcd_metrics else {}),
         }
     if group.role in NODE_ROLES:
         found["kubelet"] = kubelet_config(spec, group)

@@ -121,6 +121,7 @@ def test_component_tokens_and_names_never_change():
         "cluster-addons-aws-cloud-controller-manager": "keelson:index:ServiceAccountRole",
         "cluster-addons-cluster-autoscaler": "keelson:index:ServiceAccountRole",
         "cluster-addons-ebs-csi-controller": "keelson:index:ServiceAccountRole",
+        "cluster-alarms": "keelson:index:Alarms",
         "cluster-api": "keelson:index:ApiEndpoint",
         "cluster-api-servers": "keelson:index:ApiServers",
         "cluster-etcd-events": "keelson:index:EtcdCluster",

@@ -33,8 +33,11 @@ MAY_CHANGE = {
 }
 MAY_CHANGE_BY_ADDRESS = {
     "*:BucketObjectv2::*-store-config/groups/*": ["content"],  # it gains the revision and `nodeName`
-    "*:RolePolicy::*-hosts-main": ["policy"],  # members say which data they held
-    "*:RolePolicy::*roles-nodes-*": ["policy"],  # workers may add prefixes
+    "*:BucketObjectv2::*-store-state/endpoint.json": ["content"],  # it gains the login's expiry
+    "*:RolePolicy::*-hosts-*": ["policy"],  # members say which data they held, and read later CAs
+    "*:RolePolicy::*roles-nodes-*": ["policy"],  # workers may add prefixes, and read requests
+    # They are denied the later generations of keys too, and the order of what they may read differs.
+    **{f"*:RolePolicy::*roles-{role}": ["policy"] for role in ("master", "api-server", "etcd-*")},
     "*:Deployment::*-coredns": ["spec"],  # it runs under Pod Security's "restricted"
     "*:Release::*": ["values"],  # tolerations
 }
