@@ -73,8 +73,8 @@ def check(connection: ClusterConnection, backup: Backup, *, with_keys: bool = Tr
             f"The Secrets in {backup.name} were not encrypted with a key of this cluster, so no API "
             "server could read them. Choose a newer backup, or pass --ignore-keys to restore it anyway."
         )
-    own = {connection.names.issuer, *(connection.bucket.read(records.RECOVERY) or {}).get("issuers", [])}
-    if with_keys and found.issuers and own.isdisjoint(found.issuers):
+    inherited = (connection.bucket.read(records.RECOVERY) or {}).get("issuers", [])
+    if with_keys and found.issuers and found.issuers.isdisjoint([connection.names.issuer, *inherited]):
         raise OperationFailed(
             f"{backup.name} is from another cluster, whose issuer is {min(found.issuers)}. Found a new "
             "cluster from it with `restoreFrom`, or pass --ignore-keys to restore it here anyway."

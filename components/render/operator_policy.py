@@ -128,9 +128,8 @@ def _by_name(names: Names) -> list[Statement]:
     balancers = _actions("elasticloadbalancing", "*Tags *Targets Create* Delete* Modify* Set*")
     buckets = _actions(
         "s3",
-        "CreateBucket DeleteBucket DeleteBucketPolicy DeleteObject* Get* List* PutBucketPolicy *agResource",
-        "PutBucketPublicAccessBlock PutBucketTagging PutEncryptionConfiguration PutObject PutObjectTagging",
-        "PutBucketVersioning PutLifecycleConfiguration",
+        "CreateBucket DeleteBucket DeleteBucketPolicy DeleteObject* Get* List* PutBucket* *agResource",
+        "PutEncryptionConfiguration PutLifecycleConfiguration PutObject PutObjectTagging",
     )
     return [
         _allow(

@@ -126,10 +126,11 @@ def _prefix_grant(group: Group, names: Names) -> dict[str, Any]:
 def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
     """Return Keelson's own policy for the role of the group's machines."""
     role = group.role
-    reads = [f"{layout.AGENT}*", f"{layout.CONFIG}*", f"{layout.REQUESTS}*"]
+    reads = [f"{layout.AGENT}*", f"{layout.CONFIG}*"]
     writes = [layout.REPORTS + "${aws:userid}/*"]
     if role in NODE_ROLES:
         reads.append(layout.JOIN_TOKEN)
+    reads.append(f"{layout.REQUESTS}*")
     if role in API_ROLES:
         reads.append(f"{layout.KEYS if role is Role.MASTER else layout.API_KEYS}*")
     extra = []

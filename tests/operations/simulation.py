@@ -99,7 +99,7 @@ class World:
         self.connection = ClusterConnection.__new__(ClusterConnection)
         fleet = Fleet(self.aws, self.aws.names, self.said.append)
         vars(self.connection).update(
-            say=self.said.append, bucket=self.bucket, agents=Agents(self), fleet=fleet, names=self.aws.names
+            say=self.said.append, bucket=self.bucket, agents=Agents(self), fleet=fleet
         )
         self.bucket.write(layout.CLUSTER_CONFIG, {"backups": {"bucket": "backups", "intervalMinutes": 60}})
         self.api = ClusterApi([self.server])

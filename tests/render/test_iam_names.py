@@ -81,9 +81,11 @@ def test_the_policies_of_a_stack_with_everything():
     on = {"enabled": True}
     program = build(
         addons=ALL,
-        security={"kmsKeyArn": key},
+        security={"kmsKeyArn": key, "auditLog": on | {"keepInBucket": True}},
         access={"ssm": True},
         repair=on,
+        backups={"versioned": True, "copyTo": "s3://shop-dr"},
+        monitoring={"cloudWatch": True},
         nodeGroups={"web": {}},
         iam={"pullFromEcr": True},
         apiServers={"count": 1},
@@ -107,6 +109,10 @@ LONGEST = {
     },
     "security": {"kmsKeyArn": "arn:aws:kms:eu-west-1:123456789012:key/11111111-2222-3333-4444-555555555555"},
     "iam": {"permissionsBoundary": "arn:aws:iam::123456789012:policy/boundary"},
+    "backups": {"versioned": True, "copyTo": "s3://shop-disaster-recovery/production"},
+    "restoreFrom": "s3://shop-disaster-recovery/production/etcd/20261225T120000Z.db",
+    "monitoring": {"cloudWatch": True},
+    "rotation": {"authorities": 1},
 }
 
 

@@ -36,8 +36,8 @@ MAY_CHANGE_BY_ADDRESS = {
     "*:BucketObjectv2::*-store-state/endpoint.json": ["content"],  # it gains the login's expiry
     "*:RolePolicy::*-hosts-*": ["policy"],  # members say which data they held, and read later CAs
     "*:RolePolicy::*roles-nodes-*": ["policy"],  # workers may add prefixes, and read requests
-    # They are denied the later generations of keys too, and the order of what they may read differs.
-    **{f"*:RolePolicy::*roles-{role}": ["policy"] for role in ("master", "api-server", "etcd-*")},
+    # They are denied the later generations of keys too.
+    **{f"*:RolePolicy::*roles-{role}": ["policy"] for role in ("api-server", "etcd-*")},
     "*:Deployment::*-coredns": ["spec"],  # it runs under Pod Security's "restricted"
     "*:Release::*": ["values"],  # tolerations
 }
