@@ -34,9 +34,9 @@ def recovery_refusals(olds: dict[str, Any], news: dict[str, Any], *, may_be_prev
     else:
         if may_be_preview and not refused:
             tell(f"The cluster begins from {wanted.url}, with new CAs and a new service-account key.")
-            if issuers != {connection.names.issuer}:
+            if others := issuers - {connection.names.issuer}:
                 warn(
-                    f"The backup is of another cluster, whose issuer is {min(issuers)}. All its workloads "
+                    f"The backup is of another cluster, whose issuer is {min(others)}. All its workloads "
                     "start here too, with the credentials in their Secrets."
                 )
     return refused

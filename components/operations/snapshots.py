@@ -18,13 +18,14 @@ LARGEST_VALUE_BYTES = 2 << 20  # etcd takes requests of 1.5 MiB
 # An encrypted one begins with the API server's prefix, and goes on with the nonce and the box.
 PREFIX = rb"k8s:enc:secretbox:v1:([\w-]+):"
 ENCRYPTED_VALUE = re.compile(rb"\*([\x80-\xff]{0,2}[\x00-\x7f])(" + PREFIX + rb")")
-# The API servers' mirror pods hold their flags and image, each as a string of protobuf.
+# An API server's mirror pod has its image, and then its flags in order, each beginning with the byte 0x1a.
+# The issuer tells Keelson's from one that runs as a workload.
+ISSUER = rb"--service-account-issuer=(https://keelson-[a-z0-9.-]+)\x1a"
+OWN = rb"--service-account-issuer=https://keelson-"
 TRAITS = {
-    "issuers": re.compile(
-        rb"--service-account-issuer=(https://keelson-[a-z0-9.-]+\.amazonaws\.com(?:\.cn)?)"
-    ),
-    "service_ranges": re.compile(rb"--service-cluster-ip-range=(\d+\.\d+\.\d+\.\d+/\d\d?)(?=[\x00-\x2f])"),
-    "minors": re.compile(rb"/kube-apiserver:v1\.(\d+)\."),
+    "issuers": re.compile(ISSUER),
+    "service_ranges": re.compile(OWN + rb".{0,999}?--service-cluster-ip-range=([\d./]+)\x1a", re.DOTALL),
+    "minors": re.compile(rb"/kube-apiserver:v1\.(\d+)\.\d+\x1a.{0,9999}?" + OWN, re.DOTALL),
 }
 
 

@@ -31,12 +31,12 @@ class Takeover:
         if note is None or note.has_ended:
             return
         connection.say("Taking over the backup's objects")
-        if note.issuers != [connection.names.issuer]:
+        if others := set(note.issuers) - {connection.names.issuer}:
             self._keep_volumes()
             note = self._renew_load_balancers(note)
             self._warn(
                 f"Service accounts' tokens now come from {connection.names.issuer}, and not from "
-                f"{note.issuers[0]}. Roles and services outside this stack must be told to trust it."
+                f"{min(others)}. Roles and services outside this stack must be told to trust it."
             )
         self._remove_machines()
         restore.forget_retired_keys(connection, connection.control_plane())

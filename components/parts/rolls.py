@@ -69,6 +69,10 @@ class Rolls:
 
     def roll_control_plane(self, after: Sequence[pulumi.Resource]) -> ControlPlaneRoll:
         inputs = self._inputs([], shown=self._control_plane)
+        if (
+            self._shared.spec.monitoring.cloud_watch
+        ):  # the roll has the masters publish before there are alarms
+            inputs = {**inputs, "publishesSignals": True}
         return ControlPlaneRoll(self._cluster.part_name, inputs, self._cluster.child(depends_on=after))
 
     def take_over(self, after: pulumi.Resource) -> Takeover:

@@ -44,6 +44,7 @@ def preview_policy(spec: ClusterSpec, names: Names) -> Policy:
 def apply_policy(spec: ClusterSpec, names: Names) -> Policy:
     """Return the policy for `pulumi up`, `refresh` and `destroy`, and for every `keelson` command."""
     more = _actions("ec2", "GetInstanceMetadataDefaults") + _actions("elasticloadbalancing", "Describe*")
+    more += _actions("cloudwatch", "DescribeAlarms") if spec.monitoring.cloud_watch else []
     statements = [
         _allow([*_looking(spec), *more, *_actions("iam", "GetRole SimulatePrincipalPolicy")], ["*"]),
         *_ec2(spec, names),

@@ -42,9 +42,7 @@ class CloudWatch(CloudWatchResponse):
 
     def call_action(self) -> Any:
         action, region = self._get_action(), self.call.region
-        names = self._get_param("AlarmNames") or [
-            self._get_param("AlarmName") or self._get_param("AlarmNamePrefix")
-        ]
+        names = self._get_param("AlarmNames") or [self._get_param("AlarmName")]
         arns = [f"arn:aws:cloudwatch:{region}:{ACCOUNT_ID}:alarm:{name}" for name in names if name]
         context = {"cloudwatch:namespace": self._get_param("Namespace")} if action == "PutMetricData" else {}
         for arn in arns or [self._get_param("ResourceARN") or "*"]:

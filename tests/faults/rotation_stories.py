@@ -29,9 +29,12 @@ class ModelledRotation(Rotation):
         return super()._observe()
 
     def _act(self, step, facts):
+        world = self.connection.agents.world
+        if isinstance(step, rotation.Record) and not (world.is_excused or _has_lost_its_place(world)):
+            left = [m for m in _working(world) if step.trust.locks_out(m.memory.trust, m.instance.role)]
+            assert not left, f"a stage began that locks out {left[0].instance.id}"
         if isinstance(step, rotation.Record | rotation.TakeKeys):
             return super()._act(step, facts)
-        world = self.connection.agents.world
         self.connection.lease.check()
         if not isinstance(step, rotation.PublishKeys | rotation.AwaitIam):
             world.api.send("GET", "/readyz")
@@ -55,6 +58,10 @@ def _carry_out(world, step):
         case rotation.RewriteSecrets():
             outside["secrets"] = sorted({one.secrets_key.used for one in servers})
     world.bucket.write(OUTSIDE, outside)
+
+
+def _working(world):
+    return [m for m in world.machines.values() if m.phase == "ready" and world.is_reachable(m)]
 
 
 def _servers(world):
@@ -133,8 +140,7 @@ class KeysRotated(Story):
         if world.is_excused or _has_lost_its_place(world):
             return
         outside = world.bucket.read(OUTSIDE)
-        working = [m for m in world.machines.values() if m.phase == "ready" and world.is_reachable(m)]
-        for one, other in combinations(working, 2):
+        for one, other in combinations(_working(world), 2):
             role = min(one.instance.role, other.instance.role, key=lambda r: len(Trust().for_role(r)))
             assert not one.memory.trust.locks_out(other.memory.trust, role), (
                 f"{one.instance.id} and {other.instance.id} can't work together"

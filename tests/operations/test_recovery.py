@@ -31,8 +31,8 @@ ISSUER = "https://keelson-old-0123456789-oidc.s3.eu-west-1.amazonaws.com"
 NAME = "20260101T000000Z.db"
 RECOVERY = {"url": f"s3://old-backups/etcd/{NAME}", "serviceCidr": "100.64.0.0/16", "minor": 34}
 INPUTS = {"location": asdict(NAMES), "access": {"accessKey": OPERATOR[0], "secretKey": OPERATOR[1]}}
-FLAGS = f"--service-account-issuer={ISSUER}\x22--service-cluster-ip-range=100.64.0.0/16\x22"
-API_SERVER = f"{FLAGS}registry.k8s.io/kube-apiserver:v1.34.3"
+FLAGS = f"--service-account-issuer={ISSUER}\x1a(--service-cluster-ip-range=100.64.0.0/16\x1a"
+API_SERVER = f"registry.k8s.io/kube-apiserver:v1.34.3\x1a\x0ekube-apiserver\x1aZ{FLAGS}"
 BACKUP = snapshot(API_SERVER.encode(), stored_secret(KEY))
 
 

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from ...protocol.status import Phase
 from ..boot import sequence
 from ..change import steps as change
 from ..change import trial
-from ..control_plane import audit_log, nodes, static_pods
+from ..control_plane import audit_log, nodes, signals, static_pods
 from ..etcd import backups, etcdctl
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
@@ -52,6 +52,9 @@ def synchronise(machine: Machine) -> None:
     """Reread the settings and renew certificates now, without waiting for the periodic duties."""
     refreshing.refresh(machine)
     issuing.renew(machine)
+    if machine.settings.is_master:
+        with suppress(Exception):  # so that a new alarm on silence finds a figure. The duty reports a failure
+            signals.publish(machine)
 
 
 def label_nodes(machine: Machine) -> None:
