@@ -7,8 +7,8 @@ import pytest
 from cryptography import x509
 
 from pulumi_keelson.agent import kube
-from pulumi_keelson.agent.control_plane import static_pods
-from pulumi_keelson.agent.trust import certificates, issuing, join_token, keys, retiring
+from pulumi_keelson.agent.control_plane import retiring, static_pods
+from pulumi_keelson.agent.trust import certificates, issuing, join_token, keys
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.errors import Failure
 from pulumi_keelson.protocol.keyring import SecretsKey

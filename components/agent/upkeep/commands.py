@@ -17,12 +17,12 @@ from ...protocol.status import Phase
 from ..boot import sequence
 from ..change import steps as change
 from ..change import trial
-from ..control_plane import audit_log, nodes, signals, static_pods
+from ..control_plane import audit_log, nodes, retiring, signals, static_pods
 from ..etcd import backups, etcdctl
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
 from ..system import STATE, attempt, end_agent, run, wait_for, write
-from ..trust import issuing, keys, retiring
+from ..trust import issuing, keys
 from . import logs, refreshing
 from .inbox import Inbox, Letter
 

@@ -6,12 +6,12 @@ from ...protocol import layout
 from ...protocol.errors import Failure
 from ...protocol.settings import Settings
 from ..boot import kubelet
-from ..control_plane import approver, audit_log, nodes, repair, signals, static_pods
+from ..control_plane import approver, audit_log, nodes, repair, retiring, signals, static_pods
 from ..etcd import backups, defragment, space, volumes
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
 from ..software import keeping
-from ..trust import issuing, join_token, keys, retiring
+from ..trust import issuing, join_token, keys
 from . import leaving
 from .doorbell import Doorbell
 from .refreshing import refresh

@@ -11,11 +11,11 @@ from cryptography.hazmat.primitives import serialization
 from ...protocol.errors import Failure
 from ...protocol.trust import Trust
 from .. import kube
-from ..control_plane import leases
 from ..kube import CONFIG_MAPS
 from ..machine import Machine
 from ..system import wait_for
-from . import join_token, keys
+from ..trust import join_token, keys
+from . import leases
 
 # API servers tell aggregated servers here whom to trust. They add CAs to it, and remove only expired ones.
 AUTHENTICATION = f"{CONFIG_MAPS}/extension-apiserver-authentication"
