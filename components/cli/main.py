@@ -15,14 +15,11 @@ COMMANDS = (
     "import-kops",
     "init",
     "kubeconfig",
-    "logs",
-    "policy",
     "pr",
     "render",
     "schema",
     "state",
     "status",
-    "verify",
 )
 
 

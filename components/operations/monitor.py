@@ -16,7 +16,6 @@ from .connection import ClusterConnection
 from .errors import OperationFailed
 from .fleet import GROUPS_PER_CALL, MEMBER_STATES, GroupState
 from .plan import Plan
-from .standings import Standings
 from .waiting import Pending, wait_until
 
 LAUNCH_QUERY_SECONDS = (
@@ -29,17 +28,14 @@ class ClusterMonitor:
         self.connection = connection
         self.plan = plan
         self.api = api
-        self.standings = Standings(connection, plan)
         self._booted: set[str] = set()
         self._launch_problems: dict[str, tuple[float, str | None]] = {}
 
-    def outdated(self, state: GroupState) -> list[Instance]:
-        return self.standings.outdated(state.machines)
+    def is_current(self, machine: Instance) -> bool:
+        return self.plan.is_current(machine)
 
-    def forget(self, machine: Instance) -> None:
-        """Look at the machine afresh from now on, since it is about to change."""
-        self._booted.discard(machine.id)
-        self.standings.forget(machine)
+    def outdated(self, state: GroupState) -> list[Instance]:
+        return [machine for machine in state.machines if not self.is_current(machine)]
 
     def wait_for_all(self) -> dict[str, GroupState]:
         """Wait until each group has as many machines up as its lowest desired size during the wait.
@@ -121,8 +117,7 @@ class ClusterMonitor:
 
     def any_ready_master(self) -> Instance:
         for machine in self.connection.control_plane():
-            is_up = machine.role == Role.MASTER and machine.id in self._booted
-            if is_up and not self.standings.outdated([machine]):
+            if machine.role == Role.MASTER and machine.id in self._booted and self.is_current(machine):
                 return machine
         raise OperationFailed("No master is up.")
 
@@ -133,7 +128,7 @@ class ClusterMonitor:
         """Return why each machine isn't up. One is up once it has booted and its Node is Ready."""
         booting = [machine for machine in machines if machine.id not in self._booted]
         found = self.connection.booting(booting)
-        self._booted.update(machine.id for machine in booting if str(machine) not in found)
+        self._booted |= {machine.id for machine in booting if str(machine) not in found}
         return found | self.unready([machine for machine in machines if machine.id in self._booted])
 
     def unready(self, machines: list[Instance]) -> dict[str, Pending]:
@@ -164,9 +159,8 @@ class ClusterMonitor:
         Each call asks AWS for the reason for one group at most.
         """
         short, now = [group for group, (have, want) in counts.items() if have < want], time.monotonic()
-        for group in counts.keys() - short:
-            self._launch_problems.pop(group, None)
-        asked = {group: self._launch_problems.setdefault(group, (now, None))[0] for group in short}
+        self._launch_problems = {group: self._launch_problems.get(group, (now, None)) for group in short}
+        asked = {group: when for group, (when, _) in self._launch_problems.items()}
         if short and now - asked[oldest := min(short, key=asked.__getitem__)] > LAUNCH_QUERY_SECONDS:
             self._launch_problems[oldest] = (now, self.connection.fleet.launch_problem(oldest))
         found = {}

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_aws as aws
 
-from ..render.images import image_query, image_setting
+from ..render.images import image_query
 from ..spec.machines import machine_type
-from ..spec.topology import Group, image_of
+from ..spec.topology import Group
 from .component import Component
 from .store import Store
 
@@ -21,19 +21,14 @@ class Image:
 
 
 class Images(Component):
-    def __init__(
-        self, name: str, store: Store, opts: pulumi.ResourceOptions | None = None, version: str | None = None
-    ) -> None:
+    def __init__(self, name: str, store: Store, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Images", name, opts)
-        self._store, self._version = store, version
+        self._store = store
         self._found: dict[tuple[str, str | None], Image] = {}
         self.register_outputs({})
 
     def of(self, group: Group) -> Image:
-        architecture, wanted = (
-            machine_type(group.machine.machine_type).architecture,
-            image_of(group, self._version),
-        )
+        architecture, wanted = machine_type(group.machine.machine_type).architecture, group.machine.image
         if (architecture, wanted) not in self._found:
             image = self._named(group, architecture) if wanted else self._pinned(group, architecture)
             self._found[architecture, wanted] = image
@@ -50,7 +45,7 @@ class Images(Component):
         return Image(pin.content.apply(str), DEBIAN_ROOT_DEVICE)
 
     def _look_up(self, group: Group, architecture: str) -> aws.ec2.AwaitableGetAmiResult:
-        query = image_query(image_of(group, self._version), architecture)
+        query = image_query(group.machine.image, architecture)
         try:
             return aws.ec2.get_ami(
                 owners=query.owners,
@@ -60,6 +55,4 @@ class Images(Component):
                 opts=pulumi.InvokeOptions(parent=self),
             )
         except Exception as error:  # the SDK raises nothing more specific
-            raise pulumi.RunError(
-                f"{image_setting(group, self._version)}: {query.absence} ({error})"
-            ) from None
+            raise pulumi.RunError(f"{group.path}.image: {query.absence} ({error})") from None

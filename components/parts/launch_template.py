@@ -32,8 +32,7 @@ def launch_template(
         {"resource_type": "volume", "tags": tags},
     ]
     if not address:
-        granted = {layout.PREFIXES_TAG: names.of(group.name)}
-        tagged.append({"resource_type": "network-interface", "tags": tags | granted})
+        tagged.append({"resource_type": "network-interface", "tags": tags})
     encoded = base64.b64encode(user_data(shared.spec, group, names).encode()).decode()
     return aws.ec2.LaunchTemplate(
         f"{shared.name}-{group.name}",

@@ -1,8 +1,6 @@
-"""The settings that the agent reads from user data. render/difference.py says what a change of each needs."""
+"""The settings that the agent reads from user data. Changing any of them replaces the machine."""
 
-import json
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -13,8 +11,6 @@ class NodeSettings:
     prefix_count: int  # 0 when the pod network is not Keelson's
     vpc_cidr: str
     pulls_from_ecr: bool = False
-    containerd_version: str | None = None  # None for Debian's package
-    containerd: dict[str, Any] = field(default_factory=dict)  # settings of its CRI plugin
 
 
 @dataclass(frozen=True)
@@ -32,8 +28,6 @@ class Settings:
     files_mirror: str | None = None
     ssm: bool = False
     encrypts_secrets: bool = False  # an API server can always read them
-    changes_in_place: bool = False
-    etcd_metrics: bool = False
 
     @property
     def is_master(self) -> bool:
@@ -42,8 +36,3 @@ class Settings:
     @property
     def runs_api_server(self) -> bool:
         return self.role in ("master", "api-server")
-
-
-def read_settings(text: str) -> Settings:
-    values = json.loads(text)
-    return Settings(**values | {"node": values["node"] and NodeSettings(**values["node"])})

@@ -11,12 +11,10 @@ COREDNS_VERSION = "1.8.4"  # the newest on conda-forge
 
 PAUSE = "registry.k8s.io/pause"
 COREDNS = "registry.k8s.io/coredns/coredns"
-BUSYBOXES = ("docker.io/library/busybox", "registry.k8s.io/e2e-test-images/busybox")
-PLAYED_BY = {PAUSE: "Debian's catatonit", COREDNS: f"CoreDNS {COREDNS_VERSION}"} | dict.fromkeys(
-    BUSYBOXES, "Debian's busybox"
-)
+BUSYBOX = "docker.io/library/busybox"
+PLAYED_BY = {PAUSE: "Debian's catatonit", COREDNS: f"CoreDNS {COREDNS_VERSION}", BUSYBOX: "Debian's busybox"}
 
-_REVISION = 2
+_REVISION = 1
 # A user other than root keeps a pod's added capability only if the program's file has it too.
 # The kernel's vfs_cap_data: revision 2 with the effective flag, and CAP_NET_BIND_SERVICE permitted.
 _BIND_LOW_PORTS = struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0)
@@ -43,8 +41,7 @@ def _build(output: Path, scratch: Path) -> None:
         write_image(output, PAUSE, [pause], Entrypoint=["/pause", "-P"], User="65535:65535")
         libc = Layer.of_tree(bundles / "libc")
         write_image(output, COREDNS, [libc, dns], Entrypoint=["/coredns"], User="65532:65532")
-        for name in BUSYBOXES:
-            write_image(output, name, [_busybox(bundles, scratch)], Cmd=["sh"])
+        write_image(output, BUSYBOX, [_busybox(bundles, scratch)], Cmd=["sh"])
 
 
 def _busybox(bundles: Path, scratch: Path) -> Layer:

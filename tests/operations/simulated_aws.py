@@ -102,10 +102,9 @@ class Aws:
         }
 
     def describe_launch_template_versions(self, LaunchTemplateId, Versions):
-        version = self.groups[LaunchTemplateId].versions[int(Versions[0]) - 1]
-        tagged = [{"Tags": [{"Key": layout.REVISION_TAG, "Value": version.revision}]}]
-        data = {"TagSpecifications": tagged, "UserData": version.user_data}
-        return {"LaunchTemplateVersions": [{"LaunchTemplateData": data}]}
+        revision = self.groups[LaunchTemplateId].versions[int(Versions[0]) - 1].revision
+        tagged = [{"Tags": [{"Key": layout.REVISION_TAG, "Value": revision}]}]
+        return {"LaunchTemplateVersions": [{"LaunchTemplateData": {"TagSpecifications": tagged}}]}
 
     def modify_launch_template(self, LaunchTemplateId, DefaultVersion):
         self.world.act()

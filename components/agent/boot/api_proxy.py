@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ...protocol import layout
 from ..machine import Machine
-from ..services import Service
-from ..system import write
+from ..system import run, write
 
 
 def haproxy_config(addresses: Iterable[str], own_address: str) -> str:
@@ -47,7 +46,5 @@ def haproxy_config(addresses: Iterable[str], own_address: str) -> str:
 def configure(machine: Machine) -> None:
     addresses = [server["address"] for server in machine.cluster["apiServers"].values()]
     config = haproxy_config(addresses, machine.identity.address)
-    write(Path("/etc/haproxy/haproxy.cfg"), config)
-    service = Service("haproxy", config)
-    if service.is_outdated or not machine.is_ready:
-        service.start("reload-or-restart")
+    if write(Path("/etc/haproxy/haproxy.cfg"), config) or not machine.is_ready:
+        run("systemctl", "reload-or-restart", "haproxy")

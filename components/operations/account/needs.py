@@ -3,12 +3,8 @@
 import math
 from dataclasses import replace
 
-from ...manifests import needs_issuer
-from ...protocol import machine_files
-from ...protocol.revisions import launch_part
 from ...render.names import Names, digest
-from ...render.revision import offline_revision
-from ...render.user_data import files_of
+from ...render.revision import revision
 from ...spec.addresses import has_existing_subnets
 from ...spec.models.cluster import ClusterSpec
 from ...spec.models.machines import NodeGroupSpec
@@ -18,12 +14,12 @@ from ..access import Stored
 
 class GroupNeeds(Stored):
     path: str  # of its settings in the config
-    settings: str  # a digest that changes when a roll must launch a machine
+    settings: str  # a digest that changes when its machines are to be replaced
     types: list[str]
     zones: list[int]
     min_size: int
     max_size: int
-    surge: int | str = 0
+    surge: int = 0
     on_demand_base: int = 0
     on_demand_percent: int = 100
 
@@ -39,8 +35,6 @@ class Needs(Stored):
     addresses: list[str]  # the Name tag of each Elastic IP
     makes_vpc: bool
     replace: list[str] = []
-    publishes_issuer: bool = False
-    parallel_groups: int = 1
 
 
 def needs_of(spec: ClusterSpec, names: Names) -> Needs:
@@ -55,8 +49,6 @@ def needs_of(spec: ClusterSpec, names: Names) -> Needs:
         addresses=[names.tagged(part)["Name"] for part in parts],
         makes_vpc=not network.vpc_id,
         replace=spec.replace,
-        publishes_issuer=needs_issuer(spec),
-        parallel_groups=spec.updates.parallel_groups,
     )
 
 
@@ -65,7 +57,7 @@ def _of_group(spec: ClusterSpec, group: Group, names: Names) -> GroupNeeds:
     known = replace(group, machine=group.machine.model_copy(update={"security_groups": []}))
     needs = GroupNeeds(
         path=group.path,
-        settings=digest(launch_part(offline_revision(spec, known, names)) + _software(spec, group, names), 8),
+        settings=digest(revision(spec, known, names, group.machine.image or "pinned"), 8),
         types=group.machine_types,
         zones=zones_of(spec, group),
         min_size=group.min_size,
@@ -79,8 +71,3 @@ def _of_group(spec: ClusterSpec, group: Group, names: Names) -> GroupNeeds:
                 machine.spot.on_demand_percent,
             )
     return needs
-
-
-def _software(spec: ClusterSpec, group: Group, names: Names) -> str:
-    """Return a digest of the group's software, which a launch proves even if it reaches machines in place."""
-    return machine_files.software(files_of(spec, group, names)) if spec.updates.in_place else ""

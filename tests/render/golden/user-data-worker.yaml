@@ -20,15 +20,11 @@ write_files:
         "name_by": "ip",
         "prefix_count": 7,
         "vpc_cidr": "10.0.0.0/16",
-        "pulls_from_ecr": false,
-        "containerd_version": null,
-        "containerd": {}
+        "pulls_from_ecr": false
       },
       "files_mirror": null,
       "ssm": false,
-      "encrypts_secrets": false,
-      "changes_in_place": false,
-      "etcd_metrics": false
+      "encrypts_secrets": false
     }
 - path: /etc/keelson/kubelet.yaml
   permissions: '0600'

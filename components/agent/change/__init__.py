@@ -1,1 +1,0 @@
-"""Changes this machine in place: it gets new files, and the boot's steps run again, on trial."""
