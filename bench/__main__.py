@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from . import commands, counts, groups, preview
+from . import commands, counts, groups, pace, preview, restart, worker_boot
 from .figures import Figure, Unmeasured, hardware, report
 from .ha import Ha
 from .sandbox import Sandbox
 
 # In the order in which they run, which lets three of them share a cluster.
-NAMES = ("commands", "requests", "groups", "up", "upkeep", "roll", "preview")
+NAMES = ("commands", "requests", "pace", "groups", "up", "upkeep", "roll", "restart", "boot", "preview")
 
 
 def _benchmarks(sandbox: Sandbox) -> dict[str, Callable[[], list[Figure]]]:
@@ -23,10 +23,13 @@ def _benchmarks(sandbox: Sandbox) -> dict[str, Callable[[], list[Figure]]]:
     return {
         "commands": lambda: commands.measure(sandbox.folder),
         "requests": counts.measure,
+        "pace": pace.measure,
         "groups": lambda: groups.measure(sandbox),
         "up": ha.boot,
         "upkeep": ha.upkeep,
         "roll": ha.roll,
+        "restart": lambda: restart.measure(sandbox),
+        "boot": lambda: worker_boot.measure(sandbox),
         "preview": lambda: preview.measure(sandbox),
     }
 

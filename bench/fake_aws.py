@@ -1,5 +1,6 @@
 """Fakes S3, EC2 and Auto Scaling in memory, counting requests and keeping AWS's page and batch sizes."""
 
+import base64
 import io
 import json
 from collections import Counter, defaultdict
@@ -25,6 +26,7 @@ class Meter:
         self.now = 0.0
         self.on_sleep: Callable[[], None] = lambda: None
         self.requests: Counter[tuple[str, int]] = Counter()  # by service and second
+        self.turns: Callable[[float], None] | None = None  # how threads sleep, while there are several
 
     def count(self, service: str) -> None:
         self.requests[service, int(self.now)] += 1
@@ -42,6 +44,9 @@ class Meter:
         return self.now
 
     def sleep(self, seconds: float) -> None:
+        (self.turns or self.advance)(seconds)
+
+    def advance(self, seconds: float) -> None:
         self.now += seconds
         self.on_sleep()
 
@@ -52,7 +57,7 @@ class Group:
     desired: int
     maximum: int
     role: str = "worker"
-    pinned: int = 1  # a machine's revision is its template's version
+    pinned: int = 1
     lifecycles: dict[str, str] = field(default_factory=dict)
 
 
@@ -69,6 +74,8 @@ class FakeAws:
         self.groups: dict[str, Group] = {}
         self.instances: dict[str, Document] = {}
         self.changed: set[str] = set()  # groups that may have to launch or terminate machines
+        self.versions: dict[int, tuple[str, str]] = {}  # of every template: its revision and user data
+        self.on_request: Callable[[str, Document], None] = lambda _instance_id, _request: None
         self._launched = 0
 
     def client(self, _service: str) -> "FakeAws":
@@ -83,7 +90,8 @@ class FakeAws:
     def launch(self, name: str) -> Document:
         self._launched += 1
         group, number = self.groups[name], self._launched
-        tags = {layout.GROUP_TAG: name, layout.ROLE_TAG: group.role, layout.REVISION_TAG: str(group.pinned)}
+        revision, _ = self.versions[group.pinned]
+        tags = {layout.GROUP_TAG: name, layout.ROLE_TAG: group.role, layout.REVISION_TAG: revision}
         instance = self.instances[f"i-{number}"] = {
             "InstanceId": f"i-{number}",
             "PrivateIpAddress": f"10.0.{number // 256}.{number % 256}",
@@ -104,7 +112,8 @@ class FakeAws:
         self.meter.count("S3")
         self.objects[Key] = Body
         asked, _, request_id = Key.removeprefix(layout.REQUESTS).partition("/")
-        if Key.startswith(layout.inbox(asked)):  # the master answers at once
+        if Key.startswith(layout.inbox(asked)):  # the machine answers at once
+            self.on_request(asked, json.loads(Body))
             result = "an address" if json.loads(Body)["action"] == Resolve.action else None
             self.store(layout.answer(ROLE_ID, asked, request_id), Answer(request_id, result).to_document())
 
@@ -137,6 +146,13 @@ class FakeAws:
             {"LaunchTemplateId": n, "DefaultVersionNumber": self.groups[n].pinned} for n in LaunchTemplateIds
         ]
         return ({"LaunchTemplates": page} for page in self.meter.pages("EC2", found, 200))
+
+    def describe_launch_template_versions(self, LaunchTemplateId: str, Versions: list[str]) -> Document:
+        self.meter.count("EC2")
+        revision, user_data = self.versions[int(Versions[0])]
+        tagged = [{"Tags": [{"Key": layout.REVISION_TAG, "Value": revision}]}]
+        data = {"TagSpecifications": tagged, "UserData": base64.b64encode(user_data.encode()).decode()}
+        return {"LaunchTemplateVersions": [{"LaunchTemplateData": data}]}
 
     def modify_launch_template(self, LaunchTemplateId: str, DefaultVersion: str) -> None:
         self.meter.count("EC2")

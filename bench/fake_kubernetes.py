@@ -2,7 +2,9 @@
 
 import base64
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import islice
+from random import Random
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -13,7 +15,7 @@ from pulumi_keelson.protocol.kube_api import ApiFailure
 from .fake_aws import Document, Meter
 
 NODES = "/api/v1/nodes"
-PODS_PER_NODE = 10
+PODS_PER_NODE, REPLICAS = 10, 5
 ROLLED_OUT = {"observedGeneration": 1, "updatedReplicas": 1, "availableReplicas": 1}
 
 
@@ -72,6 +74,12 @@ class FakeKubernetes:
         return held.pop(name) if method == "DELETE" else held[name]
 
     def _list(self, path: str, query: dict[str, str]) -> Document:
+        if "watch" in query:
+            return {}
+        if name := query.get("fieldSelector", "").partition("metadata.name=")[2]:
+            return {"items": [self.collections[path][name]], "metadata": {"resourceVersion": "1"}}
+        if path == "/api/v1/pods" and "spec.nodeName" not in query["fieldSelector"]:
+            return self._page(self._replicas(), query)
         if path == "/api/v1/pods":
             node = query["fieldSelector"].removeprefix("spec.nodeName=")
             pods = [
@@ -82,10 +90,27 @@ class FakeKubernetes:
         held = (
             self.unjudged if query.get("labelSelector") == f"!{approver.JUDGED}" else self.collections[path]
         )
+        return self._page(held.values(), query)
+
+    def _replicas(self) -> list[Document]:
+        """Return every pod. Each is one of REPLICAS of a workload, which are placed at random."""
+        hosts = [node for node, pods in self.pods.items() for _ in pods]
+        Random(0).shuffle(hosts)
+        owner = {"controller": True, "kind": "ReplicaSet"}
+        return [
+            {
+                "metadata": {"ownerReferences": [owner | {"uid": str(number // REPLICAS)}]},
+                "spec": {"containers": [{"readinessProbe": {}}]},
+                "status": {"hostIP": host},
+            }
+            for number, host in enumerate(hosts)
+        ]
+
+    def _page(self, held: Collection[Document], query: dict[str, str]) -> Document:
         start = int(query.get("continue", 0))
         end = start + int(query.get("limit", len(held)))
         metadata = {"resourceVersion": "1", "continue": str(end) if end < len(held) else ""}
-        return {"items": list(islice(held.values(), start, end)), "metadata": metadata}
+        return {"items": list(islice(held, start, end)), "metadata": metadata}
 
     def _sign(self, request: Document) -> Document:
         verdict = request["status"]["conditions"][0]

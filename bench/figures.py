@@ -21,17 +21,19 @@ class Figure:
     floor_name: str
     floor: float
     unit: str
-    target: float  # the highest ratio that meets it
+    target: float | None  # the highest ratio that meets it
 
     @property
     def is_met(self) -> bool:
-        return self.value <= self.target * self.floor
+        return self.target is None or self.value <= self.target * self.floor
 
     def cells(self) -> tuple[str, ...]:
         ratio = f"{self.value / self.floor:.2f}x" if self.floor else "-"
         value, floor = (f"{_rounded(number)} {self.unit}".strip() for number in (self.value, self.floor))
-        verdict = "met" if self.is_met else "MISSED"
-        return (self.what, value, self.floor_name, floor, ratio, f"{self.target:g}x", verdict)
+        judged = (
+            ("-", "-") if self.target is None else (f"{self.target:g}x", "met" if self.is_met else "MISSED")
+        )
+        return (self.what, value, self.floor_name, floor, ratio, *judged)
 
 
 def middle_of(rounds: list[list[Figure]]) -> list[Figure]:

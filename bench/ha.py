@@ -6,7 +6,7 @@ from typing import Any
 
 from pulumi_keelson.protocol import layout
 
-from . import cpu_shares, events, kubeadm
+from . import events, kubeadm
 from .figures import Figure, Unmeasured, middle_of, say
 from .sandbox import Sandbox, stack_config
 
@@ -42,7 +42,7 @@ class Ha:
         chain = up.slowest_chain(self.sandbox.resources())
         slow = [f"{step.type.rpartition(':')[2]} {step.seconds:.0f} s" for step in chain if step.seconds >= 1]
         say(f"the providers' slowest chain: {', '.join(slow)}")
-        floor, name = max((bare, "bare kubeadm"), (events.length(chain), "the providers' slowest chain"))
+        floors = sorted([(bare, "bare kubeadm"), (events.length(chain), "the providers' slowest chain")])
         groups = up.of("autoscaling/group:Group")
         started = max(step.ended for step in groups)
         workers = max(step.ended for step in groups if ":NodeGroup$" in step.urn)
@@ -52,7 +52,12 @@ class Ha:
         say(f"Keelson: {ready:.0f} s to all Ready, and {up.seconds:.0f} s in all")
         return [
             Figure("first machine to all Ready, ha", ready, "bare kubeadm", bare, "s", 1.25),
-            Figure("all of up, ha", up.seconds, name, floor, "s", 1.3),
+            *(
+                Figure(f"all of up, ha, by the {which} floor", up.seconds, name, floor, "s", target)
+                for (floor, name), which, target in zip(
+                    floors, ("faster", "slower"), (None, 1.3), strict=True
+                )
+            ),
             Figure("up: the last group starts at", started, "the load balancer is ready", balancer, "s", 1),
             Figure("up: the workers start at", workers, "the masters are up", masters, "s", 1),
         ]
@@ -72,16 +77,9 @@ class Ha:
         """Time only the roll's own resource, since the rest of an update would flatter the ratio."""
         self._workers()
         self._roll("growing to six workers", SIX, replaced=0)
-        shared = self._all_against_one("rolling six workers", generation=0)
-        share = cpu_shares.share_for(SIX["maxSurge"])
-        with cpu_shares.holding_new_machines(share, beside=self._workers()[0]):
-            apart = self._all_against_one(f"rolling six workers of {share:.2g} cores each", generation=1)
-        return [shared, apart]
-
-    def _all_against_one(self, what: str, generation: int) -> Figure:
-        before, after = (SIX | {"generation": number} for number in (generation, generation + 1))
-        one = self._roll("replacing one", before, replaced=1, more={"keelson:replace": [self._idle_worker()]})
-        return Figure(what, self._roll(what, after, replaced=6), "replacing one", one, "s", 3.5)
+        one = self._roll("replacing one", SIX, replaced=1, more={"keelson:replace": [self._idle_worker()]})
+        six = self._roll("rolling six workers", SIX | {"generation": 1}, replaced=6)
+        return [Figure("rolling six workers", six, "replacing one", one, "s", 3.5)]
 
     def _idle_worker(self) -> str:
         """Return a worker that runs no CoreDNS, so that replacing it is equally quick in every run."""

@@ -4,13 +4,13 @@ import json
 import secrets
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from pulumi_keelson.agent.boot import runtime
-from pulumi_keelson.protocol import downloads
+from pulumi_keelson.protocol import containerd, downloads
 from pulumi_keelson.protocol.settings import Settings
 from pulumi_keelson.protocol.systemd import unit_file
 from pulumi_keelson.render.names import Names
@@ -153,15 +153,15 @@ def _join(settings: Settings, token: str, key: str) -> list[dict[str, Any]]:
 
 def _user_data(settings: Settings, index: int, documents: list[dict[str, Any]], job: dict[str, Any]) -> str:
     assert settings.node
-    kubelet, version = downloads.kubernetes(settings)[0].url, settings.node.kubernetes_version
-    programs = ["proxy", *(["apiserver", "controller-manager", "scheduler"] if settings.is_master else [])]
-    images = [settings.node.pause_image, *(f"registry.k8s.io/kube-{name}:v{version}" for name in programs)]
+    kubelet, images = downloads.kubernetes(settings)[0].url, downloads.images(settings)
     job = job | {
-        "packages": downloads.packages(settings),
+        "packages": downloads.packages(
+            replace(settings, node=replace(settings.node, containerd_version=None))
+        ),
         "programs": [kubelet, f"{kubelet.removesuffix('kubelet')}kubeadm"],
         "etcd": downloads.etcd(settings).url if settings.is_master else None,
         "images": [*images, node.BUSYBOX] if settings.is_master else images,
-        "containerd": runtime.containerd_config(settings.node.pause_image),
+        "containerd": containerd.to_toml(containerd.config(None, settings.node.pause_image, {})),
     }
     ipam = {"type": "host-local", "subnet": f"192.168.{index}.0/24", "routes": [{"dst": "0.0.0.0/0"}]}
     cni = {"cniVersion": "1.0.0", "name": "static", "plugins": [{"type": "ptp", "ipam": ipam}]}

@@ -6,7 +6,7 @@ from typing import Any
 from pulumi_keelson.cli.table import table
 from pulumi_keelson.spec.findings import ConfigError
 from pulumi_keelson.spec.loading.load import load_config
-from pulumi_keelson.spec.models.machines import MAX_GROUP_SIZE
+from pulumi_keelson.spec.models.fields import MAX_GROUP_SIZE
 
 from .simulated_cluster import NAMES, VERSION
 

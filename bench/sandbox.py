@@ -34,6 +34,10 @@ class Sandbox:
     def __init__(self, folder: Path) -> None:
         self.folder, self.project = folder, folder / "project"
         self.stack = ""
+        self.variables = {
+            "KEELSON_SANDBOX_STATE": str(folder / "state"),
+            "KEELSON_SANDBOX_OWNER": str(os.getpid()),
+        }
         (self.project / "stacks").mkdir(parents=True, exist_ok=True)
         for name in ("Pulumi.yaml", "__main__.py"):
             shutil.copy(ROOT / name, self.project / name)
@@ -41,11 +45,7 @@ class Sandbox:
         (self.project / ".venv").symlink_to(sys.prefix)
 
     def command(self, *arguments: str | Path) -> str:
-        variables = {
-            "KEELSON_SANDBOX_STATE": str(self.folder / "state"),
-            "KEELSON_SANDBOX_OWNER": str(os.getpid()),
-        }
-        return timing.run([SCRIPTS / "keelson-sandbox", *arguments], self.project, variables).stdout
+        return timing.run([SCRIPTS / "keelson-sandbox", *arguments], self.project, self.variables).stdout
 
     def run(self, command: Command) -> str:
         return self.command("run", "--", *command)
@@ -66,8 +66,11 @@ class Sandbox:
         return dict(json.loads(self.command("status", "--json")))
 
     def ec2(self) -> Any:
+        return self.client("ec2")
+
+    def client(self, service: str) -> Any:
         keys = OPERATOR_CREDENTIALS["AWS_ACCESS_KEY_ID"], OPERATOR_CREDENTIALS["AWS_SECRET_ACCESS_KEY"]
-        return boto3.Session(*keys).client("ec2", REGION, endpoint_url=self.status()["api_url"])
+        return boto3.Session(*keys).client(service, REGION, endpoint_url=self.status()["api_url"])
 
     def instances(self, tags: Mapping[str, str] = {}) -> list[dict[str, Any]]:
         filters = [{"Name": f"tag:{key}", "Values": [value]} for key, value in tags.items()]

@@ -1,6 +1,7 @@
 """Runs the real agent on a simulated cluster's machines, without touching this computer or a network."""
 
 import base64
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,27 +14,28 @@ from unittest.mock import patch
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from pulumi_keelson.agent import kube, metadata, system
+from pulumi_keelson.agent import kube, metadata, services, system
 from pulumi_keelson.agent.boot import kubelet, sequence
+from pulumi_keelson.agent.change import steps as change
 from pulumi_keelson.agent.control_plane import approver
 from pulumi_keelson.agent.machine import Machine
 from pulumi_keelson.agent.trust import certificates, issuing, joining
-from pulumi_keelson.agent.upkeep import duties
+from pulumi_keelson.agent.upkeep import doorbell, duties
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.settings import Settings
 from pulumi_keelson.render.user_data import agent_settings
-from pulumi_keelson.spec.loading.load import load_config
 from pulumi_keelson.spec.topology import groups
 
 from .fake_aws import Document
 from .figures import Unmeasured
-from .simulated_cluster import MASTERS, NAMES, VERSION, SimulatedCluster, one_by_one
+from .simulated_cluster import MASTERS, NAMES, SimulatedCluster, one_by_one, spec_of
 
 GROUP = "nodes-workers"
 # The other steps act on the machine alone. They are skipped, and still reported as they begin.
 STEPS_WITH_REQUESTS = (joining.wait_for_api_servers, joining.obtain_certificate, kubelet.ensure_registered)
 # The masters' other duties cost the same at any size.
 GROWING_DUTIES = ("reconcile Nodes", "delete old reports")
+NODE_REPORT_SECONDS = 300
 
 
 class SimulatedMachine(Machine):
@@ -48,10 +50,9 @@ class SimulatedMachine(Machine):
 
 
 class Agents:
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, *, in_place: bool = False) -> None:
         self.cluster = cluster = SimulatedCluster({GROUP: workers}, boot_seconds=0)
-        config = {"aws:region": NAMES.region, "keelson:kubernetesVersion": VERSION}
-        spec = load_config(config | {"keelson:nodeGroups": {"workers": {}}}, NAMES.cluster).spec
+        spec = spec_of(in_place=in_place)
         settings = {group.name: agent_settings(spec, group, NAMES) for group in groups(spec)}
         masters = dict(zip(MASTERS, cluster.aws.instances.values(), strict=True))
         servers = {name: {"address": instance["PrivateIpAddress"]} for name, instance in masters.items()}
@@ -69,6 +70,7 @@ class Agents:
         with (
             self._confined(),
             patch.object(sequence, "lanes", lambda settings: list(map(self._simulated, lanes(settings)))),
+            patch.object(change, "catch_up", lambda _machine: None),
             patch.object(sequence, "steps", lambda settings: self._simulated(steps(settings))),
         ):
             for worker in self.workers:
@@ -87,8 +89,13 @@ class Agents:
         with self._confined():
             for machine, duty, times in rounds:
                 duty.work(machine)
+                # A watch lasts until its time is up, or the kubelet's report changes the Node.
+                is_watch = isinstance(getattr(duty.work, "__self__", None), doorbell.Doorbell)
+                period = NODE_REPORT_SECONDS / math.ceil(NODE_REPORT_SECONDS / doorbell.WATCH_SECONDS)
                 for (service, _), count in self.cluster.meter.take().items():
-                    totals[service] = totals.get(service, 0) + count * times * 3600 / duty.seconds
+                    totals[service] = totals.get(service, 0) + count * times * 3600 / (
+                        period if is_watch else duty.seconds
+                    )
         return Counter({service: round(total) for service, total in totals.items()})
 
     def _simulated(self, steps: list[sequence.Step]) -> list[sequence.Step]:
@@ -127,6 +134,7 @@ class Agents:
             stand_ins: list[tuple[object, str, object]] = [
                 *((module, "write", lambda *_: False) for module in agent if hasattr(module, "write")),
                 *((module, "run", _refuse) for module in agent if hasattr(module, "run")),
+                (services.Service, "is_outdated", False),
                 (metadata, "read", lambda _path: None),
                 (issuing, "earliest_expiry", lambda: None),
                 (kube.Api, "send", self._send),

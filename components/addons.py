@@ -7,7 +7,7 @@ import pulumi
 import pulumi_kubernetes as kubernetes
 from pydantic.alias_generators import to_snake
 
-from .manifests import catalog, plugins
+from .manifests import catalog, coredns, plugins
 from .manifests.addon import Addon, Site
 from .manifests.cloud_controller import cloud_config
 from .manifests.objects import NAMESPACE, Object
@@ -39,6 +39,8 @@ class Addons(Component):
             name,
             kubeconfig=args.kubeconfig,
             cluster_identifier=args.names.prefix,  # or a new address would count as a new cluster
+            enable_patch_force=True,  # or a field that somebody has edited would stop its object's update
+            upsert_existing_objects=True,  # a restore can bring back objects that the state has dropped
             opts=self.child(),
         )
         self._apply_all(catalog.cluster_objects(spec), [])
@@ -99,7 +101,10 @@ class Addons(Component):
         notes = manifest["metadata"].get("annotations", {}) | {"pulumi.com/skipAwait": "true"}
         body["metadata"] = manifest["metadata"] | {"annotations": notes}
         name = f"{self.part_name}-{manifest['metadata']['name'].replace(':', '-')}"
-        made: pulumi.Resource = getattr(module, manifest["kind"])(name, **body, opts=self._in_cluster(needs))
+        opts = self._in_cluster(needs)
+        if (manifest["kind"], manifest["metadata"]["name"]) == ("Deployment", coredns.NAME):
+            opts.ignore_changes = ["spec.replicas"]  # users and autoscalers scale it
+        made: pulumi.Resource = getattr(module, manifest["kind"])(name, **body, opts=opts)
         return made
 
     def _in_cluster(self, needs: list[pulumi.Resource]) -> pulumi.ResourceOptions:

@@ -9,7 +9,9 @@ from .etcd import EtcdCluster, EtcdClusterArgs
 from .manifests.identity import needs_issuer
 from .masters import ApiServers, ApiServersArgs, Masters, MastersArgs
 from .node_group import NodeGroup, NodeGroupArgs
+from .parts.alarms import Alarms
 from .parts.control_plane_pool import ControlPlanePool
+from .parts.history import keep_history
 from .parts.kubeconfigs import admin_kubeconfig, once_made, operator_kubeconfig, publish_endpoint
 from .parts.rolls import Rolls
 from .parts.stack import ClusterArgs
@@ -40,10 +42,13 @@ class Cluster(ClusterBase):
         self.rolls = Rolls(self, shared, self.pki, self.aws_inputs, hosts, self.endpoint.direct_urls)
         api = self.rolls.roll_control_plane(after=[*pools, *self.endpoint.paths])
         record = self.endpoint.publish(after=api)
-        addons = self._addons(api)
-        published = publish_endpoint(self, shared, self.pki, once_made(api, self.endpoint.admin_url))
+        trusting = self._after_new_keys(api)
+        addons = self._addons(api, trusting)
+        published = publish_endpoint(self, shared, self.pki, once_made(trusting, self.endpoint.admin_url))
         workers = self.node_groups.values()
-        nodes = self.rolls.roll_nodes([group.machines for group in workers], after=[api, addons, *workers])
+        nodes = self.rolls.roll_nodes(
+            [group.machines for group in workers], after=[api, trusting, addons, *workers]
+        )
         deletions = self.rolls.guard_deletions([*pools, *workers], first=self.guard)
 
         # This object is the first to be deleted, so protecting it stops a destroy before anything else goes.
@@ -58,6 +63,10 @@ class Cluster(ClusterBase):
             self.issuer,
             accounts,
             deletions,
+            *keep_history(self, spec, shared.store, after=[nodes]),
+            Alarms(f"{name}-alarms", spec, self.names, self.child(depends_on=[nodes]))
+            if spec.monitoring.cloud_watch
+            else None,
         ]
         self.ready = shared.store.put(
             self, "state/built", "built", after=filter(None, built), protect=spec.deletion_protection
@@ -105,18 +114,28 @@ class Cluster(ClusterBase):
             return None, None
         key = self.pki.service_account_public_key
         issuer = Issuer(
-            f"{name}-issuer", IssuerArgs(self.names, key), self.guarded(protect=spec.deletion_protection)
+            f"{name}-issuer",
+            IssuerArgs(self.names, key, self.aws_inputs),
+            self.guarded(protect=spec.deletion_protection),
         )
         if not spec.iam.service_accounts:
             return issuer, None
         roles = ServiceAccountRolesArgs(spec, self.names, issuer)
         return issuer, ServiceAccountRoles(f"{name}-service-accounts", roles, self.child())
 
-    def _addons(self, api: pulumi.CustomResource) -> Addons:
+    def _after_new_keys(self, api: pulumi.CustomResource) -> pulumi.CustomResource:
+        """Return the resource after which the API is this cluster's own, and takes the wanted CA's logins."""
+        assert self.rolls
+        last = self.rolls.take_over(api) if self.spec.restore_from else api
+        if self.spec.rotation.generations:
+            return self.rolls.rotate_keys(after=[last, *filter(None, [self.issuer])])
+        return last
+
+    def _addons(self, api: pulumi.CustomResource, trusting: pulumi.CustomResource) -> Addons:
         args = AddonsArgs(
             spec=self.spec,
             kubeconfig=operator_kubeconfig(
-                self.shared, self.pki, once_made(api, self.endpoint.direct_urls[0])
+                self.shared, self.pki, once_made(trusting, self.endpoint.direct_urls[0])
             ),
             control_plane=api,
             names=self.names,

@@ -7,7 +7,7 @@ import pulumi_aws as aws
 
 from .network import Network, NetworkArgs
 from .operations.account.needs import needs_of
-from .operations.resources import Guard, Inputs, Leftovers
+from .operations.resources import BucketPreparation, Guard, Inputs, Leftovers
 from .parts.component import Component
 from .parts.firewall import Firewall, FirewallArgs
 from .parts.images import Images
@@ -23,6 +23,7 @@ from .parts.tagging import tagging
 from .render.names import Names
 from .spec import changes
 from .spec.models.cluster import ClusterSpec
+from .spec.topology import etcd_hosts
 
 
 class ClusterBase(Component):
@@ -37,7 +38,7 @@ class ClusterBase(Component):
             name, self.spec, self.child(depends_on=outputs_checked(self.spec, self.spec))
         )
         protected = self.guarded(protect=self.spec.deletion_protection)
-        self.pki = Pki(f"{name}-pki", protected, self.aws_inputs)
+        self.pki = Pki(f"{name}-pki", protected, self.aws_inputs, self.spec.rotation)
         self.network = Network(f"{name}-network", NetworkArgs(self.spec.network, self.names), protected)
         self.shared = self._shared_resources(args.api_certificate_key)
         # What a new node reads from the bucket as it boots. `Masters` publishes it.
@@ -55,7 +56,35 @@ class ClusterBase(Component):
     def new_guard(self, name: str, spec: ClusterSpec, opts: pulumi.ResourceOptions) -> Guard:
         """Make the resource that refuses, in the preview, a change to `spec` that can't be applied."""
         inputs = {"facts": as_input(changes.facts(spec)), "needs": needs_of(spec, self.names).as_input()}
+        if spec is self.spec and spec.restore_from:
+            inputs["recovery"] = self._recovery()
         return Guard(name, {**self.aws_inputs, **inputs}, opts)
+
+    def prepare_bucket(self) -> list[pulumi.Resource]:
+        """Make the resource that a rotation, a recovery or the backups' copy needs before machines boot."""
+        spec, store = self.spec, self.shared.store
+        if not (spec.rotation.generations or spec.restore_from or spec.backups.copy_to):
+            return []
+        inputs = {
+            **self.aws_inputs,
+            "rotation": spec.rotation.generations,
+            "backupPlaces": store.backup_places,
+        }
+        if spec.restore_from:
+            founder = etcd_hosts(spec, "main")[0].name
+            inputs |= {"recovery": self._recovery(), "backupBucket": store.backups.id, "founder": founder}
+        return [BucketPreparation(self.part_name, inputs, self.child(depends_on=store.keys))]
+
+    def _recovery(self) -> dict[str, object]:
+        """Return the fields of operations.recovery.Recovery."""
+        spec, api = self.spec, self.spec.api
+        record = {"publicName": api.public_name, "zone": api.zone, "isZonePrivate": api.dns == "private"}
+        return {
+            "url": spec.restore_from,
+            "serviceCidr": str(spec.network.service_cidr),
+            "minor": int(spec.kubernetes_version.split(".")[1]),
+            **(record if api.dns != "none" else {}),
+        }
 
     def guarded(self, *, protect: bool | None = None) -> pulumi.ResourceOptions:
         """Return the options of a child that must not change before the guard has agreed."""
@@ -85,7 +114,7 @@ class ClusterBase(Component):
         firewall = Firewall(f"{name}-firewall", FirewallArgs(spec, names, network.vpc_id), guarded)
         store = Store(f"{name}-store", StoreArgs(spec, names, self.pki, api_certificate_key), guarded)
         roles = Roles(f"{name}-roles", RolesArgs(spec, names, store.backups.id), guarded)
-        images = Images(f"{name}-images", store, guarded)
+        images = Images(f"{name}-images", store, guarded, spec.machines.image_version)
         leftovers = Leftovers(
             name,
             {

@@ -72,20 +72,28 @@ class Masters(ControlPlanePool):
         )
 
     def _publish_config(self, cluster: ClusterBase) -> pulumi.Resource:
-        backups, store = cluster.spec.backups, self.shared.store
+        spec, backups, store = cluster.spec, cluster.spec.backups, self.shared.store
         document: dict[str, object] = {
             "apiServers": {name: {"address": fixed.private_ip} for name, fixed in self.api_addresses.items()},
-            "authorities": {name: pair.certificate for name, pair in cluster.pki.authorities.items()},
+            "authorities": {name: pair.certificate for name, pair in cluster.pki.generations[0].items()},
             "backups": {
                 "bucket": store.backups.id,
                 "intervalMinutes": backups.interval_minutes,
                 "keep": backups.keep,
+                **({"copyTo": backups.copy_to} if backups.copy_to else {}),
             },
         }
         if (repair := cluster.spec.repair).enabled:
             boot_seconds = cluster.spec.timeouts.boot_seconds
             document["repair"] = {"afterMinutes": repair.after_minutes, "bootSeconds": boot_seconds}
-        return store.put_json(cluster, layout.CLUSTER_CONFIG, document)
+        optional = {
+            "rotation": spec.rotation.generations,
+            "isRecovered": bool(spec.restore_from),
+            "publishesToCloudWatch": spec.monitoring.cloud_watch,
+            "keepsAuditLog": spec.security.audit_log.enabled and spec.security.audit_log.keep_in_bucket,
+        }
+        document |= {key: value for key, value in optional.items() if value}
+        return store.put_json(cluster, layout.CLUSTER_CONFIG, document, after=cluster.prepare_bucket())
 
 
 def _members(etcd: Sequence[EtcdCluster]) -> list[pulumi.Resource]:

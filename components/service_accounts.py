@@ -8,6 +8,7 @@ import pulumi
 import pulumi_aws as aws
 
 from .manifests import identity
+from .operations.resources import Inputs, PublicPolicy
 from .parts.component import Component
 from .parts.outputs import as_input
 from .parts.roles import attach_policy
@@ -20,6 +21,7 @@ from .spec.models.cluster import ClusterSpec
 class IssuerArgs:
     names: Names
     service_account_public_key_pem: pulumi.Input[str]
+    aws_inputs: Inputs | None = None  # the cluster's; with them, a first `up` waits for S3 and doesn't fail
 
 
 class Issuer(Component):
@@ -35,7 +37,8 @@ class Issuer(Component):
         keys = pulumi.Output.from_input(args.service_account_public_key_pem).apply(identity.key_set)
         documents = [
             self._publish("discovery", bucket, identity.DISCOVERY_KEY, identity.discovery_document(names)),
-            self._publish("keys", bucket, identity.KEYS_KEY, keys),
+            # In a cluster a rotation changes it, since for a while it must list two keys.
+            self._publish("keys", bucket, identity.KEYS_KEY, keys, ["content"] if args.aws_inputs else None),
         ]
         # With no thumbprint, IAM checks S3's certificate against the public authorities.
         self.provider = aws.iam.OpenIdConnectProvider(
@@ -43,23 +46,25 @@ class Issuer(Component):
             url=names.issuer,
             client_id_lists=[identity.AUDIENCE],
             tags=names.tags,
-            opts=self.child(depends_on=[*documents, self._open(bucket)]),
+            opts=self.child(depends_on=[*documents, self._open(bucket, args.aws_inputs)]),
         )
         self.register_outputs({"url": self.url, "providerArn": self.provider.arn})
 
-    def _publish(self, part: str, bucket: aws.s3.Bucket, key: str, document: object) -> pulumi.Resource:
+    def _publish(
+        self, part: str, bucket: aws.s3.Bucket, key: str, document: object, ignored: list[str] | None = None
+    ) -> pulumi.Resource:
         return aws.s3.BucketObjectv2(
             f"{self.part_name}-{part}",
             bucket=bucket.id,
             key=key,
             content=pulumi.Output.json_dumps(document, indent=1),
             content_type="application/json",
-            opts=self.child(),
+            opts=self.child(ignore_changes=ignored),
         )
 
-    def _open(self, bucket: aws.s3.Bucket) -> pulumi.Resource:
+    def _open(self, bucket: aws.s3.Bucket, aws_inputs: Inputs | None) -> pulumi.Resource:
         """Let anyone read the documents: IAM fetches them anonymously, which a new bucket forbids."""
-        block = aws.s3.BucketPublicAccessBlock(
+        lifted: pulumi.Resource = aws.s3.BucketPublicAccessBlock(
             self.part_name,
             bucket=bucket.id,
             block_public_acls=True,
@@ -68,11 +73,12 @@ class Issuer(Component):
             restrict_public_buckets=False,
             opts=self.child(),
         )
+        policy = json.dumps(identity.bucket_policy(self.names))
+        if aws_inputs:
+            inputs = {**aws_inputs, "bucket": bucket.id, "policy": policy}
+            lifted = PublicPolicy(self.part_name, inputs, self.child(depends_on=[lifted]))
         return aws.s3.BucketPolicy(
-            self.part_name,
-            bucket=bucket.id,
-            policy=json.dumps(identity.bucket_policy(self.names)),
-            opts=self.child(depends_on=[block]),
+            self.part_name, bucket=bucket.id, policy=policy, opts=self.child(depends_on=[lifted])
         )
 
 

@@ -1,8 +1,9 @@
 """The keelson-sandbox command. Each verb imports what it needs, so that `run` starts at once."""
 
 import json
+import os
 import sys
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
@@ -42,10 +43,22 @@ def _running() -> daemon_files.Running:
     "--harsh", is_flag=True, help="Throttle calls, lose replies, give stale reads and release slowly."
 )
 @click.option("--seed", type=int, help="Choose which calls --harsh strikes. Default: 1.")
-def start(vpn: bool, mirror: str | None, harsh: bool, seed: int | None) -> None:
+@click.option(
+    "--machines",
+    type=click.Choice(["container", "vm"]),
+    default="container",
+    help="With vm, QEMU boots Debian's own kernel. Without KVM, that is over ten times slower.",
+)
+@click.option("--no-kvm", is_flag=True, help="Have QEMU emulate the processor, even if the host has KVM.")
+def start(vpn: bool, mirror: str | None, harsh: bool, seed: int | None, machines: str, no_kvm: bool) -> None:
     """Start the sandbox, unless it is running. The first start fetches its tools."""
     if seed is not None and not harsh:
         raise click.UsageError("--seed has no effect without --harsh.")
+    if no_kvm and machines != "vm":
+        raise click.UsageError("--no-kvm has no effect without --machines vm.")
+    virtualization = None
+    if machines == "vm":
+        virtualization = "emulated" if no_kvm or not os.access("/dev/kvm", os.R_OK | os.W_OK) else "kvm"
     harsh_seed = 1 if harsh and seed is None else seed
     from concurrent.futures import ThreadPoolExecutor
 
@@ -57,7 +70,7 @@ def start(vpn: bool, mirror: str | None, harsh: bool, seed: int | None) -> None:
     # The operator's tools arrive while the machines' image is built.
     with ThreadPoolExecutor(1) as background:
         tools = background.submit(toolchain.prepare)
-        sandbox = lifecycle.start(vpn, mirror, harsh_seed)
+        sandbox = lifecycle.start(vpn, mirror, harsh_seed, virtualization)
         tools.result()
     if not sandbox.machines:
         progress.say(report.NO_MACHINES)
@@ -97,6 +110,7 @@ def status(as_json: bool) -> None:
             "vpn": sandbox.vpn,
             "mirror": sandbox.mirror,
             "harsh_seed": sandbox.harsh_seed,
+            "virtualization": sandbox.virtualization,
             "api_url": sandbox.api_url,
         }
         click.echo(json.dumps(facts | control.status(), indent=2))
@@ -164,7 +178,8 @@ def fault(kind: str, target: str) -> None:
     interrupt INSTANCE  give a spot instance its notice, and end it two minutes later
     wipe-volume VOLUME  blank the volume with that id
     cut-zone ZONE       cut the availability zone off the network
-    heal-zone ZONE      connect it again
+    impair-zone ZONE    have EC2 fail to describe instances, but by the ids of other zones
+    heal-zone ZONE      end either
     """
     from . import control
 
@@ -172,9 +187,37 @@ def fault(kind: str, target: str) -> None:
 
 
 @main.command()
-@click.argument("kind", type=click.Choice(["new", "established"]))
+@click.argument("kind", type=click.Choice(["new", "established", "no-prefixes", "guardduty"]))
 def account(kind: str) -> None:
-    """Give the account a new one's quotas and free plan, or ample quotas again. It starts established."""
+    """Give the account a new one's quotas and free plan, or ample quotas again. It starts established.
+
+    With no-prefixes, its auto-scaling groups ignore their templates' count of prefixes from now on.
+    With guardduty, each VPC that exists gets GuardDuty's endpoint and security group.
+    """
     from . import control
 
     control.set_account(kind)
+
+
+@main.command()
+@click.argument("state", type=click.Choice(["off", "on"]))
+def sites(state: str) -> None:
+    """Take the download sites, the apt archive and the public registries down, or bring them back."""
+    from . import control
+
+    control.set_download_sites(state == "on")
+
+
+@main.command()
+@click.argument("file", type=click.File("rb"), required=False)
+def policy(file: BinaryIO | None) -> None:
+    """Hold the operator to the IAM policy in FILE, or - for standard input. With no FILE, lift that."""
+    from . import control
+
+    try:
+        document = json.load(file) if file else None
+        if file and not (isinstance(document, dict) and "Statement" in document):
+            raise ValueError("it has no Statement")
+    except ValueError as error:
+        raise click.BadParameter(f"is not an IAM policy in JSON: {error}", param_hint="FILE") from None
+    control.set_operator_policy(document)

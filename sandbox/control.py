@@ -15,7 +15,7 @@ from .errors import SandboxError
 from .paths import state_dir
 from .world import World
 
-FAULTS = ("kill", "reboot", "interrupt", "wipe-volume", "cut-zone", "heal-zone")
+FAULTS = ("kill", "reboot", "interrupt", "wipe-volume", "cut-zone", "impair-zone", "heal-zone")
 ANSWER_SECONDS = 120
 
 
@@ -49,6 +49,14 @@ def fault(kind: str, target: str) -> None:
 
 def set_account(kind: str) -> None:
     _ask("set_account", kind)
+
+
+def set_operator_policy(policy: object) -> None:
+    _ask("set_operator_policy", policy)
+
+
+def set_download_sites(are_up: bool) -> None:
+    _ask("set_download_sites", are_up)
 
 
 def power_off_all() -> None:

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection, Listener
 from typing import NoReturn
 
@@ -20,8 +21,10 @@ from .hosts import addresses, console, services, web
 from .hosts.capacity import Capacity
 from .hosts.cgroups import Limits
 from .hosts.fleet import Fleet, Problems
+from .hosts.machine import Machine
 from .hosts.network import Network
 from .hosts.supervisor import Supervisor
+from .hosts.virtual_machine import VirtualMachine
 from .mirror.site import Site
 
 STEP_SECONDS = 0.5
@@ -37,6 +40,7 @@ def main() -> None:
     parser.add_argument("--vpn", action="store_true")
     parser.add_argument("--mirror")
     parser.add_argument("--harsh-seed", type=int)
+    parser.add_argument("--virtualization", choices=["kvm", "emulated"])
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     os.umask(0o022)  # machines inherit it, and the files that they are given
@@ -44,7 +48,9 @@ def main() -> None:
     if options.machines:
         _become_init()
         capacity = Capacity(Limits(options.memory, options.tasks))
-    supervisor, description = _assemble(capacity, options.vpn, options.mirror, options.harsh_seed)
+    supervisor, description = _assemble(
+        capacity, options.vpn, options.mirror, options.harsh_seed, options.virtualization
+    )
     with control.socket_path() as path, Listener(path, "AF_UNIX", backlog=64) as listener:
         threading.Thread(target=_take_requests, args=[listener, supervisor], daemon=True).start()
         daemon_files.announce(description)
@@ -66,7 +72,11 @@ def _become_init() -> None:
 
 
 def _assemble(
-    capacity: Capacity | None, vpn: bool, mirror: str | None, harsh_seed: int | None
+    capacity: Capacity | None,
+    vpn: bool,
+    mirror: str | None,
+    harsh_seed: int | None,
+    virtualization: str | None,
 ) -> tuple[Supervisor, daemon_files.Running]:
     """Start the servers. Without `capacity` no machines boot, and only the APIs run."""
     harsh = None if harsh_seed is None else Harsh(harsh_seed)
@@ -88,9 +98,10 @@ def _assemble(
     # Our /proc is reached from outside through the root of the process that `start` launched.
     enter_operator = ["nsenter", f"--net=/proc/{daemon_files.daemon_pid()}/root{network.operator.path}"]
     description = daemon_files.Running(
-        True, vpn, url, url, enter_operator, addresses.PUBLIC_RESOLVER, mirror, harsh_seed
+        True, vpn, url, url, enter_operator, addresses.PUBLIC_RESOLVER, mirror, harsh_seed, virtualization
     )
-    return Supervisor(account, problems, Fleet(network, problems), site), description
+    new_machine = partial(VirtualMachine, uses_kvm=virtualization == "kvm") if virtualization else Machine
+    return Supervisor(account, problems, Fleet(network, problems, new_machine), site), description
 
 
 def _take_requests(listener: Listener, supervisor: Supervisor) -> NoReturn:

@@ -26,6 +26,7 @@ class Running:
     operator_resolver: str | None
     mirror: str | None = None  # the one download site of a closed network
     harsh_seed: int | None = None  # None if AWS is calm
+    virtualization: str | None = None  # kvm or emulated, if machines are not containers
 
 
 def running() -> Running | None:

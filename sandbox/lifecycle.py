@@ -26,8 +26,13 @@ __all__ = ["PID_FILE", "Running", "daemon_pid", "running", "start", "stop", "sto
 START_SECONDS = 120
 
 
-def start(vpn: bool = False, mirror: str | None = None, harsh_seed: int | None = None) -> Running:
-    """Start the sandbox, unless it is running already."""
+def start(
+    vpn: bool = False,
+    mirror: str | None = None,
+    harsh_seed: int | None = None,
+    virtualization: str | None = None,
+) -> Running:
+    """Start the sandbox, unless it is running. `virtualization`, kvm or emulated, asks for QEMU."""
     if mirror is not None and not re.fullmatch(r"([a-z0-9][a-z0-9-]*\.)+[a-z][a-z0-9-]*", mirror):
         raise SandboxError(
             f"--mirror: {mirror!r} is not a host name. Give one in lower case, with no scheme, port or path, "
@@ -35,17 +40,19 @@ def start(vpn: bool = False, mirror: str | None = None, harsh_seed: int | None =
         )
     owner.check()
     machines = can_boot_machines()
+    if virtualization and not (machines and Path("/dev/net/tun").exists()):
+        raise SandboxError("--machines vm needs Linux, root and /dev/net/tun (`modprobe tun`).")
     with _exclusive():
         if current := running():
-            _require_settings(current, vpn, mirror, harsh_seed)
+            _require_settings(current, vpn, mirror, harsh_seed, virtualization)
             return current
         teardown.remove_everything()
         if machines:
             capacity.refuse_state_in_memory()
-            _fetch_machine_tools()
+            _fetch_machine_tools(bool(virtualization))
         try:
             with progress.step("Starting the sandbox"):
-                return _launch(machines, vpn, mirror, harsh_seed)
+                return _launch(machines, vpn, mirror, harsh_seed, virtualization)
         except BaseException:
             teardown.remove_everything()
             raise
@@ -80,7 +87,9 @@ def clean_up_after_crash() -> bool:
         return has_crashed
 
 
-def _require_settings(current: Running, vpn: bool, mirror: str | None, harsh_seed: int | None) -> None:
+def _require_settings(
+    current: Running, vpn: bool, mirror: str | None, harsh_seed: int | None, virtualization: str | None
+) -> None:
     advice = "Run `keelson-sandbox stop` first, which discards its account."
     if vpn and not current.vpn:
         raise SandboxError(f"The sandbox is running without a VPN. {advice}")
@@ -88,6 +97,8 @@ def _require_settings(current: Running, vpn: bool, mirror: str | None, harsh_see
         raise SandboxError(f"The sandbox is running without the mirror {mirror}. {advice}")
     if harsh_seed not in (None, current.harsh_seed):
         raise SandboxError(f"The sandbox is running without --harsh --seed {harsh_seed}. {advice}")
+    if virtualization not in (None, current.virtualization):
+        raise SandboxError(f"The sandbox is running with another kind of machine. {advice}")
 
 
 @contextmanager
@@ -111,15 +122,20 @@ def _state_folder(folder: Path) -> Iterator[None]:
         os.environ["KEELSON_SANDBOX_STATE"] = before
 
 
-def _fetch_machine_tools() -> None:
+def _fetch_machine_tools(for_vms: bool) -> None:
     # These are slow to import, and only `start` needs them.
     from . import mirror, toolchain
+    from .mirror import vm
 
     toolchain.runc()
     mirror.prepare()
+    if for_vms:
+        vm.folder()
 
 
-def _launch(machines: bool, vpn: bool, mirror: str | None, harsh_seed: int | None) -> Running:
+def _launch(
+    machines: bool, vpn: bool, mirror: str | None, harsh_seed: int | None, virtualization: str | None
+) -> Running:
     state = state_dir()
     state.mkdir(parents=True, mode=0o700)
     (state / PID_FILE).touch()
@@ -132,6 +148,7 @@ def _launch(machines: bool, vpn: bool, mirror: str | None, harsh_seed: int | Non
     command += ["--vpn"] if vpn else []
     command += ["--mirror", mirror] if mirror else []
     command += [] if harsh_seed is None else [f"--harsh-seed={harsh_seed}"]
+    command += [f"--virtualization={virtualization}"] if virtualization else []
     groups = []
     if machines:
         # Measured here, since the daemon's pid namespace has a pid_max of its own.

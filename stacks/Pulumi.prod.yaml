@@ -4,7 +4,8 @@
 # It has the hardening of docs/security.md, and every add-on.
 config:
   aws:region: eu-west-1
-  keelson:kubernetesVersion: 1.34.3
+  keelson:kubernetesVersion: 1.34.10
+  keelson:containerdVersion: 2.1.9
   keelson:deletionProtection: true
   keelson:network:
     topology: private
@@ -20,8 +21,18 @@ config:
   keelson:etcd:
     main: {placement: dedicated, members: 3}
     events: {enabled: true, placement: dedicated, members: 3}
+  keelson:mirrors:
+    keepInBucket: true
+  keelson:updates:
+    inPlace: true
   keelson:repair:
     enabled: true
+  keelson:backups:
+    versioned: true
+    # copyTo: s3://shop-dr # a bucket of yours in another region or account
+  keelson:monitoring:
+    cloudWatch: true
+    # alarmTopicArn: arn:aws:sns:eu-west-1:111122223333:on-call
   keelson:nodeGroups:
     general:
       machineType: m6i.xlarge
@@ -45,7 +56,7 @@ config:
     ssm: true
   keelson:security:
     encryptSecrets: true
-    auditLog: {enabled: true}
+    auditLog: {enabled: true, keepInBucket: true}
     # kmsKeyArn: arn:aws:kms:eu-west-1:111122223333:key/... # a key of your own; only before the first `up`
   keelson:kubeApiServer:
     extraArgs:

@@ -14,22 +14,23 @@ LOCAL_URL = f"https://127.0.0.1:{layout.API_PORT}"
 PROXY_URL = f"https://127.0.0.1:{layout.API_PROXY_PORT}"  # haproxy, in front of every API server
 KUBELET_PKI = Path("/var/lib/kubelet/pki")
 KUBELET_CERTIFICATE = KUBELET_PKI / "kubelet-client-current.pem"
+KUBELET_SERVING_CERTIFICATE = KUBELET_PKI / "kubelet-server-current.pem"
+CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 AUTHORITY = Path(layout.PKI) / "ca.crt"
 CONNECT_SECONDS, ANSWER_SECONDS, WATCH_SECONDS = 3, 30, 60
+WATCH = "&watch=true&timeoutSeconds="
 
 
 @dataclass(frozen=True)
 class Api(kube_api.Api):
     authority: Path = AUTHORITY
 
-    def next_event(self, query: str, version: str) -> Any:
+    def next_event(self, query: str, version: str, seconds: int = WATCH_SECONDS) -> Any:
         """Wait for the first change to a list after resource version `version`. Return None on timeout."""
-        return (
-            self.get(f"{query}&watch=true&resourceVersion={version}&timeoutSeconds={WATCH_SECONDS}") or None
-        )
+        return self.get(f"{query}&resourceVersion={version}{WATCH}{seconds}") or None
 
     def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Response:
-        is_watch = "&watch=true" in path
+        _, is_watch, seconds = path.partition(WATCH)
         with requests.Session() as session:
             session.trust_env = False  # API servers are on the loopback or in the VPC, never behind a proxy
             with session.request(
@@ -39,8 +40,8 @@ class Api(kube_api.Api):
                 data=body,
                 cert=self.certificate,
                 verify=str(self.authority),
-                timeout=(CONNECT_SECONDS, ANSWER_SECONDS + WATCH_SECONDS * is_watch),
-                stream=is_watch,
+                timeout=(CONNECT_SECONDS, ANSWER_SECONDS + int(seconds or 0)),
+                stream=bool(is_watch),
             ) as answer:
                 # A watch sends one event on each line, and only the first is wanted.
                 content = next(answer.iter_lines(), b"") if is_watch and answer.ok else answer.content

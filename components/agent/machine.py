@@ -11,9 +11,11 @@ from ..protocol import layout
 from ..protocol.bucket import Bucket
 from ..protocol.errors import Failure
 from ..protocol.eviction import Drain
+from ..protocol.machine_files import Files
 from ..protocol.settings import NodeSettings, Settings
 from ..protocol.status import Phase, Status
-from . import aws
+from ..protocol.trust import Trust
+from . import aws, metadata
 from .metadata import Identity
 
 log = logging.getLogger(__name__)
@@ -26,10 +28,16 @@ class Machine:
         self.bucket = Bucket(self._client("s3"), settings.bucket)
         self.cluster: dict[str, Any] = {}
         self.group: dict[str, Any] = {}
-        self.status = Status()
+        self.status = Status(metadata_endpoint=metadata.endpoint())
+        self.trust = Trust()  # the keys that it holds. The boot's first steps set it
         self.has_unsent_status = False  # the bucket has not got the latest status
         self.drain = Drain()  # of its own Node, when AWS is about to terminate it
         self._reporting = threading.Lock()
+
+    @property
+    def files(self) -> Files:
+        """Keelson's files of user data, as they were when this agent started."""
+        return self.status.files
 
     @cached_property
     def ec2(self) -> Any:
@@ -38,6 +46,10 @@ class Machine:
     @cached_property
     def autoscaling(self) -> Any:
         return self._client("autoscaling")
+
+    @cached_property
+    def cloudwatch(self) -> Any:
+        return self._client("cloudwatch")
 
     @property
     def node(self) -> NodeSettings:
@@ -70,12 +82,6 @@ class Machine:
         if document is None:
             raise Failure(f"s3://{self.bucket.name}/{key} does not exist")
         return document
-
-    def secret(self, key: str) -> str:
-        text = self.bucket.text(key)
-        if text is None:
-            raise Failure(f"s3://{self.bucket.name}/{key} does not exist")
-        return text
 
     def report(self, kind: layout.ReportKind, document: object) -> None:
         self.bucket.write(layout.report(self.group["roleId"], self.identity.instance_id, kind), document)

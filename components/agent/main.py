@@ -5,20 +5,16 @@ import logging
 import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import replace
 
-from ..protocol import layout
-from ..protocol.settings import NodeSettings, Settings
+from ..protocol import machine_files
 from . import metadata
 from .boot import ecr, sequence
+from .change import steps, trial
 from .machine import Machine
 from .metadata import Identity
+from .trust import keys
 from .upkeep import commands, duties, schedule, ssm
-
-
-def read_settings(text: str) -> Settings:
-    values = json.loads(text)
-    return Settings(**values | {"node": values["node"] and NodeSettings(**values["node"])})
 
 
 def main() -> None:
@@ -34,8 +30,18 @@ def main() -> None:
 
 
 def _run() -> None:
-    settings = read_settings(Path(layout.SETTINGS_FILE).read_text())
+    files = trial.present_files()
+    settings = machine_files.settings(files)
     machine = Machine(settings, Identity.discover())
+    machine.trust = keys.held() or machine.trust
+    machine.status = replace(
+        machine.status,
+        files=files,
+        trust=keys.held(),
+        first_software=steps.first_software(),
+        is_changing=steps.is_changing(),
+        undone=trial.last_undone(),
+    )
     for duty in duties.for_machine(settings):
         _in_background(schedule.repeat, machine, duty)
     if settings.ssm:

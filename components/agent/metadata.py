@@ -32,11 +32,11 @@ def exempt_from_proxies() -> None:
     """Add the metadata service to `no_proxy`, or botocore would fetch the role's keys through a proxy."""
     exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
     if exempt != "*":
-        hosts = ",".join(filter(None, [exempt, urlsplit(_endpoint()).hostname]))
+        hosts = ",".join(filter(None, [exempt, urlsplit(endpoint()).hostname]))
         os.environ.update(no_proxy=hosts, NO_PROXY=hosts)
 
 
-def _endpoint() -> str:
+def endpoint() -> str:
     # The AWS SDKs' own setting, so that the agent and botocore ask the same server.
     return os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", DEFAULT_ENDPOINT).rstrip("/")
 
@@ -44,7 +44,7 @@ def _endpoint() -> str:
 def _ask(method: str, path: str, headers: dict[str, str]) -> requests.Response:
     with requests.Session() as session:
         session.trust_env = False  # a proxy would answer with its own machine's metadata
-        return session.request(method, f"{_endpoint()}/latest/{path}", headers=headers, timeout=(3, 5))
+        return session.request(method, f"{endpoint()}/latest/{path}", headers=headers, timeout=(3, 5))
 
 
 def _text(answer: requests.Response, what: str) -> str:

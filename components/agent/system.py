@@ -3,8 +3,10 @@
 import os
 import stat
 import subprocess
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +17,7 @@ T = TypeVar("T")
 
 ARCHIVE = Path(__file__).parents[2]  # on a machine, the agent as Python runs it
 BIN = Path("/usr/local/bin")
+RUNTIME = Path("/run/keelson")  # a reboot empties it
 STATE = Path("/var/lib/keelson")
 UNITS = Path("/etc/systemd/system")
 
@@ -60,6 +63,19 @@ def write(path: Path, content: str, mode: int = 0o600) -> bool:
         os.fsync(file.fileno())
     draft.replace(path)
     return True
+
+
+@contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """Give an empty folder in `parent`, and delete it afterwards. Debian's /tmp would take memory."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=parent) as folder:
+        yield Path(folder)
+
+
+def end_agent() -> None:
+    """End the agent. systemd starts it again, and it runs the boot from its first step."""
+    os._exit(0)
 
 
 def install_service(name: str, command: str, **service: str) -> None:

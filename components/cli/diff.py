@@ -30,6 +30,8 @@ def _preview(file: Path) -> "Preview":
 
 def _document(review: Review, preview: "Preview | None") -> dict[str, Any]:
     document = asdict(review)
+    for restart in document["restarts"]:
+        restart |= {"mayDrain": restart.pop("may_drain"), "stopsServers": restart.pop("stops_servers")}
     if preview:
         document["resources"] = [change.model_dump() for change in preview.changes()]
         document["previewRolls"] = preview.rolled_groups()

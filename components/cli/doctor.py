@@ -1,13 +1,16 @@
 """`keelson doctor`: checks a stack against its AWS account."""
 
 import sys
+from functools import partial
 
 import click
 
+from ..operations.account import public_access
 from ..operations.account.capacity import Capacity
 from ..operations.account.expected import Expected
 from ..operations.account.needs import needs_of
-from ..operations.account.outcomes import Verdict, run_checks
+from ..operations.account.outcomes import Check, Verdict, run_checks
+from ..operations.account.permissions import check_permissions
 from ..operations.connection import ClusterConnection
 from ..spec.models.cluster import ClusterSpec
 from .live import with_stack
@@ -19,7 +22,12 @@ from .table import table
 def doctor(spec: ClusterSpec, connection: ClusterConnection) -> None:
     """Check that the AWS account is ready for the stack. Changes nothing; exits with 1 if `up` would fail."""
     aws, names = connection.aws, connection.names
-    found = run_checks(Capacity(aws, names, needs_of(spec, names)).checks | Expected(aws, spec).checks)
+    needs = needs_of(spec, names)
+    checks: dict[str, Check] = {"permissions": partial(check_permissions, aws, spec, names)}
+    checks |= Capacity(aws, names, needs).checks | Expected(aws, spec).checks
+    if needs.publishes_issuer:
+        checks["public access"] = partial(public_access.check_account, aws, names)
+    found = run_checks(checks)
     rows = [("sign-in", Verdict.OK, f"account {names.account}, in {names.region}")]
     rows += [(subject, outcome.verdict, outcome.text) for subject, outcome in dict.fromkeys(found)]
     click.echo(table(("CHECK", "RESULT", "FINDING"), rows))

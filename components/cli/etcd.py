@@ -5,7 +5,7 @@ import click
 from ..operations import backups
 from ..operations import restore as restores
 from ..operations.connection import ClusterConnection
-from .live import with_cluster
+from .live import refresh_objects, with_cluster
 from .table import table
 
 
@@ -67,3 +67,6 @@ def restore(
         )
     restores.restore(connection, chosen.name, timeout, backs_up=not no_backup, checks_keys=not ignore_keys)
     click.echo(f"Restored {chosen.name}.")
+    is_noted = refresh_objects()
+    command = "pulumi up" if is_noted else "pulumi up --refresh"
+    click.echo(f"Run `{command}` to bring Keelson's own objects in the cluster up to date.", err=True)

@@ -7,14 +7,13 @@ from typing import Any
 import click
 
 from ..manifests.access import ADMIN_GROUP
+from ..operations import logins
 from ..operations.connection import ClusterConnection
-from ..operations.logins import issue_login
-from ..protocol import layout
+from ..operations.logins import COMMON_NAME_LENGTH
 from ..render import kubeconfig as rendering
 from .live import with_cluster
 
 DEFAULT_LIFETIME, LONGEST_LIFETIME = timedelta(hours=1), timedelta(hours=24)
-COMMON_NAME_LENGTH = 64
 
 
 def _lifetime(_context: click.Context, _option: click.Parameter, text: str | None) -> timedelta | None:
@@ -40,16 +39,14 @@ def kubeconfig(connection: ClusterConnection, ttl: timedelta | None, group: str 
         raise click.UsageError("With --oidc, the provider decides the lifetime and the groups.")
     if group is not None and not 0 < len(group.encode()) <= COMMON_NAME_LENGTH:
         raise click.BadParameter(f"must have 1 to {COMMON_NAME_LENGTH} bytes", param_hint="--group")
-    endpoint = connection.bucket.read(rendering.ENDPOINT_RECORD)
-    if endpoint is None:
-        raise click.ClickException("The cluster has no endpoint yet. Let `pulumi up` finish first.")
+    endpoint = logins.endpoint(connection)
     if oidc and not endpoint["oidcUser"]:
         raise click.ClickException("The cluster has no OIDC login. Set access.oidc, and run `pulumi up`.")
     authority = endpoint["authority"]
     user = (
         endpoint["oidcUser"]
         if oidc
-        else _certificate_user(connection, authority, ttl or DEFAULT_LIFETIME, group or ADMIN_GROUP)
+        else _certificate_user(connection, ttl or DEFAULT_LIFETIME, group or ADMIN_GROUP)
     )
     text = rendering.kubeconfig(
         connection.names.cluster, endpoint["url"], endpoint["serverName"], authority, user
@@ -57,23 +54,7 @@ def kubeconfig(connection: ClusterConnection, ttl: timedelta | None, group: str 
     click.echo(text, nl=False)
 
 
-def user_name(arn: str) -> str:
-    """Return the Kubernetes user name for an AWS identity, as the audit log will show it.
-
-    A name that is too long loses its start, since the session name at the end tells who it is.
-    """
-    return "aws:" + arn.split(":", 5)[5][len("aws:") - COMMON_NAME_LENGTH :]
-
-
-def _certificate_user(
-    connection: ClusterConnection, authority: str, lifetime: timedelta, group: str
-) -> dict[str, Any]:
-    name = user_name(connection.aws.client("sts").get_caller_identity()["Arn"])
-    authority_key = connection.bucket.text(layout.AUTHORITY_KEYS["kubernetes"])
-    if authority_key is None:
-        raise click.ClickException(
-            "The bucket has lost the CA's key. Run `pulumi up --refresh` to restore it."
-        )
-    certificate, key = issue_login(name, group, lifetime, authority, authority_key)
+def _certificate_user(connection: ClusterConnection, lifetime: timedelta, group: str) -> dict[str, Any]:
+    name, certificate, key = logins.log_in(connection, group, lifetime)
     click.echo(f"Logs in as {name}, in the group {group}, for {lifetime}.", err=True)
     return rendering.certificate_user(certificate, key)

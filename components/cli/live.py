@@ -22,6 +22,8 @@ from ..spec.loading.stack_file import read_stack_file
 from ..spec.models.cluster import ClusterSpec
 from .stack_file import load_spec
 
+OBJECTS = "**keelson:index:Addons$kubernetes:**"  # as a pattern of URNs
+
 
 def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
     """Give the command a connection to the cluster of the stack that the user names."""
@@ -77,6 +79,20 @@ def _connect(stack: str | None, file: Path | None) -> tuple[ClusterSpec, Cluster
     return spec, ClusterConnection(
         aws, Names(spec.cluster_name, spec.region, aws.account), lambda text: click.echo(text, err=True)
     )
+
+
+def refresh_objects() -> bool:
+    """Have Pulumi read the cluster's objects into the command's stack again. Return False if it could not."""
+    chosen = click.get_current_context().params
+    if chosen["file"]:
+        return False
+    selection = ["--stack", chosen["stack"]] if chosen["stack"] else []
+    click.echo("Reading the cluster's objects into Pulumi's state", err=True)
+    try:
+        _pulumi("refresh", "--yes", "--skip-preview", "--non-interactive", "--target", OBJECTS, *selection)
+    except click.ClickException:
+        return False
+    return True
 
 
 def _pulumi(*arguments: str) -> str:

@@ -15,11 +15,14 @@ COMMANDS = (
     "import-kops",
     "init",
     "kubeconfig",
+    "logs",
+    "policy",
     "pr",
     "render",
     "schema",
     "state",
     "status",
+    "verify",
 )
 
 

@@ -21,6 +21,7 @@ from ..spec.models import aws_fields, fields
 from ..spec.models.cluster import ClusterSpec
 from ..spec.models.effects import Scope
 from ..spec.models.machines import Taint
+from ..spec.readers.containerd_fields import FOR_NEW_PODS, ON_RESTART
 from ..spec.readers.kubelet_fields import OWNED
 from ..spec.tables import table
 from ..spec.versions import releases
@@ -106,6 +107,14 @@ def _description(field: FieldInfo) -> str:
 def _setting(field: FieldInfo, definitions: dict[str, Schema]) -> Schema:
     if has_type(field, fields.Kubelet):
         found = _ref("Kubelet")
+    elif has_type(field, fields.Containerd):
+        found = _map(False, **{key: {} for key in sorted(ON_RESTART | FOR_NEW_PODS)})
+    elif has_type(field, fields.NumberOrShare):
+        found = _WHOLE | {
+            "pattern": "^([-+]?[0-9]+|[0-9]+ *%)$",
+            "minimum": 0,
+            "maximum": fields.MAX_GROUP_SIZE,
+        }
     elif has_type(field, fields.Gates):
         found = _ref("FeatureGates")
     elif has_type(field, fields.CloudConfig):

@@ -1,7 +1,7 @@
 """Imports the etcd clusters and their backup settings."""
 
-from ..spec.models.cluster import BackupsSpec
 from ..spec.models.machines import EtcdClusterSpec
+from ..spec.models.upkeep import BackupsSpec
 from ..spec.readers import units
 from .draft import Draft
 from .groups import carry_kms_key, carry_machines, merge_pool, quorum_size

@@ -1,6 +1,5 @@
 """Imports kOps's instance groups as masters, API servers, etcd hosts and node groups."""
 
-import math
 import re
 
 from ..spec.findings import join
@@ -165,14 +164,9 @@ def _carry_spot(spec: Field, target: Location, draft: Draft) -> None:
 
 
 def _carry_roll(manifest: Manifest, group: InstanceGroup, target: Location, draft: Draft) -> None:
-    for key, rounded in (("maxSurge", math.ceil), ("maxUnavailable", math.floor)):
-        field = group.spec["rollingUpdate"][key] or manifest.spec["rollingUpdate"][key]
-        if share := re.fullmatch(r"([0-9]{1,3})%", field.text()):
-            draft.put((*target, key), rounded(int(share[1]) * max(group.min_size, 1) / 100), field)
-            field.note("the percentage became a number of machines, by each group's minSize")
-        else:
-            draft.copy((*target, key), field)
-    if draft.get((*target, "maxSurge")) == 0 and draft.get((*target, "maxUnavailable")) is None:
+    for key in ("maxSurge", "maxUnavailable"):
+        draft.copy((*target, key), group.spec["rollingUpdate"][key] or manifest.spec["rollingUpdate"][key])
+    if draft.get((*target, "maxSurge")) in (0, "0%") and draft.get((*target, "maxUnavailable")) is None:
         draft.put((*target, "maxUnavailable"), 1)
 
 

@@ -42,7 +42,7 @@ _LEFT = {
     "rollingUpdate.drainAndTerminate": "`pulumi up` always drains and replaces the machines that changed",
     "etcdClusters": "Keelson runs etcd itself, without etcd-manager; `backups` covers both clusters",
     "etcdClusters.etcdMembers": "etcd's volumes are encrypted gp3, of which only the size is set",
-    "containerRuntime containerd docker": "nodes run Debian's containerd, as Keelson configures it",
+    "containerRuntime containerd docker": "Keelson configures containerd; see containerdVersion",
     "kubeDNS": "CoreDNS is installed with Keelson's own settings",
     "kubeProxy": "kube-proxy always runs, and takes only feature gates",
     "kubelet masterKubelet": "is not a field of KubeletConfiguration that a stack can set",

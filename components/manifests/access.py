@@ -14,5 +14,9 @@ def objects(spec: ClusterSpec) -> list[Object]:
     ]
     oidc = spec.access.oidc
     if groups := [oidc.group_name(group) for group in oidc.admin_groups]:
-        found.append(binding("keelson:oidc-admins", "cluster-admin", "Group", *groups))
+        found.append(oidc_admins(*groups))
     return found
+
+
+def oidc_admins(*groups: str) -> Object:
+    return binding("keelson:oidc-admins", "cluster-admin", "Group", *groups)

@@ -1,14 +1,16 @@
 """Builds the cluster autoscaler, and the tags that tell it about each node group, even an empty one."""
 
 from decimal import Decimal
+from functools import partial
 
 from ..protocol import layout
 from ..render.bucket_config import node_config
 from ..render.names import Names
+from ..spec.kubelet.room import allocatable
 from ..spec.kubelet.settings import kubelet_settings
 from ..spec.machines import smallest
 from ..spec.models.cluster import ClusterSpec
-from ..spec.readers.units import GIB, MIB, amount
+from ..spec.readers.units import GIB, MIB
 from ..spec.topology import Group, Role
 from .addon import Addon, Site, actions, allow
 from .identity import Document
@@ -55,14 +57,9 @@ def _allocatable(spec: ClusterSpec, group: Group) -> dict[str, str]:
     """
     machine, kubelet = smallest(group.machine_types), kubelet_settings(spec, group)
 
-    def left(resource: str, capacity: Decimal, signal: str = "") -> Decimal:
-        kept = [kubelet.get(field, {}).get(resource, "0") for field in ("kubeReserved", "systemReserved")]
-        kept.append(kubelet.get("evictionHard", {}).get(signal, "0"))
-        sizes = [capacity * Decimal(size[:-1]) / 100 if size.endswith("%") else amount(size) for size in kept]
-        return max(capacity - sum(sizes), Decimal(0))
-
-    memory = left("memory", machine.memory_mib * MIB * USABLE_MEMORY, "memory.available")
-    disk = left("ephemeral-storage", group.machine.root_volume_size * GIB * USABLE_DISK, "nodefs.available")
+    left = partial(allocatable, kubelet)
+    memory = left("memory", machine.memory_mib * MIB * USABLE_MEMORY)
+    disk = left("ephemeral-storage", group.machine.root_volume_size * GIB * USABLE_DISK)
     return {
         "cpu": f"{int(left('cpu', Decimal(machine.vcpus)) * 1000)}m",
         "memory": f"{int(memory / MIB)}Mi",

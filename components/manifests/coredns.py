@@ -5,9 +5,9 @@ from ..spec.addresses import cluster_dns
 from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import release
 from .objects import Object, account, config_map, manifest, rule
-from .workloads import CONFINED, deployment
+from .workloads import CONFINED, UNPRIVILEGED, deployment
 
-APP = "kube-dns"
+NAME, APP = "coredns", "kube-dns"
 PORTS = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")]
 
 
@@ -19,6 +19,8 @@ def objects(spec: ClusterSpec) -> list[Object]:
     files = config_map("coredns", {"Corefile": _corefile(spec.network.cluster_domain)})
     pod = {
         "dnsPolicy": "Default",
+        "securityContext": UNPRIVILEGED
+        | {"sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "53"}]},
         "containers": [_container(spec)],
         "volumes": [{"name": "config", "configMap": {"name": files["metadata"]["name"]}}],
     }
@@ -34,7 +36,7 @@ def objects(spec: ClusterSpec) -> list[Object]:
     return [
         *account("coredns", reads),
         files,
-        *deployment(spec, "coredns", pod, 2, app=APP),
+        *deployment(spec, NAME, pod, 2, app=APP),
         manifest("v1", "Service", APP, spec=service),
     ]
 
@@ -58,6 +60,7 @@ def _container(spec: ClusterSpec) -> Object:
             "periodSeconds": 2,
             "timeoutSeconds": 2,
         },
+        # The program's file has this capability, and won't start if it is dropped.
         "securityContext": CONFINED | {"capabilities": {"add": ["NET_BIND_SERVICE"], "drop": ["ALL"]}},
         "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns", "readOnly": True}],
     }

@@ -53,6 +53,8 @@ def _files(spec: ClusterSpec) -> dict[str, str]:
         "conntrack": {"maxPerCore": 0},  # leaves the table at the size that the kernel chose for the memory
         "featureGates": component_gates(spec, "kube-proxy"),
     }
+    if spec.kube_proxy.metrics.enabled:
+        config["metricsBindAddress"] = "0.0.0.0:10249"
     # VPC pods have no range of their own, and need none: every node can route to them. Telling them by
     # their interface's name instead breaks the nftables mode of 1.33.
     if spec.network.plugin != "vpc":

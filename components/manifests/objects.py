@@ -19,6 +19,14 @@ def manifest(api: str, kind: str, name: str, **body: object) -> Object:
     return {"apiVersion": api, "kind": kind, "metadata": {"name": name, **namespace}, **body}
 
 
+def path_of(found: Object) -> str:
+    """Return where the API serves one of Keelson's objects."""
+    api, kind, metadata = found["apiVersion"], found["kind"].lower(), found["metadata"]
+    namespace = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
+    plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
+    return f"/{'apis' if '/' in api else 'api'}/{api}{namespace}/{plural}/{metadata['name']}"
+
+
 def rule(group: str, resources: str, verbs: str, only: str = "") -> Object:
     """Return an RBAC rule. `resources`, `verbs` and the resource names in `only` are separated by spaces."""
     limit = {"resourceNames": only.split()} if only else {}

@@ -7,7 +7,7 @@ from ..protocol import layout
 from ..render.mirrors import mirrored
 from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import release
-from .objects import NAMESPACE
+from .objects import NAMESPACE, Object
 from .workloads import replicas, tolerations
 
 # By Kubernetes' minor. Cilium must not skip a minor of its own.
@@ -33,11 +33,18 @@ def releases(spec: ClusterSpec) -> list[Release]:
     return _calico(spec) if spec.network.plugin == "calico" else []
 
 
+def _before_the_network(spec: ClusterSpec) -> list[Object]:
+    """Return the tolerations of a pod that nodes need to be Ready. It still leaves a cordoned node."""
+    conditions = ("node.kubernetes.io/not-ready", "node.kubernetes.io/network-unavailable")
+    return [
+        *tolerations(spec),
+        *({"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in conditions),
+    ]
+
+
 def _cilium(spec: ClusterSpec) -> Release:
     version = CILIUM[release(spec.kubernetes_version).minor]
     agent, operator = (f"quay.io/cilium/{name}:v{version}" for name in ("cilium", "operator-generic"))
-    # Nodes are not Ready until the operator has run.
-    not_ready = {"key": "node.kubernetes.io/not-ready", "operator": "Exists"}
     values: dict[str, Any] = {
         "ipam": {"mode": "kubernetes"},
         "k8s": {"requireIPv4PodCIDR": True},
@@ -53,7 +60,7 @@ def _cilium(spec: ClusterSpec) -> Release:
         "operator": {
             "replicas": replicas(spec),
             "rollOutPods": True,
-            "tolerations": [*tolerations(spec), not_ready],
+            "tolerations": _before_the_network(spec),
         },
     }
     if spec.mirrors.images:  # else the chart's own names hold, which have digests
@@ -78,7 +85,8 @@ def _calico(spec: ClusterSpec) -> list[Release]:
         "cni": {"type": "Calico"},
         "flexVolumePath": "None",
         "controlPlaneReplicas": replicas(spec),
-        "controlPlaneTolerations": tolerations(spec),
+        "controlPlaneTolerations": tolerations(spec),  # which alone would replace Typha's too
+        "typhaDeployment": {"spec": {"template": {"spec": {"tolerations": _before_the_network(spec)}}}},
         "calicoNetwork": {
             "bgp": "Disabled",
             "linuxDataplane": "Nftables",  # it must match kube-proxy's mode
@@ -90,6 +98,7 @@ def _calico(spec: ClusterSpec) -> list[Release]:
         "installation": installation,
         "tigeraOperator": {"registry": registry},
         "priorityClassName": "system-cluster-critical",
+        "tolerations": _before_the_network(spec),
         "manageCRDs": False,
         "goldmane": {"enabled": False},
         "whisker": {"enabled": False},

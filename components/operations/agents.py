@@ -14,7 +14,7 @@ from ..protocol.requests import Answer, Inspect, Request
 from ..protocol.status import Status
 from ..protocol.version import UNREPORTED_VERSION
 from .batches import in_parallel
-from .errors import OperationFailed
+from .errors import OperationFailed, Unanswered
 from .mailboxes import UNDER_LEASE, OwnKey, SingleSlot
 
 T = TypeVar("T")
@@ -34,7 +34,13 @@ class Agents:
             else None
         )
 
-    def ask(self, machine: Instance, request: Request[T], seconds: float = 60) -> T:
+    def ask(
+        self,
+        machine: Instance,
+        request: Request[T],
+        seconds: float = 60,
+        once_posted: Callable[[], None] | None = None,
+    ) -> T:
         """Send a request to the machine's agent, and wait up to `seconds` for its result."""
         request_id = (UNDER_LEASE if self._holds_lease() else "") + secrets.token_hex(8)
         status, role_id, action = self.status(machine), self._role_id(machine), request.action
@@ -42,15 +48,16 @@ class Agents:
             raise OperationFailed(f"The bucket has no settings for {machine}, so its agent can't be asked.")
         kind = OwnKey if status and status.protocol > UNREPORTED_VERSION else SingleSlot
         mailbox = kind(self.bucket, role_id, machine.id, request_id)
-        deadline, is_posted = time.monotonic() + seconds, False
+        document, deadline, is_posted = request.to_document(request_id), time.monotonic() + seconds, False
         try:
             while True:
-                is_posted = is_posted or mailbox.post(request.to_document(request_id), seconds)
+                if not is_posted and (is_posted := mailbox.post(document, seconds)) and once_posted:
+                    once_posted()
                 answer = self._read(mailbox.answer_key, Answer.from_document)
                 if answer and answer.id == request_id:
                     break
                 if time.monotonic() > deadline:
-                    raise OperationFailed(
+                    raise Unanswered(
                         f"Waited {seconds:.0f} s for {machine} to answer the request {action!r}."
                     )
                 time.sleep(0.4)

@@ -8,7 +8,7 @@ from typing import Any
 from ..protocol import nodes
 from ..protocol.instances import Instance
 from ..protocol.kube_api import Api, ApiFailure
-from .plan import Plan
+from .plan import Credentials, Plan
 from .remote_api import RemoteApi
 
 NODES = "/api/v1/nodes"
@@ -88,6 +88,11 @@ class ClusterApi:
                 return node
         return None
 
+    def ring(self, worker: Instance) -> None:
+        """Make a worker's agent look for requests."""
+        for node in self.nodes_of([worker]).values():
+            self.send("PATCH", f"{NODES}/{node['metadata']['name']}", nodes.ring_patch(), tolerate=(404,))
+
     def problem(self) -> str | None:
         """Return why the API is not ready, or None if it is."""
         try:
@@ -97,11 +102,17 @@ class ClusterApi:
         return None
 
 
+def log_in(credentials: Credentials, folder: Path) -> tuple[Path, Path]:
+    """Have the client whose folder this is use these credentials from its next request on."""
+    authority, client = folder / "ca.pem", folder / "client.pem"
+    authority.write_text(credentials.authority)
+    client.write_text(credentials.certificate + credentials.key)
+    return authority, client
+
+
 def connect(plan: Plan, folder: Path) -> ClusterApi:
     """Return a client for the plan's API. Its credentials go in `folder`, since Python's TLS needs files."""
-    authority, client = folder / "ca.pem", folder / "client.pem"
-    authority.write_text(plan.credentials.authority)
-    client.write_text(plan.credentials.certificate + plan.credentials.key)
+    authority, client = log_in(plan.credentials, folder)
     return ClusterApi(
         [RemoteApi(url, (str(client), str(client)), authority=authority) for url in plan.api_urls]
     )

@@ -49,7 +49,7 @@ class ClusterConnection:
         return {
             str(m): self._booting(m, status)
             for m, status in statuses
-            if not status or status.phase != Phase.READY
+            if not status or status.phase != Phase.READY or status.is_changing
         }
 
     def _booting(self, machine: Instance, status: Status | None) -> Pending:
@@ -63,5 +63,6 @@ class ClusterConnection:
         failure = status.failure
         if not failure:
             return Pending(status.step or "starting", lambda: self.fleet.console(machine))
+        is_final = failure.is_permanent and not status.is_changing  # which it will undo
         details = [f"Its failing step: {status.step}", failure.message, "Its log:", *failure.log]
-        return Pending(f"{status.step} (trying again)", lambda: details, failure.is_permanent)
+        return Pending(f"{status.step} (trying again)", lambda: details, is_final)

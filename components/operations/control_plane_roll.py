@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from ..plan import steps
+from ..plan import in_place, steps
 from ..plan.control_plane import decide
 from ..plan.facts import Facts
 from ..plan.stopping import awaited_groups
 from ..protocol import layout, requests
 from ..protocol.instances import Instance
-from ..spec.topology import API_ROLES
+from ..spec.topology import API_ROLES, Role
 from . import backups, drain, records
 from .batches import in_parallel
-from .errors import OperationFailed
+from .errors import OperationFailed, Overdue
 from .fleet import Size
 from .monitor import ClusterMonitor
 from .observe_control_plane import goal_of, observe
-from .rounds import Overdue, Rounds
+from .rounds import Rounds
 from .waiting import Pending
 
 PATH_SECONDS = 300  # a new load balancer takes minutes to send anything on
@@ -25,7 +25,7 @@ OBSERVE_SECONDS = 15  # while machines boot, only their statuses are read more o
 
 class ControlPlaneRoll(Rounds[Facts]):
     advice = "The roll stopped here. Fix or revert the config, and run `pulumi up` again."
-    advances = (steps.Terminate, steps.Retire, steps.EndTrial, steps.AwaitLaunch)
+    advances = (steps.Terminate, steps.Retire, steps.EndTrial, steps.AwaitLaunch, in_place.Apply)
 
     def __init__(self, monitor: ClusterMonitor) -> None:
         super().__init__(monitor)
@@ -37,6 +37,16 @@ class ControlPlaneRoll(Rounds[Facts]):
 
     def run(self) -> None:
         self.close(self.run_rounds())
+
+    def hold(self) -> None:
+        """While updates are paused, only undo what an interrupted roll has left half done."""
+        self.make_safe()
+        self.monitor.wait_for_api(self.plan.boot_seconds)
+        self._wait_for_names(
+            {n for n, group in self.groups.items() if self._has_completed or group.role is Role.MASTER}
+        )
+        if not self._notes.groups:  # else they name the proven versions, for the roll that ends the pause
+            self._notes.close()
 
     def close(self, facts: Facts) -> None:
         self._wait_for_names(awaited_groups(self.goal, facts))
@@ -73,15 +83,23 @@ class ControlPlaneRoll(Rounds[Facts]):
             }
         )
 
-    def _announce(self, machine: Instance) -> None:
+    def _announce(self, machine: Instance, facts: Facts) -> None:
         if machine not in self._announced:
             self._announced.add(machine)
+            self._tell_progress(facts)
             verb = "rolling it back" if self._failure else "replacing it"
             self.connection.say(f"{machine}: {verb if machine.group in self.groups else 'retiring it'}")
 
+    def _tell_progress(self, facts: Facts) -> None:
+        if not self._failure:
+            left = sum(not machine.is_current for machine in facts.machines)
+            self.connection.say(f"The control plane: {self._progress.text(left)}")
+
     def _act(self, step: steps.Step, facts: Facts) -> bool:
         if isinstance(step, steps.MachineStep) and not isinstance(step, steps.Restart):
-            self._announce(step.machine)
+            self._announce(step.machine, facts)
+        if isinstance(step, in_place.Apply):
+            self._tell_progress(facts)
         connection, fleet, ask = self.connection, self.fleet, self.connection.agents.ask
         match step:
             case steps.Resize(name, size):
@@ -127,7 +145,7 @@ class ControlPlaneRoll(Rounds[Facts]):
                 fleet.resize(machine.group, Size(0, 0, 0))
                 self.monitor.wait_until_gone([machine])
             case _:
-                raise NotImplementedError(step)
+                self._changer.act(step)
         return True
 
     def _interface(self, group: str) -> str:

@@ -1,5 +1,6 @@
 """Empties nodes through the eviction API, which honours disruption budgets."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ from ..protocol import eviction, nodes
 from ..protocol.instances import Instance
 from . import marks
 from .batches import in_parallel
-from .cluster_api import NODES, ClusterApi
+from .cluster_api import NODES, ClusterApi, Node
 from .errors import OperationFailed
 from .waiting import Pending, Say, list_briefly, wait_until
 
@@ -22,19 +23,30 @@ def drain(api: ClusterApi, machines: list[Instance], seconds: float, say: Say) -
     if not leaving or not _another_is_ready(api, machines):
         return
     marks.CORDON.put(api, leaving)
-    names = [node["metadata"]["name"] for node in leaving]
-    drains = {name: eviction.Drain() for name in names}
+    try:
+        empty(api, leaving, seconds, say)
+    except OperationFailed:
+        marks.CORDON.lift(api, api.nodes_of(machines).values())
+        raise
+
+
+def empty(
+    api: ClusterApi,
+    cordoned: list[Node],
+    seconds: float,
+    say: Say,
+    may_stay: Callable[[dict[str, Any]], bool] = lambda _pod: False,
+) -> None:
+    """Evict the pods of these Nodes, and wait until they have stopped."""
+    names = [node["metadata"]["name"] for node in cordoned]
+    drains = {name: eviction.Drain(may_stay) for name in names}
 
     def probe() -> dict[str, Pending]:
         found = dict(zip(names, in_parallel(partial(_evict, api, drains), names), strict=True))
         names[:] = [name for name in names if found[name]]
         return {f"node {name}": pending for name, pending in found.items() if pending}
 
-    try:
-        wait_until(f"{list_briefly(names)} to drain", probe, seconds, say)
-    except OperationFailed:
-        marks.CORDON.lift(api, api.nodes_of(machines).values())
-        raise
+    wait_until(f"{list_briefly(names)} to drain", probe, seconds, say)
 
 
 def delete_nodes(api: ClusterApi, machines: list[Instance]) -> None:

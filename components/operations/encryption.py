@@ -1,4 +1,4 @@
-"""Rewrites every Secret after security.encryptSecrets has changed, to encrypt or decrypt it."""
+"""Rewrites every Secret after security.encryptSecrets or the key has changed."""
 
 from ..protocol.bucket import Bucket
 from ..protocol.kube_api import ApiFailure
@@ -21,10 +21,24 @@ def note_setting(bucket: Bucket, encrypts: bool | None) -> None:
 
 
 def rewrite_secrets(monitor: ClusterMonitor) -> None:
+    encrypts = monitor.plan.encrypts_secrets
+    note_setting(monitor.connection.bucket, encrypts)
+    if encrypts is not None:
+        _rewrite(monitor, records.SECRETS, "encrypted" if encrypts else "decrypted")
+
+
+def rewrite_for_key(monitor: ClusterMonitor, generation: int) -> None:
+    """Store every Secret under this generation of the key, which all API servers must use by now."""
+    bucket = monitor.connection.bucket
+    if (bucket.read(records.SECRETS_KEY) or {}).get("generation") != generation:
+        bucket.write(records.SECRETS_KEY, {"generation": generation, "after": "", "done": False})
+    _rewrite(monitor, records.SECRETS_KEY, "rewritten")
+
+
+def _rewrite(monitor: ClusterMonitor, note: str, outcome: str) -> None:
     """Send each Secret an empty patch, which makes the API server store it in the current form."""
-    bucket, encrypts = monitor.connection.bucket, monitor.plan.encrypts_secrets
-    note_setting(bucket, encrypts)
-    if encrypts is None or (record := bucket.read(records.SECRETS))["done"]:
+    bucket = monitor.connection.bucket
+    if (record := bucket.read(note))["done"]:
         return
 
     def rewrite(path: str) -> None:
@@ -41,7 +55,7 @@ def rewrite_secrets(monitor: ClusterMonitor) -> None:
             raise OperationFailed(
                 f"A Secret could not be rewritten: {failure}\nRun `pulumi up` again to go on from there."
             ) from None
-        bucket.write(records.SECRETS, record | {"after": batch[-1]})
+        bucket.write(note, record | {"after": batch[-1]})
         done += len(batch)
-        monitor.connection.say(f"Secrets: {done} of {len(paths)} {'encrypted' if encrypts else 'decrypted'}")
-    bucket.write(records.SECRETS, record | {"after": "", "done": True})
+        monitor.connection.say(f"Secrets: {done} of {len(paths)} {outcome}")
+    bucket.write(note, record | {"after": "", "done": True})

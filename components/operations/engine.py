@@ -22,6 +22,11 @@ def say(message: str) -> None:
     _log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=message, ephemeral=True))
 
 
+def tell(message: str) -> None:
+    """Show a message that stays in the summary."""
+    _log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=message))
+
+
 def warn(message: str) -> None:
     _log(engine_pb2.LogRequest(severity=engine_pb2.WARNING, message=message))
 

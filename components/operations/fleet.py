@@ -1,5 +1,7 @@
 """Reads and changes the cluster's instances, auto-scaling groups and launch templates in AWS."""
 
+import base64
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -11,13 +13,17 @@ from ..plan.group_facts import Launch
 from ..protocol import instances, layout
 from ..protocol.bucket import error_code
 from ..protocol.instances import Instance
+from ..render.documents import files_in
 from ..render.names import Names
 from ..spec.topology import Role
 from . import mixtures
 from .access import Aws
 from .batches import batches
+from .errors import ZoneUnseen
 from .waiting import Pending, Say, wait_until
+from .zone_outage import describe_by_zone
 
+OUTAGE_SECONDS = 300  # for so long after a listing has failed, none is tried: its retries take a minute
 GROUPS_PER_CALL = 100
 IDS_PER_CALL = 180  # a request's filters hold 200 values in all
 BUSY_SECONDS = 300
@@ -54,6 +60,8 @@ class Fleet:
         self._aws, self._say, self._check_lease = aws, say, check_lease
         self.names = names
         self._known: dict[str, Instance] = {}  # what describes a machine never changes
+        self._unseen: set[str] | None = None
+        self._listing_failed: float | None = None
         self._ended: set[str] = set()  # a stale read may still list a machine that this run has terminated
         self._prefixes: dict[str, dict[str, bool]] = defaultdict(dict)  # that it has added or taken away
 
@@ -83,7 +91,28 @@ class Fleet:
             "instance-state-name": instances.ALIVE,
             "tag-key": [layout.REVISION_TAG],  # users tag machines of their own with the cluster too
         }
-        return instances.describe(self.ec2, {**ours, **filters})
+        if self._listing_failed is None or time.monotonic() - self._listing_failed > OUTAGE_SECONDS:
+            try:
+                return instances.describe(self.ec2, {**ours, **filters})
+            except ClientError as error:
+                if not instances.is_outage(error):
+                    raise
+                self._listing_failed = time.monotonic()
+        try:
+            return describe_by_zone(self._aws, self.names, {**ours, **filters})
+        except ZoneUnseen as error:
+            if self._unseen is None:
+                raise
+            self._unseen.add(error.zones)
+            return error.seen
+
+    def leave_out_unseen_zones(self) -> set[str]:
+        """From now on, list only the machines that EC2 describes. The set that is returned gains the zones.
+
+        This is for looking. A roll must not take a machine that it can't see for one that is gone.
+        """
+        self._unseen = set()
+        return self._unseen
 
     def _listed(self, filters: Mapping[str, list[str]]) -> list[Instance]:
         found = [
@@ -235,13 +264,26 @@ class Fleet:
             LaunchTemplateId=template_id, DefaultVersion=str(version)
         )
 
-    def revision_of(self, template_id: str, version: int) -> str | None:
-        """Return the revision of the machines that this version of a launch template launches."""
+    def versions_in_use(self) -> list[tuple[str, int]]:
+        """Return the default and the newest version of each of the cluster's launch templates."""
+        ours = [{"Name": f"tag:{layout.CLUSTER_TAG}", "Values": [self.names.cluster]}]
+        pages = self.ec2.get_paginator("describe_launch_templates").paginate(Filters=ours)
+        return [
+            (template["LaunchTemplateId"], version)
+            for page in pages
+            for template in page["LaunchTemplates"]
+            for version in {template["DefaultVersionNumber"], template["LatestVersionNumber"]}
+        ]
+
+    def launched_by(self, template_id: str, version: int) -> tuple[str, dict[str, str]]:
+        """Return the revision and the files of the machines that a version of a launch template launches."""
         found = self.ec2.describe_launch_template_versions(
             LaunchTemplateId=template_id, Versions=[str(version)]
         )
-        tagged = found["LaunchTemplateVersions"][0]["LaunchTemplateData"].get("TagSpecifications", [])
-        return {tag["Key"]: tag["Value"] for one in tagged for tag in one["Tags"]}.get(layout.REVISION_TAG)
+        data = found["LaunchTemplateVersions"][0]["LaunchTemplateData"]
+        tags = {tag["Key"]: tag["Value"] for one in data.get("TagSpecifications", []) for tag in one["Tags"]}
+        user_data = base64.b64decode(data.get("UserData", "")).decode(errors="replace")
+        return tags.get(layout.REVISION_TAG, ""), files_in(user_data)
 
     def set_mixture(self, group: str, template_id: str, launch: Launch) -> None:
         """Have the group launch this template, with the launch's machine types and spot shares."""

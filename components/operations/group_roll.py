@@ -3,21 +3,28 @@
 from contextlib import suppress
 from dataclasses import asdict, replace
 
-from ..plan import group_facts, steps
+from ..plan import group_facts, in_place, steps
+from ..plan.changing_workers import most_restarts
 from ..plan.group_facts import GroupFacts, GroupGoal, Launch, Shares
+from ..plan.in_place import Standing
 from ..plan.node_group import decide
+from ..protocol.instances import Instance
+from ..spec.topology import pace
 from . import drain, marks
-from .errors import OPERATIONAL_ERRORS, OperationFailed
+from .errors import OPERATIONAL_ERRORS, OperationFailed, Overdue
 from .monitor import ClusterMonitor
 from .observe_group import WorkerWatch
 from .records import RollNotes
-from .rounds import Overdue, Rounds
+from .replicas import ReplicaWatch
+from .rounds import Rounds
 from .sizing import Sizing
 from .waiting import Pending, list_briefly
 
+DISRUPTIVE = (group_facts.DrainWorkers, in_place.MakeRoom, in_place.Apply)
+
 
 class GroupRoll(Rounds[GroupFacts]):
-    advances = (group_facts.Prove, group_facts.BeginWave, group_facts.TerminateWorkers)
+    advances = (group_facts.Prove, group_facts.BeginWave, group_facts.TerminateWorkers, in_place.Apply)
 
     def __init__(self, monitor: ClusterMonitor, notes: RollNotes, sizing: Sizing) -> None:
         state = sizing.observe()
@@ -28,9 +35,16 @@ class GroupRoll(Rounds[GroupFacts]):
             "Fix or revert the config, and run `pulumi up` again."
         )
         self._watch, group = WorkerWatch(monitor), self.group
+        self._replicas = ReplicaWatch(monitor.api)
         zones = frozenset(machine.zone for machine in state.machines)
         self.goal = GroupGoal(
-            group.launch, tuple(group.machine_types), group.max_surge, group.max_unavailable, zones
+            group.launch,
+            tuple(group.machine_types),
+            *pace(group.max_surge, group.max_unavailable, sizing.size),
+            zones,
+            pauses=bool(self.plan.canary_pause_seconds),
+            settles=self.name if self.plan.files else None,
+            grace_seconds=self.plan.grace_seconds,
         )
         now = state.launch(self.fleet.pinned_version(group.template_id))
         self._may_be_mixed = bool(now.types or group.is_mixed)
@@ -63,21 +77,34 @@ class GroupRoll(Rounds[GroupFacts]):
         self._waiting.leave_out(self._waiting.waited - before)  # it may have waited out a stale read
         spent, has_tried = noted.get("spent", []), noted.get("triedOldShares") == self.goal.launch.version
         facts = GroupFacts((), state.size.desired, self._sizing.size, self._proven, has_tried)
+        standings = self._standings(state.machines) | {
+            m: Standing(False) for m in state.machines if m.id in spent
+        }
+        restarts = sum(bool(one.change and not one.change.drains) for one in standings.values())
+        if min(restarts, most_restarts(self.goal, facts.size)) > 1 and not history.has_failed:
+            facts = replace(facts, replicas=self._replicas.look())
         for before_drain in (False, True):
-            facts = replace(
-                facts, workers=tuple(self._watch.workers(state.machines, spent, before_drain=before_drain))
-            )
+            facts = replace(facts, workers=tuple(self._watch.workers(standings, before_drain=before_drain)))
             decision = decide(self.goal, facts, history)
-            if not (
-                isinstance(decision, list) and any(isinstance(s, group_facts.DrainWorkers) for s in decision)
-            ):
+            if not (isinstance(decision, list) and any(isinstance(step, DISRUPTIVE) for step in decision)):
                 break
+            self._watch.forget(
+                m for step in decision if isinstance(step, in_place.InPlaceStep) for m in step.machines
+            )
         return facts, decision
+
+    def _standings(self, machines: list[Instance]) -> dict[Instance, Standing]:
+        standings, version = self.monitor.standings, self._proven.version
+        statuses = standings.statuses(machines)
+        return {
+            m: self._changer.with_its_pods(m, standings.of(m, statuses.get(m), version)) for m in machines
+        }
 
     def _wait(self, wait: steps.Wait, facts: GroupFacts) -> None:
         pending = (
             self.monitor.unlaunched({self.name: (len(facts.new), facts.desired - len(facts.outdated))})
             | self._watch.pending
+            | self.monitor.pending([m for m in wait.booting if str(m) not in self._watch.pending])
             | {subject: Pending(why, is_permanent=wait.is_in_vain) for subject, why in wait.reasons.items()}
         )
         if report := self._waiting.check(f"{self.group.pool}'s {wait.what}", pending, self.plan.boot_seconds):
@@ -103,7 +130,7 @@ class GroupRoll(Rounds[GroupFacts]):
                 )
             case group_facts.BeginWave(_, outdated):
                 if outdated:
-                    say(f"{pool}: {outdated} of {facts.size} still to replace")
+                    say(f"{pool}: {self._progress.text(outdated)}")
             case group_facts.RefillZones(zones):
                 say(f"{pool}: moving a machine back to {list_briefly(list(zones))}")
             case group_facts.Shield(machines):
@@ -117,8 +144,15 @@ class GroupRoll(Rounds[GroupFacts]):
                 say(f"{pool}: terminating {list_briefly([machine.id for machine in machines])}")
                 self._sizing.terminate(list(machines))
                 self.monitor.release(list(machines))
+            case in_place.Apply(machines):
+                say(f"{pool}: {self._progress.text(len(facts.outdated))}")
+                self._watch.forget(machines)
+                self._changer.act(step)
+            case in_place.Pause():
+                self._watch.forget(worker.instance for worker in facts.new)
+                self._changer.act(step)
             case _:
-                raise NotImplementedError(step)
+                self._changer.act(step)
         return True
 
     def _lift_shields(self) -> None:
@@ -127,11 +161,11 @@ class GroupRoll(Rounds[GroupFacts]):
 
 
 def needs_canary(monitor: ClusterMonitor, name: str, version: int) -> bool:
-    """True if a group with no machines may get one, and would launch other settings than `version` has."""
+    """True if the group may have machines, and should launch other settings than `version` has."""
     group = monitor.plan.groups[name]
     if group.max_size == 0 or version == group.template_version:
         return False
-    return monitor.connection.fleet.revision_of(group.template_id, version) != group.revision
+    return monitor.connection.fleet.launched_by(group.template_id, version)[0] != group.revision
 
 
 def _as_note(launch: Launch) -> dict[str, object]:

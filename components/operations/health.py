@@ -1,21 +1,22 @@
 """Looks at a running cluster through AWS alone, and says what is wrong with it. It changes nothing."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from ..plan.quorum import EtcdView, Survey
-from ..protocol import layout, requests
+from ..protocol import keyring, layout, requests, signals
 from ..protocol.etcd import member_names
 from ..protocol.instances import Instance
 from ..protocol.status import Phase, Status
+from ..protocol.trust import Trust
 from ..protocol.version import UNREPORTED_VERSION
+from ..render.kubeconfig import ENDPOINT_RECORD
 from ..spec.topology import NODE_ROLES, Role
 from .backups import Backup, backups
 from .batches import in_parallel
 from .connection import ClusterConnection
 from .errors import OperationFailed
-
-BACKUP_GRACE = timedelta(minutes=30)  # a large backup may take that long
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Health:
     members: dict[tuple[str, str], Finding]  # by etcd cluster and member
     last_backup: Backup | None
     others: list[Finding]
+    expiry: tuple[str, str] | None = None  # the earliest, in ISO 8601, and whose it is
 
     @property
     def is_bad(self) -> bool:
@@ -38,6 +40,7 @@ class Health:
 
 
 def observe(connection: ClusterConnection) -> Health:
+    unseen = connection.fleet.leave_out_unseen_zones()
     machines = connection.fleet.machines()
     statuses = dict(zip(machines, in_parallel(connection.agents.status, machines), strict=True))
     groups = connection.fleet.states({machine.group for machine in machines})
@@ -47,13 +50,19 @@ def observe(connection: ClusterConnection) -> Health:
     others = [] if survey.serving else [Finding("No API server is known to be ready.", is_bad=True)]
     if survey.serving and ready_nodes is None:
         others.append(Finding("No master told whether the Nodes are Ready."))
-    minutes = connection.bucket.read(layout.CLUSTER_CONFIG)["backups"]["intervalMinutes"]
-    if taken and datetime.now(UTC) - taken[-1].taken > timedelta(minutes=minutes) + BACKUP_GRACE:
-        others.append(Finding(f"A backup is overdue: one is due every {minutes} minutes.", is_bad=True))
+    others += [
+        Finding(f"EC2 can't describe the machines in {zones}.", is_bad=True) for zones in sorted(unseen)
+    ]
+    expiry = _earliest_expiry(connection, statuses)
+    others += [Finding(text, is_bad=True) for text in _problems(connection, taken, expiry)]
+    undoing = {machine.group for machine, status in statuses.items() if status and status.undone}
+    wanted = {
+        name: (connection.bucket.read(layout.group_config(name)) or {}).get("files") for name in undoing
+    }
     return Health(
         statuses,
         {
-            machine: judge_machine(machine, status, survey, ready_nodes)
+            machine: judge_machine(machine, status, survey, ready_nodes, wanted.get(machine.group))
             if machine in in_groups
             else Finding("no longer in its group")
             for machine, status in statuses.items()
@@ -65,20 +74,66 @@ def observe(connection: ClusterConnection) -> Health:
         },
         taken[-1] if taken else None,
         others,
+        expiry,
     )
 
 
+def _earliest_expiry(
+    connection: ClusterConnection, statuses: dict[Instance, Status | None]
+) -> tuple[str, str] | None:
+    found = [
+        (status.expires, str(machine)) for machine, status in statuses.items() if status and status.expires
+    ]
+    if login := (connection.bucket.read(ENDPOINT_RECORD) or {}).get("loginExpires"):
+        found.append((login, "the `kubeconfig` output, which `pulumi up` renews"))
+    return min(found, key=lambda one: datetime.fromisoformat(one[0]), default=None)
+
+
+def _problems(
+    connection: ClusterConnection, taken: list[Backup], expiry: tuple[str, str] | None
+) -> Iterator[str]:
+    bucket, now = connection.bucket, datetime.now(UTC)
+    config = bucket.read(layout.CLUSTER_CONFIG)
+    minutes = config["backups"]["intervalMinutes"]
+    founded = [entry["LastModified"] for entry in bucket.entries(layout.etcd_record("main"))]
+    since = taken[-1].taken if taken else next(iter(founded), now)
+    if now - since > timedelta(minutes=signals.late_backup_minutes(minutes)):
+        yield f"A backup is overdue: one is due every {minutes} minutes."
+    if expiry and datetime.fromisoformat(expiry[0]) - now < timedelta(days=signals.NEAR_EXPIRY_DAYS):
+        yield f"A certificate expires at {expiry[0]}, on {expiry[1]}."
+    wanted = Trust.settled_at(config.get("rotation", {}))
+    if wanted != Trust() and keyring.recorded_trust(bucket) != wanted:
+        yield "A rotation of keys has not ended. Run `pulumi up`."
+    if config.get("publishesToCloudWatch"):
+        pages = connection.aws.client("cloudwatch").get_paginator("describe_alarms")
+        raised = pages.paginate(AlarmNamePrefix=connection.names.of(""), StateValue="ALARM").search(
+            "MetricAlarms"
+        )
+        yield from (f"CloudWatch's alarm {alarm['AlarmName']} is raised." for alarm in raised)
+
+
 def judge_machine(
-    machine: Instance, status: Status | None, survey: Survey, ready_nodes: dict[str, bool] | None
+    machine: Instance,
+    status: Status | None,
+    survey: Survey,
+    ready_nodes: dict[str, bool] | None,
+    wanted: str | None = None,
 ) -> Finding:
-    """Say what a machine is doing. A worker that boots or leaves is normal, since autoscalers cause both."""
+    """Say what a machine is doing. A worker that boots or leaves is normal, since autoscalers cause both.
+
+    `wanted` is the digest of the files that its group should run.
+    """
     if not status:
         return Finding("has not reported", is_bad=True)
     is_worker = machine.role == Role.WORKER
     problems = [f"cannot {duty}: {problem}" for duty, problem in status.problems.items()]
+    if status.undone and status.undone.files == wanted:
+        problems.append(f"has undone its change in place: {status.undone.reason.splitlines()[0]}")
     if status.phase == Phase.BOOTING:
         failure = f": {status.failure.message.splitlines()[0]}" if status.failure else ""
-        text = "; ".join([f"booting, at {status.step!r}{failure}", *problems])
+        text = "; ".join(
+            [f"{'changing' if status.is_changing else 'booting'}, at {status.step!r}{failure}", *problems]
+        )
         return Finding(text, is_bad=bool(failure or problems) or not is_worker)
     state = str(status.phase)
     if status.phase == Phase.READY:

@@ -13,15 +13,19 @@ from ..protocol.bucket import error_code
 from ..render.keys import certificate_name, fingerprint
 from .connection import ClusterConnection
 
-KEYS = (*layout.AUTHORITY_KEYS.values(), layout.SERVICE_ACCOUNT_KEY, layout.SECRETS_KEY)
 WAY_OUT = "Leave out --replace. If Pulumi has replaced it already, run `keelson state repair`"
 
 
 def keys(connection: ClusterConnection) -> dict[str, str]:
     """Return the keys and CA certificates that the bucket holds, by name."""
-    found = {name: text for name in KEYS if (text := connection.bucket.text(name))}
-    authorities = (connection.bucket.read(layout.CLUSTER_CONFIG) or {}).get("authorities", {})
-    return found | {certificate_name(name): text for name, text in authorities.items()}
+    bucket = connection.bucket
+    names = [key for name in bucket.names(layout.KEYS) if (key := layout.KEYS + name).endswith(".key")]
+    found = {name: text for name in names if (text := bucket.text(name))}
+    later = [int(name.removesuffix(".json")) for name in bucket.names(layout.LATER_AUTHORITIES)]
+    for generation in (0, *later):
+        authorities = (bucket.read(layout.authorities(generation)) or {}).get("authorities", {})
+        found |= {certificate_name(name, generation): text for name, text in authorities.items()}
+    return found
 
 
 def volume(connection: ClusterConnection, cluster: str, host: str) -> str | None:

@@ -1,13 +1,62 @@
 """Issues the short-lived client certificate with which a person logs in to the cluster."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from ..protocol import keyring, layout
+from ..protocol.bucket import Bucket
+from ..protocol.trust import Trust
+from ..render.kubeconfig import ENDPOINT_RECORD
+from .connection import ClusterConnection
+from .errors import OperationFailed
+
 CLOCK_SKEW = timedelta(minutes=5)
+COMMON_NAME_LENGTH = 64
+
+
+def endpoint(connection: ClusterConnection) -> dict[str, Any]:
+    """Return the record of where the API is, and of how people log in."""
+    found: dict[str, Any] | None = connection.bucket.read(ENDPOINT_RECORD)
+    if found is None:
+        raise OperationFailed("The cluster has no endpoint yet. Let `pulumi up` finish first.")
+    if trust := keyring.recorded_trust(connection.bucket):  # during a rotation, the record is behind
+        found["authority"] = _bundle(connection.bucket, trust.authorities.trusted)
+    return found
+
+
+def log_in(connection: ClusterConnection, group: str, lifetime: timedelta) -> tuple[str, str, str]:
+    """Return the caller's user name, with a certificate in that name and its key."""
+    name = user_name(connection.aws.client("sts").get_caller_identity()["Arn"])
+    _, signer, key = signing_authority(
+        connection.bucket, keyring.recorded_trust(connection.bucket) or Trust()
+    )
+    return name, *issue_login(name, group, lifetime, signer, key)
+
+
+def signing_authority(bucket: Bucket, trust: Trust) -> tuple[str, str, str]:
+    """Return the CAs that API servers may present, and the certificate and key of one that all trust."""
+    state = trust.authorities
+    key = bucket.text(layout.generation_of(layout.AUTHORITY_KEYS["kubernetes"], state.used))
+    if key is None:
+        raise OperationFailed("The bucket has lost the CA's key. Run `pulumi up --refresh` to restore it.")
+    return _bundle(bucket, state.trusted), _bundle(bucket, [state.used]), key
+
+
+def _bundle(bucket: Bucket, generations: list[int]) -> str:
+    return "".join(keyring.authorities(bucket, generation)["kubernetes"] for generation in generations)
+
+
+def user_name(arn: str) -> str:
+    """Return the Kubernetes user name for an AWS identity, as the audit log will show it.
+
+    A name that is too long loses its start, since the session name at the end tells who it is.
+    """
+    return "aws:" + arn.split(":", 5)[5][len("aws:") - COMMON_NAME_LENGTH :]
 
 
 def issue_login(

@@ -7,7 +7,10 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from ..protocol import layout
 from ..protocol.bucket import error_code
+from ..protocol.instances import Instance
+from ..protocol.trust import Trust
 from ..spec.changes import Facts
 from . import records
 from .access import Aws, AwsAccess
@@ -60,14 +63,23 @@ def groups_named_in_replace(properties: dict[str, Any]) -> set[str]:
 
 def control_plane_is_behind(properties: dict[str, Any]) -> bool:
     plan, connection = Plan.model_validate(properties), connection_for(properties)
+    if plan.is_paused:
+        return False
     if connection.bucket.read(records.CONTROL_PLANE_ROLL) is not None:
         return True
     machines = connection.control_plane()
-    return {m.group for m in machines} != plan.groups.keys() or not all(map(plan.is_current, machines))
+    return {m.group for m in machines} != plan.groups.keys() or _has_outdated(connection, plan, machines)
+
+
+def rotation_is_behind(properties: dict[str, Any]) -> bool:
+    bucket, wanted = connection_for(properties).bucket, Trust.settled_at(properties["rotation"]).to_document()
+    return any(bucket.read(key) != wanted for key in (records.ROTATED, layout.TRUST))
 
 
 def nodes_are_behind(properties: dict[str, Any], *, is_added: bool = False) -> bool:
     plan, connection = Plan.model_validate(properties), connection_for(properties)
+    if plan.is_paused:
+        return False
     notes = records.added_group_roll(*plan.workers) if is_added else records.NODE_ROLL
     if connection.bucket.read(notes) is not None:
         return True
@@ -76,4 +88,14 @@ def nodes_are_behind(properties: dict[str, Any], *, is_added: bool = False) -> b
     bounds = {name: (s.size.minimum, s.size.maximum) for name, s in states.items() if name in workers}
     if bounds != {name: (group.min_size, group.max_size) for name, group in workers.items()}:
         return True
-    return not all(plan.is_current(machine) for state in states.values() for machine in state.machines)
+    return _has_outdated(connection, plan, [m for state in states.values() for m in state.machines])
+
+
+def _has_outdated(connection: ClusterConnection, plan: Plan, machines: list[Instance]) -> bool:
+    """True if a machine is outdated. One whose tag is current was changed only by a roll that left notes."""
+    launched_otherwise = [machine for machine in machines if not plan.is_current(machine)]
+    if not (plan.files and launched_otherwise):
+        return bool(launched_otherwise)
+    from .standings import Standings
+
+    return bool(Standings(connection, plan).outdated(launched_otherwise))

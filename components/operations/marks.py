@@ -46,13 +46,18 @@ class Mark:
 
 @dataclass(frozen=True)
 class Taint:
-    """A taint whose key shows that Keelson set it."""
+    """A taint of a roll's, whose key shows that Keelson set it, or one of a group's."""
 
     key: str
     effect: str
+    value: str = ""
+
+    @property
+    def _document(self) -> dict[str, str]:
+        return {name: text for name, text in asdict(self).items() if text}
 
     def put(self, api: ClusterApi, nodes: Iterable[Node]) -> None:
-        in_parallel(partial(self._patch, api, taints=[asdict(self)]), nodes)
+        in_parallel(partial(self._patch, api, taints=[self._document]), nodes)
 
     def lift(self, api: ClusterApi, nodes: Iterable[Node]) -> None:
         in_parallel(partial(self._patch, api, taints=[]), nodes)
@@ -60,7 +65,7 @@ class Taint:
     def _patch(self, api: ClusterApi, node: Node, *, taints: list[dict[str, str]]) -> None:
         """Set or remove the taint. A patch replaces all taints, so it is retried if the Node has changed."""
         name = node["metadata"]["name"]
-        path, ours = f"{NODES}/{name}", managed({"labels": {}, "taints": [asdict(self)]})
+        path, ours = f"{NODES}/{name}", managed({"labels": {}, "taints": [self._document]})
         for _ in range(TRIES):
             patch = patch_for(node, {"labels": {}, "taints": taints}, ours)
             if not patch or api.send("PATCH", path, patch, tolerate=(404, 409)):

@@ -16,6 +16,7 @@ from .connection import ClusterConnection
 from .errors import OperationFailed
 from .fleet import GROUPS_PER_CALL, MEMBER_STATES, GroupState
 from .plan import Plan
+from .standings import Standings
 from .waiting import Pending, wait_until
 
 LAUNCH_QUERY_SECONDS = (
@@ -28,14 +29,17 @@ class ClusterMonitor:
         self.connection = connection
         self.plan = plan
         self.api = api
+        self.standings = Standings(connection, plan)
         self._booted: set[str] = set()
         self._launch_problems: dict[str, tuple[float, str | None]] = {}
 
-    def is_current(self, machine: Instance) -> bool:
-        return self.plan.is_current(machine)
-
     def outdated(self, state: GroupState) -> list[Instance]:
-        return [machine for machine in state.machines if not self.is_current(machine)]
+        return self.standings.outdated(state.machines)
+
+    def forget(self, machine: Instance) -> None:
+        """Look at the machine afresh from now on, since it is about to change."""
+        self._booted.discard(machine.id)
+        self.standings.forget(machine)
 
     def wait_for_all(self) -> dict[str, GroupState]:
         """Wait until each group has as many machines up as its lowest desired size during the wait.
@@ -117,7 +121,8 @@ class ClusterMonitor:
 
     def any_ready_master(self) -> Instance:
         for machine in self.connection.control_plane():
-            if machine.role == Role.MASTER and machine.id in self._booted and self.is_current(machine):
+            is_up = machine.role == Role.MASTER and machine.id in self._booted
+            if is_up and not self.standings.outdated([machine]):
                 return machine
         raise OperationFailed("No master is up.")
 
@@ -128,7 +133,7 @@ class ClusterMonitor:
         """Return why each machine isn't up. One is up once it has booted and its Node is Ready."""
         booting = [machine for machine in machines if machine.id not in self._booted]
         found = self.connection.booting(booting)
-        self._booted |= {machine.id for machine in booting if str(machine) not in found}
+        self._booted.update(machine.id for machine in booting if str(machine) not in found)
         return found | self.unready([machine for machine in machines if machine.id in self._booted])
 
     def unready(self, machines: list[Instance]) -> dict[str, Pending]:
@@ -159,8 +164,9 @@ class ClusterMonitor:
         Each call asks AWS for the reason for one group at most.
         """
         short, now = [group for group, (have, want) in counts.items() if have < want], time.monotonic()
-        self._launch_problems = {group: self._launch_problems.get(group, (now, None)) for group in short}
-        asked = {group: when for group, (when, _) in self._launch_problems.items()}
+        for group in counts.keys() - short:
+            self._launch_problems.pop(group, None)
+        asked = {group: self._launch_problems.setdefault(group, (now, None))[0] for group in short}
         if short and now - asked[oldest := min(short, key=asked.__getitem__)] > LAUNCH_QUERY_SECONDS:
             self._launch_problems[oldest] = (now, self.connection.fleet.launch_problem(oldest))
         found = {}

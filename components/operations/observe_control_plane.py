@@ -14,8 +14,6 @@ from .connection import ClusterConnection
 from .monitor import ClusterMonitor
 from .plan import Plan
 
-GRACE_SECONDS = 120  # longer than a boot, and than etcd needs to choose a leader
-
 
 def goal_of(plan: Plan) -> Goal:
     groups = {
@@ -30,7 +28,9 @@ def goal_of(plan: Plan) -> Goal:
         order=tuple(role_order(masters_gain_etcd=False)),
         order_if_masters_gain_etcd=tuple(role_order(masters_gain_etcd=True)),
         named=frozenset(plan.replace),
-        grace_seconds=min(GRACE_SECONDS, plan.boot_seconds / 2),
+        grace_seconds=plan.grace_seconds,
+        pauses=bool(plan.canary_pause_seconds),
+        is_in_place=bool(plan.files),
     )
 
 
@@ -41,12 +41,23 @@ def observe(monitor: ClusterMonitor, goal: Goal, notes: records.RollNotes, *, ha
     states = connection.fleet.states(set(goal.groups).union(*volumes.values()))
     instances = connection.control_plane()
     statuses = dict(zip(instances, in_parallel(connection.agents.status, instances), strict=True))
-    booted = [machine for machine, status in statuses.items() if status and status.phase == Phase.READY]
+    booted = [
+        m
+        for m, status in statuses.items()
+        if status and status.phase == Phase.READY and not status.is_changing
+    ]
+    trials = {
+        name: _trial(noted, goal.groups[name]) for name, noted in notes.groups.items() if name in goal.groups
+    }
+    proven = _pinned(monitor, goal) | {name: trial.proven for name, trial in trials.items()}
     unready = monitor.unready(booted) if has_completed else {}  # before that, there may be no pod network
     sees_nodes = not any(pending.is_unknown for pending in unready.values())
     machines = tuple(
         MachineFacts(
-            m, monitor.is_current(m), status.phase if status else None, m in booted and str(m) not in unready
+            m,
+            monitor.standings.of(m, status, proven.get(m.group, 0)),
+            status.phase if status else None,
+            m in booted and str(m) not in unready,
         )
         for m, status in statuses.items()
     )
@@ -60,16 +71,21 @@ def observe(monitor: ClusterMonitor, goal: Goal, notes: records.RollNotes, *, ha
         survey,
         volumes,
         sizes={name: (s.size.minimum, s.size.desired, s.size.maximum) for name, s in states.items()},
-        trials={
-            name: _trial(noted, goal.groups[name])
-            for name, noted in notes.groups.items()
-            if name in goal.groups
-        },
+        trials=trials,
         has_completed=has_completed,
         has_history=has_history,
         api_answers=monitor.api.problem() is None if is_in_doubt and may_stop_one else None,
         sees_nodes=sees_nodes,
     )
+
+
+def _pinned(monitor: ClusterMonitor, goal: Goal) -> dict[str, int]:
+    """Return each group's default version. Only a change in place needs to know it."""
+    templates = {monitor.plan.groups[name].template_id: name for name in goal.groups if goal.is_in_place}
+    return {
+        templates[key]: version
+        for key, version in monitor.connection.fleet.pinned_versions(templates).items()
+    }
 
 
 def _trial(noted: Mapping[str, int], group: GroupGoal) -> Trial:

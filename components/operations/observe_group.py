@@ -1,9 +1,10 @@
 """Finds out which of a node group's machines are up, for the planner of its roll."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 
 from ..plan.group_facts import Worker
+from ..plan.in_place import Standing
 from ..protocol.instances import Instance
 from .monitor import ClusterMonitor
 from .waiting import Pending
@@ -19,20 +20,25 @@ class WorkerWatch:
         self._sound: set[str] = set()  # outdated machines that were up when first seen
         self.pending: dict[str, Pending] = {}  # why each new machine isn't up
 
-    def workers(
-        self, machines: list[Instance], spent: Collection[str], *, before_drain: bool
-    ) -> list[Worker]:
+    def forget(self, machines: Iterable[Instance]) -> None:
+        """Look at these machines afresh."""
+        for machine in machines:
+            self._sound.discard(machine.id)
+            self._drains.pop(machine.id, None)
+
+    def workers(self, standings: Mapping[Instance, Standing], *, before_drain: bool) -> list[Worker]:
         """Look at the machines that aren't known to be up. Before a drain, also at those that lately were."""
-        is_current = {m: self._monitor.is_current(m) and m.id not in spent for m in machines}
+        machines, is_current = list(standings), {m: standing.is_current for m, standing in standings.items()}
+        self.forget(machine for machine, standing in standings.items() if standing.is_changing)
         self._check_new([machine for machine in machines if is_current[machine]], before_drain)
         doubtful = [m for m in machines if not is_current[m] and m.id not in self._sound]
         registered = self._monitor.api.nodes_of(doubtful)
         unready = self._monitor.pending([machine for machine in doubtful if machine.id in registered])
         self._sound |= {m.id for m in doubtful if m.id in registered and str(m) not in unready}
         return [
-            Worker(m, True, m.id in self._drains)
+            Worker(m, standings[m], m.id in self._drains)
             if is_current[m]
-            else Worker(m, False, m.id in self._sound, m.id in self._sound or m.id in registered)
+            else Worker(m, standings[m], m.id in self._sound, m.id in self._sound or m.id in registered)
             for m in machines
         ]
 

@@ -5,6 +5,8 @@ from ..protocol.instances import Instance
 from ..spec.topology import API_ROLES, NODE_ROLES, Role
 from .access import AwsAccess, Stored
 
+GRACE_SECONDS = 120  # longer than a boot, and than etcd needs to choose a leader
+
 
 class GroupPlan(Stored):
     pool: str
@@ -14,8 +16,10 @@ class GroupPlan(Stored):
     template_version: int
     min_size: int = 1
     max_size: int = 1
-    max_surge: int = 0
-    max_unavailable: int = 1
+    max_surge: int | str = 0  # a number, or a share such as 25%
+    max_unavailable: int | str = 1
+    update_order: int = 0
+    taints: list[dict[str, str]] = []
     etcd: list[str] = []
     interface_id: str | None = None
     prefix_count: int = 0
@@ -68,12 +72,24 @@ class Plan(Stored):
     drain_seconds: int
     replace: list[str] = []
     encrypts_secrets: bool | None = None
+    files: dict[str, dict[str, str]] = {}  # each group's files of user data, with `updates.inPlace`
+    is_paused: bool = False
+    parallel_groups: int = 1
+    canary_pause_seconds: int = 0
+    rotation: dict[str, int] = {}  # the counters, if one is above 0
+    publishes_issuer: bool = False
+    backup_places: list[str] = []  # the s3:// folders that hold backups
+
+    @property
+    def grace_seconds(self) -> float:
+        return min(GRACE_SECONDS, self.boot_seconds / 2)
 
     @property
     def workers(self) -> dict[str, GroupPlan]:
         return {name: group for name, group in self.groups.items() if group.role is Role.WORKER}
 
     def is_current(self, machine: Instance) -> bool:
+        """True if the machine was launched as its group should be. `Standings` knows of changes in place."""
         group = self.groups.get(machine.group)
         return group is not None and machine.revision == group.revision and machine.id not in self.replace
 

@@ -13,7 +13,7 @@ from typing import Any
 from pulumi.dynamic import CheckFailure, CheckResult, CreateResult, DiffResult, ResourceProvider, UpdateResult
 from pulumi.runtime.rpc import contains_unknowns
 
-from .errors import OPERATIONAL_ERRORS, OperationFailed
+from .errors import OPERATIONAL_ERRORS, OperationFailed, ZoneUnseen
 
 Properties = dict[str, Any]
 
@@ -29,6 +29,17 @@ def _plain_errors() -> Iterator[None]:
     except OPERATIONAL_ERRORS as error:
         sys.tracebacklimit = 0
         raise OperationFailed(str(error)) from None
+
+
+@contextmanager
+def _unless_a_zone_is_unseen() -> Iterator[None]:
+    """Let a preview go on, with a warning, while EC2 doesn't answer about a zone."""
+    try:
+        yield
+    except ZoneUnseen as error:
+        from .engine import warn
+
+        warn(f"EC2 can't describe the machines in {error.zones}, so they are not compared with the config.")
 
 
 def _whole_numbers(value: Any) -> Any:
@@ -58,8 +69,9 @@ class _Provider(ResourceProvider):
         return UpdateResult(_news)
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        with _plain_errors():
+        with _plain_errors(), _unless_a_zone_is_unseen():
             return DiffResult(changes=_olds != _news or self.is_behind(_news), replaces=[])
+        return DiffResult(changes=False, replaces=[])
 
 
 class GuardProvider(_Provider):
@@ -68,6 +80,11 @@ class GuardProvider(_Provider):
             return all(_olds.get(key) == _news.get(key) for key in keys)
 
         refused = [] if not _olds or has_passed("facts", "location") else _refused_changes(_olds, _news)
+        if not (refused or has_passed("recovery")) and "recovery" in _news:
+            from .recovery_guard import recovery_refusals
+
+            with _plain_errors():
+                refused = recovery_refusals(_olds, _news, may_be_preview=True)
         if not (refused or has_passed("needs")):
             from .account.preview import refusals
 
@@ -77,6 +94,13 @@ class GuardProvider(_Provider):
             # Every resource waits for this answer, and the rolls will soon ask about AWS.
             threading.Thread(target=_warm_up, args=(_news,), daemon=True).start()
         return CheckResult(_news, [CheckFailure("", reason) for reason in refused])
+
+    def act(self, olds: Properties, news: Properties) -> None:
+        if "recovery" in news and olds.get("recovery") != news["recovery"]:
+            from .recovery_guard import recovery_refusals
+
+            if refused := recovery_refusals(olds, news, may_be_preview=False):
+                raise OperationFailed("\n".join(refused))
 
 
 def _refused_changes(olds: Properties, news: Properties) -> list[str]:
@@ -159,19 +183,33 @@ class DeletionGuardProvider(_Provider):
                 )
 
 
-class ControlPlaneRollProvider(_Provider):
+class _RollProvider(_Provider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         result = super().diff(_id, _olds, _news)
-        if result.changes:
-            from ..render.roll_order import lone_machines_to_replace
-            from .engine import warn
-            from .lookups import groups_named_in_replace
-
-            with _plain_errors():
-                named = groups_named_in_replace(_news)
-            if alone := " and ".join(lone_machines_to_replace(_olds, _news, named)):
-                warn(f"Nothing stands in for {alone}: the API will be down while it is replaced.")
+        if result.changes and not _news.get("isPaused"):
+            self.foretell(_olds, _news)
         return result
+
+    def foretell(self, olds: Properties, news: Properties) -> None:
+        from ..render import outlook
+        from .engine import tell
+
+        for line in outlook.effects(news, outlook.differences(olds, news)):
+            tell(line)
+
+
+class ControlPlaneRollProvider(_RollProvider):
+    def foretell(self, olds: Properties, news: Properties) -> None:
+        from ..render import outlook
+        from .engine import warn
+        from .lookups import groups_named_in_replace
+
+        super().foretell(olds, news)
+        named: set[str] = set()
+        with _plain_errors(), _unless_a_zone_is_unseen():
+            named = groups_named_in_replace(news)
+        for warning in outlook.outage_warnings(olds, news, outlook.differences(olds, news), named):
+            warn(warning)
 
     def act(self, olds: Properties, news: Properties) -> None:
         from .updates import roll_control_plane
@@ -184,7 +222,7 @@ class ControlPlaneRollProvider(_Provider):
         return control_plane_is_behind(properties)
 
 
-class NodeRollProvider(_Provider):
+class NodeRollProvider(_RollProvider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         result = super().diff(_id, _olds, _news)
         if not result.changes:
@@ -203,7 +241,7 @@ class NodeRollProvider(_Provider):
         return nodes_are_behind(properties)
 
 
-class AddedGroupRollProvider(_Provider):
+class AddedGroupRollProvider(_RollProvider):
     def act(self, olds: Properties, news: Properties) -> None:
         from .updates import roll_added_group
 
@@ -221,6 +259,32 @@ class AddedGroupRollProvider(_Provider):
             empty_added_group(_props)
 
 
+class KeyRotationProvider(_Provider):
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .updates import rotate
+
+        rotate(news)
+
+    def is_behind(self, properties: Properties) -> bool:
+        from .lookups import rotation_is_behind
+
+        return rotation_is_behind(properties)
+
+
+class BucketPreparationProvider(_Provider):
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .updates import prepare_bucket
+
+        prepare_bucket(news)
+
+
+class TakeoverProvider(_Provider):
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .updates import take_over
+
+        take_over(news)
+
+
 class FirstVersionsProvider(_Provider):
     def act(self, olds: Properties, news: Properties) -> None:
         from .lookups import connection_for
@@ -228,6 +292,14 @@ class FirstVersionsProvider(_Provider):
         fleet, templates = connection_for(news).fleet, _whole_numbers(news["templates"])
         unborn = [templates[group] for group in templates.keys() - fleet.states(templates).keys()]
         fleet.pin_all({template["id"]: template["version"] for template in unborn})
+
+
+class PublicPolicyProvider(_Provider):
+    def act(self, olds: Properties, news: Properties) -> None:
+        from .account.public_access import put_public_policy
+        from .lookups import connection_for
+
+        put_public_policy(connection_for(news), news["bucket"], news["policy"])
 
 
 class LeftoversProvider(_Provider):

@@ -59,11 +59,39 @@ class AddedGroupRoll(Resource, module="keelson", name="AddedGroupRoll"):
         super().__init__(providers.AddedGroupRollProvider(), name, dict(inputs), opts)
 
 
+class KeyRotation(Resource, module="keelson", name="KeyRotation"):
+    """Rotates keys. It ends when every machine holds the wanted generations, and no earlier one."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(providers.KeyRotationProvider(), name, dict(inputs), opts)
+
+
+class BucketPreparation(Resource, module="keelson", name="BucketPreparation"):
+    """Writes, before machines boot, the record of rotations, the order to recover, and the backups' keys."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(providers.BucketPreparationProvider(), name, dict(inputs), opts)
+
+
+class Takeover(Resource, module="keelson", name="Takeover"):
+    """After a recovery, removes from the backup's objects what belongs to the former cluster."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(providers.TakeoverProvider(), name, dict(inputs), opts)
+
+
 class FirstVersions(Resource, module="keelson", name="FirstVersions"):
     """Has a group that doesn't exist yet start from its newest template version: AWS may refuse the first."""
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(providers.FirstVersionsProvider(), name, dict(inputs), opts)
+
+
+class PublicPolicy(Resource, module="keelson", name="PublicPolicy"):
+    """Waits until a bucket takes a public policy, which it may refuse just after its block is lifted."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(providers.PublicPolicyProvider(), name, dict(inputs), opts)
 
 
 class Leftovers(Resource, module="keelson", name="Leftovers"):

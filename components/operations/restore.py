@@ -19,7 +19,7 @@ from .access import Stored
 from .batches import in_parallel
 from .connection import ClusterConnection
 from .errors import OPERATIONAL_ERRORS, OperationFailed
-from .waiting import Pending, wait_until
+from .waiting import Pending, list_briefly, wait_until
 
 STOP_SECONDS = 400  # a step of its boot may have to end first
 WAYS_OUT = "Run `keelson etcd restore` to go on with it, or `keelson etcd restore --undo` to give it up."
@@ -88,7 +88,19 @@ def restore(
                 raise OperationFailed(
                     "etcd is back with the data that it had: its record lost the order to restore."
                 )
+            if any(map(connection.bucket.read, (layout.TRUST, records.RECOVERY))):
+                forget_retired_keys(connection, connection.control_plane())
         connection.bucket.delete(records.RESTORE)
+
+
+def forget_retired_keys(connection: ClusterConnection, machines: list[Instance]) -> None:
+    """Have a master take out of restored objects the CAs and tokens of keys that the cluster lacks."""
+    if not (masters := [machine for machine in machines if machine.role == "master"]):
+        raise OperationFailed("No master is up to take retired keys out of the restored objects.")
+    if reissued := connection.agents.ask(
+        masters[0], requests.ForgetRetiredKeys(is_restored=True), STOP_SECONDS
+    ):
+        connection.say(f"These Secrets get new tokens: {list_briefly(reissued, 20)}")
 
 
 def undo(connection: ClusterConnection, seconds: float) -> None:
@@ -147,6 +159,8 @@ def _order_restore(
         note = note.model_copy(update={"silent": silent})
         _save(connection, note)
         connection.bucket.delete(records.SECRETS)  # the backup may hold them in another form
+        if connection.bucket.read(records.SECRETS_KEY):
+            connection.bucket.delete(records.SECRETS_KEY)
         if founders["events"]:
             events = FoundingRecord(secrets.token_hex(8), founders["events"], is_founded=False)
             connection.bucket.write(layout.etcd_record("events"), events.to_document())

@@ -1,12 +1,15 @@
 """The loop that every roll runs: observe, have a planner decide, act, and observe again."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import replace
 from typing import Generic, TypeVar
 
 from ..plan import steps
-from .errors import OPERATIONAL_ERRORS, OperationFailed
+from .changing import Changer
+from .errors import OPERATIONAL_ERRORS, OperationFailed, Overdue
 from .monitor import ClusterMonitor
+from .progress import Progress
 from .waiting import Waiting
 
 MOST_ERRORS = 3  # since the roll last advanced
@@ -14,8 +17,8 @@ MOST_ERRORS = 3  # since the roll last advanced
 F = TypeVar("F")
 
 
-class Overdue(Exception):
-    """A wait or a drain has passed its deadline, or a machine says that it will never boot."""
+class RolledBack(OperationFailed):
+    """The roll has failed, and has made safe what it could."""
 
 
 class Rounds(ABC, Generic[F]):
@@ -31,6 +34,7 @@ class Rounds(ABC, Generic[F]):
         self._waiting = Waiting(self.connection.say)
         self._errors = 0
         self._failure: str | None = None
+        self._changer, self._progress = Changer(monitor), Progress()
 
     @abstractmethod
     def _decide(self, history: steps.History) -> tuple[F, steps.Decision]:
@@ -45,9 +49,19 @@ class Rounds(ABC, Generic[F]):
         """Carry out one step. Return False if it failed in a way that the planner has an answer to."""
 
     def run_rounds(self) -> F:
-        while (facts := self.run_round()) is None:
-            pass
+        try:
+            while (facts := self.run_round()) is None:
+                pass
+        except OperationFailed:
+            self._changer.release_all(self._history)
+            raise
         return facts
+
+    def make_safe(self) -> None:
+        """Do only what a failed roll does before it stops. An interrupted one may have left that undone."""
+        self._fail("Updates are paused, and an earlier roll was interrupted.")
+        with suppress(RolledBack):
+            self.run_rounds()
 
     def run_round(self) -> F | None:
         """Observe, plan and act once. Return the facts if the goal is reached."""
@@ -74,7 +88,7 @@ class Rounds(ABC, Generic[F]):
         except Overdue as failure:
             self._fail(str(failure))
             return None
-        raise OperationFailed("\n".join([str(self._failure), *decision.outcomes, self.advice]))
+        raise RolledBack("\n".join([str(self._failure), *decision.outcomes, self.advice]))
 
     def _take(self, planned: list[steps.Step], facts: F) -> None:
         for step in planned:

@@ -1,6 +1,7 @@
 """Puts the keys and etcd volumes that a cluster uses back into an export of its stack's state."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -31,24 +32,12 @@ def repair(resources: list[Resource], connect: Callable[[dict[str, Any]], Cluste
 
 def _repair_keys(resources: list[Resource], pki: Resource, used: dict[str, str]) -> Iterator[str]:
     """Set the outputs that Keelson reads. A key's other forms, such as OpenSSH's, stay as they are."""
-    if missing := [name for name in in_use.KEYS if name not in used]:
+    if missing := [name for name in layout.FIRST_KEYS if name not in used]:
         raise OperationFailed(
             f"The cluster's bucket has no {missing[0]}, so nothing was changed. Put it back from keys.json "
             "in the backup bucket, and run this again."
         )
-    signer = serialization.load_pem_private_key(used[layout.SERVICE_ACCOUNT_KEY].encode(), None).public_key()
-    public = signer.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-    wanted = {
-        (KEY, "secrets"): {"privateKeyPem": DERIVED + used[layout.SECRETS_KEY]},
-        (KEY, "service-account"): {
-            "privateKeyPem": used[layout.SERVICE_ACCOUNT_KEY],
-            "publicKeyPem": public.decode(),
-        },
-    }
-    for authority, name in layout.AUTHORITY_KEYS.items():
-        wanted[KEY, f"{authority}-ca"] = {"privateKeyPem": used[name]}
-        if certificate := used.get(certificate_name(authority)):
-            wanted[CERTIFICATE, f"{authority}-ca"] = {"privateKeyPem": used[name], "certPem": certificate}
+    wanted = {key: values for name, text in used.items() for key, values in _outputs(name, text, used)}
     for (kind, part), values in wanted.items():
         for resource in _live(resources, kind, parent=pki["urn"]):
             if _name(resource) == f"{_name(pki)}-{part}" and not _holds(resource, part, values):
@@ -57,9 +46,29 @@ def _repair_keys(resources: list[Resource], pki: Resource, used: dict[str, str])
                 yield f"{_name(resource)}: the {'key' if kind == KEY else 'certificate'} in use is put back"
 
 
+def _outputs(name: str, text: str, used: dict[str, str]) -> Iterator[tuple[tuple[str, str], dict[str, str]]]:
+    """Yield the type and name of each resource that a key in the bucket comes from, with its outputs."""
+    if not (found := re.fullmatch(r"keys/.*/([a-z-]+)(?:\.(\d+))?\.key", name)):
+        return
+    kind, generation = found[1], int(found[2] or 0)
+    part = f"{kind}-{generation}" if generation else kind
+    if kind == "secrets":
+        yield (KEY, part), {"privateKeyPem": DERIVED + text}
+    elif kind == "service-account":
+        signer = serialization.load_pem_private_key(text.encode(), None).public_key()
+        public = signer.public_bytes(
+            serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+        )
+        yield (KEY, part), {"privateKeyPem": text, "publicKeyPem": public.decode()}
+    else:
+        yield (KEY, part), {"privateKeyPem": text}
+        if certificate := used.get(certificate_name(kind.removesuffix("-ca"), generation)):
+            yield (CERTIFICATE, part), {"privateKeyPem": text, "certPem": certificate}
+
+
 def _holds(resource: Resource, part: str, values: dict[str, str]) -> bool:
     held = {key: _revealed(resource["outputs"][key]) for key in values}
-    if part == "secrets":
+    if part.startswith("secrets"):
         return secrets_key(held["privateKeyPem"]) == secrets_key(values["privateKeyPem"])
     return held == values
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_aws as aws
 
-from ..render.images import image_query
+from ..render.images import image_query, image_setting
 from ..spec.machines import machine_type
-from ..spec.topology import Group
+from ..spec.topology import Group, image_of
 from .component import Component
 from .store import Store
 
@@ -21,14 +21,19 @@ class Image:
 
 
 class Images(Component):
-    def __init__(self, name: str, store: Store, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(
+        self, name: str, store: Store, opts: pulumi.ResourceOptions | None = None, version: str | None = None
+    ) -> None:
         super().__init__("Images", name, opts)
-        self._store = store
+        self._store, self._version = store, version
         self._found: dict[tuple[str, str | None], Image] = {}
         self.register_outputs({})
 
     def of(self, group: Group) -> Image:
-        architecture, wanted = machine_type(group.machine.machine_type).architecture, group.machine.image
+        architecture, wanted = (
+            machine_type(group.machine.machine_type).architecture,
+            image_of(group, self._version),
+        )
         if (architecture, wanted) not in self._found:
             image = self._named(group, architecture) if wanted else self._pinned(group, architecture)
             self._found[architecture, wanted] = image
@@ -45,7 +50,7 @@ class Images(Component):
         return Image(pin.content.apply(str), DEBIAN_ROOT_DEVICE)
 
     def _look_up(self, group: Group, architecture: str) -> aws.ec2.AwaitableGetAmiResult:
-        query = image_query(group.machine.image, architecture)
+        query = image_query(image_of(group, self._version), architecture)
         try:
             return aws.ec2.get_ami(
                 owners=query.owners,
@@ -55,4 +60,6 @@ class Images(Component):
                 opts=pulumi.InvokeOptions(parent=self),
             )
         except Exception as error:  # the SDK raises nothing more specific
-            raise pulumi.RunError(f"{group.path}.image: {query.absence} ({error})") from None
+            raise pulumi.RunError(
+                f"{image_setting(group, self._version)}: {query.absence} ({error})"
+            ) from None

@@ -31,6 +31,7 @@ def publish_endpoint(
         "serverName": _server_name(shared),
         "authority": pki.cluster_authority,
         "oidcUser": oidc_user(shared.spec.access.oidc),
+        "loginExpires": pki.admin_expires,
     }
     return shared.store.put_json(owner, ENDPOINT_RECORD, document)
 

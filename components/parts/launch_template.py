@@ -32,7 +32,8 @@ def launch_template(
         {"resource_type": "volume", "tags": tags},
     ]
     if not address:
-        tagged.append({"resource_type": "network-interface", "tags": tags})
+        granted = {layout.PREFIXES_TAG: names.of(group.name)}
+        tagged.append({"resource_type": "network-interface", "tags": tags | granted})
     encoded = base64.b64encode(user_data(shared.spec, group, names).encode()).decode()
     return aws.ec2.LaunchTemplate(
         f"{shared.name}-{group.name}",

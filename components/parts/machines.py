@@ -10,9 +10,10 @@ from ..manifests.autoscaler import group_tags
 from ..operations import mixtures
 from ..operations.mixtures import PROVEN_VERSION
 from ..operations.resources import FirstVersions, Inputs
-from ..protocol import layout
+from ..protocol import downloads, layout, machine_files
 from ..render.bucket_config import node_config
 from ..render.revision import revision
+from ..render.user_data import agent_settings, files_of
 from ..spec.models.machines import NodeGroupSpec
 from ..spec.topology import NODE_ROLES, Group, zones_of
 from .component import Component
@@ -49,6 +50,12 @@ class Machines:
         config: dict[str, object] = {"roleId": self.role.role.unique_id, **node_config(group)}
         if group.role in NODE_ROLES:
             config |= {"revision": self._revision, "nodeName": group.node.node_name or shared.spec.node_name}
+        self.files = files_of(shared.spec, group, shared.names) if shared.spec.updates.in_place else {}
+        if self.files:
+            config["files"] = machine_files.digest(self.files)
+        if shared.spec.mirrors.keep_in_bucket:
+            wanted = downloads.to_keep(agent_settings(shared.spec, group, shared.names))
+            config["software"] = wanted | {"image": shared.images.of(group).id}
         if address:
             config |= {
                 "address": address.private_ip,
@@ -150,6 +157,7 @@ class Machines:
         if isinstance(group.machine, NodeGroupSpec):
             plan |= {"minSize": group.min_size, "maxSize": group.max_size}
             plan |= {"maxSurge": group.machine.max_surge, "maxUnavailable": group.machine.max_unavailable}
+            plan |= {"updateOrder": group.machine.update_order} if group.machine.update_order else {}
             plan |= {"machineTypes": list(group.machine_types), "isMixed": group.is_mixed}
             if (spot := group.machine.spot).enabled:
                 plan |= {"onDemandBase": spot.on_demand_base, "onDemandPercent": spot.on_demand_percent}

@@ -8,7 +8,7 @@ import pulumi
 import pulumi_aws as aws
 
 from ..render.names import Names
-from ..render.policies import etcd_policy, identity, role_policy, trust_policy, users_policy
+from ..render.policies import etcd_policy, identity, role_policy, trust_policy, upkeep_policy, users_policy
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import Group, Role, etcd_clusters, etcd_role, groups
 from .component import Component
@@ -60,6 +60,11 @@ class Roles(Component):
         policies: list[pulumi.Input[pulumi.Resource]] = [
             self._inline(name, "machine", role, when_known(role_policy(spec, group, names), json.dumps))
         ]
+        if upkeep_policy(spec, group, names, "")["Statement"]:
+            upkeep = self._args.backup_bucket.apply(
+                lambda b: json.dumps(upkeep_policy(spec, group, names, b))
+            )
+            policies.append(self._inline(f"{name}/upkeep", "upkeep", role, upkeep))
         # A slash, which no group's name has, keeps these from taking another role's name.
         if statements := group.machine.iam_statements:
             policies.append(

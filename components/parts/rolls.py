@@ -4,7 +4,17 @@ from collections.abc import Sequence
 
 import pulumi
 
-from ..operations.resources import AddedGroupRoll, ControlPlaneRoll, DeletionGuard, Inputs, NodeRoll
+from ..manifests import catalog, plugins
+from ..manifests.identity import needs_issuer
+from ..operations.resources import (
+    AddedGroupRoll,
+    ControlPlaneRoll,
+    DeletionGuard,
+    Inputs,
+    KeyRotation,
+    NodeRoll,
+    Takeover,
+)
 from ..render.agent_archive import agent_archive
 from ..render.bucket_config import api_names
 from ..render.names import digest
@@ -50,12 +60,39 @@ class Rolls:
             "drainSeconds": spec.timeouts.drain_seconds,
             "replace": spec.replace,
             "encryptsSecrets": spec.security.encrypt_secrets,
+            "isPaused": spec.updates.paused,
+            "parallelGroups": spec.updates.parallel_groups,
+            "canaryPauseSeconds": spec.updates.canary_pause_seconds,
+            **({"rotation": spec.rotation.generations} if spec.rotation.generations else {}),
         }
         self._node_rolls: list[pulumi.Resource] = []
 
     def roll_control_plane(self, after: Sequence[pulumi.Resource]) -> ControlPlaneRoll:
         inputs = self._inputs([], shown=self._control_plane)
+        if (
+            self._shared.spec.monitoring.cloud_watch
+        ):  # the roll has the masters publish before there are alarms
+            inputs = {**inputs, "publishesSignals": True}
         return ControlPlaneRoll(self._cluster.part_name, inputs, self._cluster.child(depends_on=after))
+
+    def take_over(self, after: pulumi.Resource) -> Takeover:
+        spec = self._shared.spec
+        inputs = {
+            **self._common_inputs,
+            "groups": {},
+            "unwanted": catalog.unwanted_paths(spec, self._shared.names),
+            "releases": [release.name for release in plugins.releases(spec)],
+        }
+        return Takeover(self._cluster.part_name, inputs, self._cluster.child(depends_on=[after]))
+
+    def rotate_keys(self, after: Sequence[pulumi.Resource]) -> KeyRotation:
+        inputs = {
+            **self._common_inputs,
+            "groups": {item.group.name: item.plan for item in self._control_plane},
+            "publishesIssuer": needs_issuer(self._shared.spec),
+            "backupPlaces": self._shared.store.backup_places,
+        }
+        return KeyRotation(self._cluster.part_name, inputs, self._cluster.child(depends_on=after))
 
     def roll_nodes(self, workers: Sequence[Machines], after: Sequence[pulumi.Resource]) -> NodeRoll:
         inputs = {**self._inputs(workers, shown=workers), "facts": as_input(changes.facts(self._shared.spec))}
@@ -73,6 +110,7 @@ class Rolls:
         in_use = [
             agent_archive().key,
             *sorted((group.name, sorted(group.etcd)) for group in groups(shared.spec)),
+            *shared.spec.rotation.generations.items(),
         ]
         needs = [*parts, shared.store, shared.firewall, shared.roles]
         return DeletionGuard(
@@ -95,8 +133,11 @@ class Rolls:
         spec, names = self._shared.spec, self._shared.names
         pools = {item.group.pool: item.group for item in reversed(shown)}
         settings = {pool: machine_settings(spec, group, names) for pool, group in pools.items()}
+        every = [*self._control_plane, *workers]
+        files = {item.group.name: item.files for item in every} if spec.updates.in_place else {}
         return {
             **self._common_inputs,
+            **({"files": pulumi.Output.secret(files)} if files else {}),  # to keep them out of previews
             "settings": as_input(settings),
-            "groups": {item.group.name: item.plan for item in (*self._control_plane, *workers)},
+            "groups": {item.group.name: item.plan for item in every},
         }

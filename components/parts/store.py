@@ -56,7 +56,7 @@ class Store(Component):
         backups_keyed = [self._encrypt(f"{name}-backups", self.backups, key, retain=keep)] if key else []
         archive = agent_archive()
         encoded = base64.b64encode(archive.content).decode()
-        # Named by its hash, so that the last release's stays until its machines are rolled.
+        # Named by its hash, and left for a roll to delete: a machine or a group's default may still need it.
         self.agent = aws.s3.BucketObjectv2(
             f"{name}-agent-{archive.sha256[:12]}",
             bucket=self.bucket.id,
@@ -67,16 +67,21 @@ class Store(Component):
             opts=self.child(
                 depends_on=self._keyed,
                 protect=False,
+                retain_on_delete=True,
                 delete_before_replace=False,  # machines may boot with the old one until they have rolled
                 aliases=[pulumi.Alias(name=f"{name}-agent-{VERSION_1_AGENT}")],
             ),
         )
-        keys = {layout.AUTHORITY_KEYS[authority]: pair.key for authority, pair in pki.authorities.items()}
-        keys[layout.SERVICE_ACCOUNT_KEY] = pki.service_account_key
-        keys[layout.SECRETS_KEY] = pki.secrets_key
-        self.keys = [
-            self.put(self, key, pulumi.Output.secret(content), protect=protect, ignore_changes=WRITTEN_ONCE)
-            for key, content in keys.items()
+        self.keys = [self._put_key(key, content) for key, content in pki.private_keys.items()]
+        if generation := pki.rotation.authorities:
+            document = {"authorities": {kind: pair.certificate for kind, pair in pki.authorities.items()}}
+            text = pulumi.Output.json_dumps(document, indent=1, sort_keys=True)
+            self.keys.append(
+                self.put(self, layout.authorities(generation), text, ignore_changes=WRITTEN_ONCE)
+            )
+        self.backup_places = [
+            pulumi.Output.concat("s3://", self.backups.id),
+            *filter(None, [args.spec.backups.copy_to]),
         ]
         if args.spec.api.certificate and args.api_certificate_key:
             pem = pulumi.Output.concat(args.spec.api.certificate.strip(), "\n", args.api_certificate_key)
@@ -102,8 +107,16 @@ class Store(Component):
             opts=owner.child(depends_on=[*self._keyed, *after], **options),
         )
 
-    def put_json(self, owner: Component, key: str, document: object) -> aws.s3.BucketObjectv2:
-        return self.put(owner, key, pulumi.Output.json_dumps(document, indent=1, sort_keys=True))
+    def put_json(
+        self, owner: Component, key: str, document: object, after: Iterable[pulumi.Resource] = ()
+    ) -> aws.s3.BucketObjectv2:
+        return self.put(owner, key, pulumi.Output.json_dumps(document, indent=1, sort_keys=True), after)
+
+    def _put_key(self, key: str, content: pulumi.Output[str]) -> aws.s3.BucketObjectv2:
+        options: dict[str, Any] = {"protect": self._protects_keys and key in layout.FIRST_KEYS}
+        if key not in layout.FIRST_KEYS and key.startswith(layout.SECRETS_KEY.removesuffix("key")):
+            options["retain_on_delete"] = True  # backups need it after the next rotation
+        return self.put(self, key, pulumi.Output.secret(content), ignore_changes=WRITTEN_ONCE, **options)
 
     def _encrypt(self, name: str, bucket: aws.s3.Bucket, key: str, *, retain: bool) -> pulumi.Resource:
         return aws.s3.BucketServerSideEncryptionConfiguration(
@@ -122,14 +135,15 @@ class Store(Component):
         )
 
     def _keep_keys(self, pki: Pki, after: list[pulumi.Resource], *, retain: bool) -> aws.s3.BucketObjectv2:
-        """Put the keys that a backup's data needs beside the backups."""
+        """Put the first generation of each key beside the backups."""
         authorities = {
-            name: {"certificate": pair.certificate, "key": pair.key} for name, pair in pki.authorities.items()
+            name: {"certificate": pair.certificate, "key": pair.key}
+            for name, pair in pki.generations[0].items()
         }
         document = {
             "authorities": authorities,
-            "serviceAccountKey": pki.service_account_key,
-            "secretsKey": pki.secrets_key,
+            "serviceAccountKey": pki.private_keys[layout.SERVICE_ACCOUNT_KEY],
+            "secretsKey": pki.private_keys[layout.SECRETS_KEY],
         }
         return aws.s3.BucketObjectv2(
             f"{self.part_name}-backups-keys",

@@ -1,13 +1,13 @@
 """Plans the next steps of a roll of etcd hosts, API-server nodes and masters, from what is observed now.
 
 A group heals itself with its pinned version. So a new version is pinned only for the launch that tries it,
-and for good once that machine is up.
+and for good once that machine is up. A machine that is changed in place proves settings, but not software.
 """
 
 from dataclasses import replace
 
 from ..protocol.status import Phase
-from . import stopping
+from . import in_place, stopping
 from .facts import Facts, Goal, MachineFacts
 from .membership import bring_back_removed, remove_ghosts, settle_members
 from .rollback import roll_back
@@ -93,7 +93,12 @@ def _keep_groups_in_order(goal: Goal, facts: Facts, history: History) -> list[St
         for machine in current if group.prefix_count else ():
             steps += history.once(ProvidePrefixes(name, group.prefix_count, machine.instance))
         if any(machine.is_up for machine in current):
-            steps += [*history.pin(name, group.version), *([EndTrial(name)] if trial else [])]
+            if not any(machine.standing.is_unproven for machine in current):
+                steps += history.pin(name, group.version)
+            elif trial:
+                steps += history.pin(name, trial.proven)
+            steps += history.once(in_place.Settle(name)) if goal.is_in_place else []
+            steps += [EndTrial(name)] if trial else []
         elif trial and name not in fresh:
             steps += history.pin(name, trial.proven if machines else group.version)
         elif machines or name in fresh:
@@ -118,6 +123,7 @@ def _replace_stuck(goal: Goal, facts: Facts, history: History) -> list[Step]:
         machine
         for machine in _outdated(goal, facts)
         if stopping.is_stuck(facts, history, machine)
+        and not machine.standing.is_changing
         and not (stopping.objection(goal, facts, history, machine) or history.is_worn_out(machine.group))
     ]
     halts = [step for machine in stuck for step in stopping.halt(facts, history, machine)]
@@ -126,6 +132,8 @@ def _replace_stuck(goal: Goal, facts: Facts, history: History) -> list[Step]:
 
 def _roll(goal: Goal, facts: Facts, history: History) -> Decision | MachineFacts:
     """Return the machine whose turn it is, or else what to do first."""
+    if overdue := in_place.oversee(((m.instance, m.standing, m.is_up) for m in facts.machines), history):
+        return overdue
     on_trial = [name for name in facts.trials if name in goal.groups and _is_renewed(facts, name)]
     if wait := _wait_for(on_trial, facts):
         return wait
@@ -181,7 +189,9 @@ def _whose_turn(
         return (
             stopping.objection(goal, facts, history, machine) is not None,
             facts.survey.is_healthy(machine.instance),
+            not (machine.standing.change and machine.standing.change.failure),
             machine.phase != Phase.HALTED
+            and machine.instance not in in_place.cordoned(history)
             and all(step.machine != machine.instance for step in history.of(Drain)),
             *(view.leader == machine.group for view in facts.survey.clusters),
         )
@@ -190,18 +200,29 @@ def _whose_turn(
 
 
 def _take_out(goal: Goal, facts: Facts, history: History, machine: MachineFacts) -> list[Step] | Wait:
-    """Return the next part of replacing or retiring a machine. All is judged again before each part."""
-    instance, survey = machine.instance, facts.survey
+    """Return the next part of changing, replacing or retiring a machine. All is judged again before each."""
+    instance, survey, change = machine.instance, facts.survey, machine.standing.change
 
     def wait(reason: str, is_in_vain: bool = False) -> Wait:
         what = f"{machine.group} to be safe to stop"
         return Wait(what, reasons={str(instance): reason}, is_in_vain=is_in_vain)
 
+    if change and not machine.is_up:
+        if history.waited < goal.grace_seconds or (not facts.sees_nodes and machine.phase == Phase.READY):
+            return Wait(f"{machine.group} to be up, to change it", booting=(instance,))
+        change = None  # it has had its time, so it is replaced
     if found := stopping.objection(goal, facts, history, machine):
         return wait(f"is still needed: {found}")
+    if change and instance not in survey.answers:
+        return wait(f"its agent doesn't answer. {stopping.SILENCE_ADVICE}")
+    has_canary = any(isinstance(step, Terminate | in_place.Apply) for step in history.steps)
+    if goal.pauses and has_canary and (pause := history.once(in_place.Pause())):
+        return pause
     if history.is_worn_out(machine.group):
         return wait(f"{MOST_TRIES} tries have not replaced it. Run `pulumi up --refresh`", True)
-    if BackUp() not in history.steps and not (history.backup_failure and instance.id in goal.named):
+    risks_data = not change or change.stops_servers or change.brings_software
+    is_excused = history.backup_failure and instance.id in goal.named
+    if risks_data and BackUp() not in history.steps and not is_excused:
         if history.backup_failure:
             return wait(f"{history.backup_failure}\nTo go on without a backup, name it in `replace`", True)
         if survey.etcd("main").healthy:
@@ -211,6 +232,8 @@ def _take_out(goal: Goal, facts: Facts, history: History, machine: MachineFacts)
             return wait(
                 f"no member of etcd main answers, so no backup can be taken. {stopping.SILENCE_ADVICE}"
             )
+    if change:
+        return in_place.carry_out({instance: change}, history)
     was_booting = machine.phase != Phase.READY and DrainBooting(instance) in history.steps
     if survey.serving and not (
         instance.role.startswith("etcd") or Drain(instance) in history.steps or was_booting

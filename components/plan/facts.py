@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from ..protocol.instances import Instance
+from .in_place import Standing
 from .quorum import Survey
 
 
@@ -25,6 +26,8 @@ class Goal:
     order_if_masters_gain_etcd: tuple[str, ...]
     named: frozenset[str]  # the instances that the user has listed in `replace`
     grace_seconds: float  # how long a control plane that is down gets to come back by itself
+    pauses: bool = False  # after the first machine
+    is_in_place: bool = False
 
     def members(self, cluster: str) -> set[str]:
         return {name for name, group in self.groups.items() if cluster in group.etcd}
@@ -42,9 +45,13 @@ class Trial:
 @dataclass(frozen=True)
 class MachineFacts:
     instance: Instance
-    is_current: bool  # it has its group's wanted revision, and is not named in `replace`
+    standing: Standing  # one that is named in `replace` is outdated
     phase: str | None  # from its last status, which may be old
     is_up: bool  # it has booted, and its Node is Ready
+
+    @property
+    def is_current(self) -> bool:
+        return self.standing.is_current
 
     @property
     def group(self) -> str:

@@ -1,8 +1,10 @@
 """What a roll of one node group aims at, what has been observed of it, and the steps that it is made of."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from ..protocol.instances import Instance
+from .in_place import Standing
 from .steps import Setting, Step
 
 
@@ -31,14 +33,29 @@ class GroupGoal:
     max_surge: int
     max_unavailable: int
     zones: frozenset[str]  # in which it had machines when the roll began
+    pauses: bool = False  # after the canary
+    settles: str | None = None  # the group's name, if it is changed in place
+    grace_seconds: float = 0  # how long a machine that is down gets to come back and be changed
 
 
 @dataclass(frozen=True)
 class Worker:
     instance: Instance
-    is_current: bool
+    standing: Standing
     is_up: bool  # it has booted, and its Node is Ready
     has_node: bool = True
+
+    @property
+    def is_current(self) -> bool:
+        return self.standing.is_current
+
+
+@dataclass(frozen=True)
+class Replicas:
+    """How many pods each workload has, of those that a kubelet's restart makes unready for a moment."""
+
+    by_address: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # of their machine
+    totals: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -48,6 +65,7 @@ class GroupFacts:
     size: int  # the size that it would have without the roll
     proven: Launch  # the last that is known to boot
     has_tried_old_shares: bool = False  # the wanted version was launched with the former spot shares
+    replicas: Replicas | None = None  # only where several machines may restart at once
 
     @property
     def new(self) -> list[Worker]:
@@ -55,9 +73,9 @@ class GroupFacts:
 
     @property
     def outdated(self) -> list[Worker]:
-        """The outdated workers, broken ones first."""
+        """The outdated workers: broken ones first, and last those that can be changed in place."""
         found = [worker for worker in self.workers if not worker.is_current]
-        return sorted(found, key=lambda worker: (worker.has_node, worker.is_up))
+        return sorted(found, key=lambda worker: (worker.has_node, worker.is_up, bool(worker.standing.change)))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """Plans the next steps of a node group's roll, from what is observed now.
 
 One machine, the canary, tries a new launch. The group is set to that launch only until the canary exists, and
-again once it is up. The outdated machines then go in waves, each drained first.
+again once it is up. The outdated machines then go in waves, each drained first. Those that can be changed in
+place are, and then the first of them may be the canary.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 
 from ..protocol.instances import Instance
+from . import changing_workers, in_place
 from .group_facts import (
     BeginWave,
     Bound,
@@ -23,6 +26,7 @@ from .group_facts import (
     TerminateWorkers,
     Worker,
 )
+from .in_place import Change, Standing
 from .steps import Decision, Done, History, Step, Stop, Wait
 
 MOST_STALLS = 10  # canaries or waves in a row that bring no progress, as when spot machines are taken back
@@ -35,23 +39,51 @@ def decide(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
     # The new bounds come first, or AWS may refuse to shrink the group with a machine.
     if steps := history.once(Bound()) + _shield(facts, history):
         return steps
-    if facts.proven != goal.launch:
+    if overdue := in_place.oversee(((w.instance, w.standing, w.is_up) for w in facts.workers), history):
+        return overdue
+    is_proven = facts.proven == goal.launch
+    if not is_proven and (_canaries(facts) or changing_workers.needs_launch(goal, facts)):
         return _try_canary(goal, facts, history)
-    if steps := _set_launch(history, goal.launch):
+    if steps := _set_launch(history, facts.proven) or _settle(goal, facts, history):
         return steps
+    if changing := changing_workers.next_batch(goal, facts, history):
+        return changing
+    if facts.outdated and not is_proven:  # none of them can be changed after all
+        return _try_canary(goal, facts, history)
     broken = [worker for worker in facts.outdated if not worker.has_node]
     if broken and not history.of(TerminateWorkers)[1:]:
         return _retire(broken)  # they have no pods, so they need no wave. Later ones go in the waves
     return _replace_in_waves(goal, facts, history) if facts.outdated else _finish(goal, facts, history)
 
 
+def _canaries(facts: GroupFacts) -> list[Worker]:
+    return [worker for worker in facts.new if not worker.standing.is_unproven]
+
+
+def _pause(goal: GroupGoal, facts: GroupFacts, history: History) -> list[Step]:
+    return history.once(in_place.Pause()) if goal.pauses and facts.outdated else []
+
+
+def _settle(goal: GroupGoal, facts: GroupFacts, history: History) -> list[Step]:
+    if not (goal.settles and any(worker.is_up for worker in facts.new)):
+        return []
+    pause = _pause(goal, facts, history) if facts.proven != goal.launch else []
+    return pause or history.once(in_place.Settle(goal.settles))
+
+
 def _try_canary(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
+    # A machine that took new software in place says nothing of a first boot with it.
+    aside = Standing(False, Change())
+    workers = (replace(w, standing=aside) if w.standing.is_unproven else w for w in facts.workers)
+    facts = replace(facts, workers=tuple(workers))
     # AWS replaces machines by itself when the shares change, so the canary is launched with the old ones.
     keeps_shares = facts.proven.shares == goal.launch.shares
     trial = (
         goal.launch if keeps_shares else Launch(goal.launch.version, goal.machine_types, facts.proven.shares)
     )
     if any(worker.is_up for worker in facts.new):
+        if pause := _pause(goal, facts, history):
+            return [*_set_launch(history, facts.proven), *pause]
         return [Prove(_instances(facts.new) if facts.has_tried_old_shares else ())]
     if facts.new:
         return _set_launch(history, facts.proven) or _wait_for_new(facts)
@@ -89,7 +121,9 @@ def _finish(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
         return [BeginWave(min(facts.desired, facts.size), 0)]
     if wave and (wait := _wait_for_wave(facts, wave)):
         return wait
-    if surplus := choose_surplus(machines, len(machines) - facts.size):
+    lent = [worker.instance for worker in facts.workers if not worker.standing.was_changed]
+    too_many = len(machines) - facts.size
+    if surplus := choose_surplus(lent if len(lent) >= too_many else machines, too_many):
         # AWS would choose others, and end them even against a disruption budget.
         return [*_set_size(facts, len(machines)), DrainWorkers(surplus), TerminateWorkers(surplus)]
     held = {machine.zone for machine in machines}
@@ -107,7 +141,8 @@ def _roll_back(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision
         return steps
     if steps := _set_size(facts, min(facts.desired, max(facts.size, len(facts.workers)))):
         return steps
-    failing = [worker for worker in facts.new if not worker.is_up and facts.proven != goal.launch]
+    launched = [worker for worker in facts.new if not worker.standing.was_changed]
+    failing = [worker for worker in launched if not worker.is_up and facts.proven != goal.launch]
     if failing and not history.of(TerminateFailed):
         # One may only seem to be down, because the API is out of reach.
         return [DrainWorkers(_instances(failing)), TerminateFailed(_instances(failing))]
@@ -144,7 +179,8 @@ def _stalled(what: str) -> Wait:
 
 def _shield(facts: GroupFacts, history: History) -> list[Step]:
     shielded = {machine.id for step in history.of(Shield) for machine in step.machines}
-    fresh = [worker for worker in facts.new if worker.is_up and worker.instance.id not in shielded]
+    launched = [worker for worker in facts.new if not worker.standing.was_changed]
+    fresh = [worker for worker in launched if worker.is_up and worker.instance.id not in shielded]
     return [Shield(_instances(fresh))] if fresh and facts.outdated else []
 
 

@@ -6,6 +6,7 @@ A machine that doesn't answer is never taken for idle, nor counted on for a quor
 from ..protocol.instances import Instance
 from ..protocol.status import Phase
 from .facts import Facts, Goal, MachineFacts
+from .in_place import STUCK_ADVICE
 from .quorum import EtcdView, quorum
 from .steps import (
     MOST_TRIES,
@@ -32,6 +33,9 @@ ADVICE_IF_LOST = {
 
 def objection(goal: Goal, facts: Facts, history: History, machine: MachineFacts) -> str | None:
     """Return why stopping this machine now could cost an etcd quorum or the API, or None."""
+    unsure = [other.group for other in facts.machines if other.standing.is_changing and other != machine]
+    if unsure and not _is_idle(facts, machine):
+        return f"{unsure[0]} is being changed in place, and may stop at any time. {STUCK_ADVICE}"
     for view in facts.survey.clusters:
         if view.is_known:
             if found := view.objection(machine.group, goal.members(view.cluster)):
@@ -46,9 +50,12 @@ def objection(goal: Goal, facts: Facts, history: History, machine: MachineFacts)
 
 def is_stuck(facts: Facts, history: History, machine: MachineFacts) -> bool:
     """True if the machine's own agent says that its boot has not ended, and that nothing on it serves."""
-    if not _is_booting(facts, history, machine):
-        return False
-    return not any(member.is_healthy for member in facts.survey.answers[machine.instance].etcd.values())
+    return _is_booting(facts, history, machine) and _is_idle(facts, machine)
+
+
+def _is_idle(facts: Facts, machine: MachineFacts) -> bool:
+    answer = facts.survey.answers.get(machine.instance)
+    return bool(answer and not (answer.serves_api or any(one.is_healthy for one in answer.etcd.values())))
 
 
 def _is_booting(facts: Facts, history: History, machine: MachineFacts) -> bool:

@@ -12,6 +12,12 @@ def error_code(error: Exception) -> str:
     return str(response.get("Error", {}).get("Code")) if isinstance(response, dict) else ""
 
 
+def split_url(url: str) -> tuple[str, str]:
+    """Return the bucket and the key of an s3:// URL."""
+    bucket, _, key = url.removeprefix("s3://").partition("/")
+    return bucket, key
+
+
 class Bucket:
     def __init__(self, client: Any, name: str) -> None:
         self.client = client

@@ -19,12 +19,13 @@ class Drain:
     A successor that tolerates the cordon may land on the same node, so evicting later pods would never end.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, may_stay: Callable[[dict[str, Any]], bool] = lambda _pod: False) -> None:
+        self._may_stay = may_stay
         self._first: set[str] | None = None
 
     def remaining(self, pods: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
         """Return the node's pods that have yet to leave. Call it once the node is cordoned."""
-        found = {pod["metadata"]["uid"]: pod for pod in pods if must_leave(pod)}
+        found = {pod["metadata"]["uid"]: pod for pod in pods if must_leave(pod) and not self._may_stay(pod)}
         if self._first is None:
             self._first = set(found)
         return [pod for uid, pod in found.items() if uid in self._first]

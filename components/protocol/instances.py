@@ -1,11 +1,12 @@
 """Looks up the cluster's machines in EC2."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from . import layout
+from .bucket import error_code
 
 ALIVE = ["pending", "running", "stopping", "stopped"]
 FILTER_VALUES = 190  # EC2 takes 200 in one call, those of the other filters included
@@ -34,10 +35,20 @@ class Instance:
         return f"{self.group} ({self.id}, {self.address})"
 
 
-def describe(ec2: Any, filters: dict[str, list[str]]) -> list[dict[str, Any]]:
+def is_outage(error: Exception) -> bool:
+    """True if AWS failed on its own side, as it does for a listing of instances while a zone is impaired."""
+    response = getattr(error, "response", None)
+    status = (
+        response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) if isinstance(response, dict) else 0
+    )
+    return bool(status >= 500) and error_code(error) != "RequestLimitExceeded"
+
+
+def describe(ec2: Any, filters: Mapping[str, list[str]], ids: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """Return the matching instances. With `ids`, EC2 asks only their zones, and fails if one is unknown."""
     pages = ec2.get_paginator("describe_instances").paginate(
         Filters=[{"Name": name, "Values": values} for name, values in filters.items()],
-        PaginationConfig={"PageSize": 1000},
+        **({"InstanceIds": list(ids)} if ids else {"PaginationConfig": {"PageSize": 1000}}),
     )
     return [found for page in pages for launch in page["Reservations"] for found in launch["Instances"]]
 
@@ -73,6 +84,11 @@ def named(ec2: Any, cluster: str, names: Iterable[str]) -> dict[str, Instance]:
     return by_name(found)
 
 
+def with_id(ec2: Any, cluster: str, instance_id: str) -> dict[str, Instance]:
+    """Look up one machine of the cluster under all its names. This works while another zone is impaired."""
+    return by_name(map(from_description, _living(ec2, cluster, {}, [instance_id])))
+
+
 def by_name(instances: Iterable[Instance]) -> dict[str, Instance]:
     return {name: instance for instance in instances for name in instance.names}
 
@@ -92,10 +108,12 @@ def _alive(ec2: Any, cluster: str, narrowed: dict[str, list[str]]) -> list[Insta
     return list(map(from_description, _living(ec2, cluster, narrowed)))
 
 
-def _living(ec2: Any, cluster: str, narrowed: dict[str, list[str]]) -> list[dict[str, Any]]:
+def _living(
+    ec2: Any, cluster: str, narrowed: dict[str, list[str]], ids: Sequence[str] = ()
+) -> list[dict[str, Any]]:
     filters = {f"tag:{layout.CLUSTER_TAG}": [cluster], "instance-state-name": ALIVE, **narrowed}
     filters["tag-key"] = [layout.REVISION_TAG]  # users tag machines of their own with the cluster too
-    return [found for found in describe(ec2, filters) if "PrivateIpAddress" in found]
+    return [found for found in describe(ec2, filters, ids) if "PrivateIpAddress" in found]
 
 
 def tags_of(described: dict[str, Any]) -> dict[str, str]:

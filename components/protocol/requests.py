@@ -1,10 +1,10 @@
-"""What the operator can ask of a control-plane machine's agent, and the answers. Both go through the bucket.
+"""What the operator can ask of a machine's agent, and the answers. Both go through the bucket.
 
 A request's class names its action and the type of its result, and its fields are the action's arguments.
 """
 
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast, get_origin
 
 from .documents import MalformedDocument, checked, optional, required
 from .inspection import Inspection
@@ -114,6 +114,63 @@ class Restart(Request[None]):
     action = "restart"
 
 
+@dataclass(frozen=True)
+class Apply(Request[None]):
+    """Put new files on trial, from version 3. The answer comes at once, and the status tells the outcome."""
+
+    action = "apply"
+    files: dict[str, str]
+    seconds: int  # after which the machine undoes the change, unless it is up
+    reboots: bool = False
+    renews_pods: bool = False  # the DaemonSets' pods on it start anew
+    needs_ready_node: bool = False
+
+
+@dataclass(frozen=True)
+class TakeKeys(Request[None]):
+    """Take up the keys that the bucket's record names, and run the boot's steps again. From version 4."""
+
+    action = "take-keys"
+
+
+@dataclass(frozen=True)
+class ForgetRetiredKeys(Request[list[str]]):
+    """Take out of the API's objects what trusts a retired key. Only a master can, from version 4.
+
+    The result names the Secrets whose service-account tokens are issued anew.
+    """
+
+    action = "forget-retired-keys"
+    is_restored: bool = False  # the Secrets are then also rewritten, in the background
+
+    def read_result(self, document: object) -> list[str]:
+        return [checked(name, str) for name in checked(document, list)]
+
+
+@dataclass(frozen=True)
+class Ring(Request[bool]):
+    """Tell a worker through its Node that it has a request. The result is whether it has a Node."""
+
+    action = "ring"
+    instance_id: str
+
+    def read_result(self, document: object) -> bool:
+        return checked(document, bool)
+
+
+@dataclass(frozen=True)
+class ReadLogs(Request[dict[str, list[str]]]):
+    """Return the last lines of each program's log, or of one program's, without secrets. From version 4."""
+
+    action = "read-logs"
+    lines: int
+    program: str = ""
+
+    def read_result(self, document: object) -> dict[str, list[str]]:
+        logs = checked(document, dict).items()
+        return {name: [checked(line, str) for line in checked(log, list)] for name, log in logs}
+
+
 REQUEST_TYPES: dict[str, type[Request[Any]]] = {kind.action: kind for kind in Request.__subclasses__()}
 
 
@@ -127,7 +184,7 @@ def read_request(document: object) -> Request[Any]:
     except TypeError as error:
         raise MalformedDocument(f"its agent speaks protocol version {VERSION}, in which {error}") from None
     for field in fields(request):
-        required(vars(request), field.name, cast(type, field.type))
+        required(vars(request), field.name, cast(type, get_origin(field.type) or field.type))
     return request
 
 

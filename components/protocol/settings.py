@@ -1,6 +1,8 @@
-"""The settings that the agent reads from user data. Changing any of them replaces the machine."""
+"""The settings that the agent reads from user data. render/difference.py says what a change of each needs."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -11,6 +13,8 @@ class NodeSettings:
     prefix_count: int  # 0 when the pod network is not Keelson's
     vpc_cidr: str
     pulls_from_ecr: bool = False
+    containerd_version: str | None = None  # None for Debian's package
+    containerd: dict[str, Any] = field(default_factory=dict)  # settings of its CRI plugin
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Settings:
     files_mirror: str | None = None
     ssm: bool = False
     encrypts_secrets: bool = False  # an API server can always read them
+    changes_in_place: bool = False
+    etcd_metrics: bool = False
 
     @property
     def is_master(self) -> bool:
@@ -36,3 +42,8 @@ class Settings:
     @property
     def runs_api_server(self) -> bool:
         return self.role in ("master", "api-server")
+
+
+def read_settings(text: str) -> Settings:
+    values = json.loads(text)
+    return Settings(**values | {"node": values["node"] and NodeSettings(**values["node"])})

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from .documents import MalformedDocument, checked, optional, required
+from .trust import Trust
 from .version import UNREPORTED_VERSION, VERSION
 
 _PROBLEM_PREFIX = "cannot "  # in the document, a failing duty is the key "cannot <duty>"
@@ -36,6 +37,21 @@ class StepFailure:
 
 
 @dataclass(frozen=True)
+class Undone:
+    """The last change in place, if it failed and the machine went back to its former files."""
+
+    files: str  # the digest of those that failed
+    reason: str
+
+    def to_document(self) -> dict[str, Any]:
+        return {"files": self.files, "reason": self.reason}
+
+    @classmethod
+    def from_document(cls, document: object) -> Self:
+        return cls(required(document, "files", str), required(document, "reason", str))
+
+
+@dataclass(frozen=True)
 class Status:
     phase: str = Phase.BOOTING  # a Phase, unless the agent is newer than the reader
     step: str | None = None  # the step of the boot that is running
@@ -45,6 +61,12 @@ class Status:
     released: bool = False  # it has drained its Node, and told its group to go on terminating it
     updated: str | None = None  # in ISO 8601
     protocol: int = VERSION
+    metadata_endpoint: str | None = None  # where it reads instance metadata, which `verify` tries from a pod
+    files: Mapping[str, str] = field(default_factory=dict)  # Keelson's files of user data, as it runs them
+    first_software: str | None = None  # the digest of the software with which its first boot ended
+    is_changing: bool = False  # new files are on trial, or being undone
+    undone: Undone | None = None
+    trust: Trust | None = None  # the keys that it holds. They are all in use once it is ready
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -55,6 +77,12 @@ class Status:
             "expires": self.expires,
             "released": self.released,
             "updated": self.updated,
+            "metadataEndpoint": self.metadata_endpoint,
+            "files": dict(self.files),
+            "firstSoftware": self.first_software,
+            "changing": self.is_changing,
+            "undone": self.undone.to_document() if self.undone else None,
+            "trust": self.trust.to_document() if self.trust else None,
             **{_PROBLEM_PREFIX + duty: problem for duty, problem in self.problems.items()},
         }
 
@@ -77,4 +105,12 @@ class Status:
             released=bool(optional(document, "released", bool)),
             updated=optional(document, "updated", str),
             protocol=optional(document, "protocol", int) or UNREPORTED_VERSION,
+            metadata_endpoint=optional(document, "metadataEndpoint", str),
+            files={
+                path: checked(text, str) for path, text in (optional(document, "files", dict) or {}).items()
+            },
+            first_software=optional(document, "firstSoftware", str),
+            is_changing=bool(optional(document, "changing", bool)),
+            undone=Undone.from_document(undone) if (undone := optional(document, "undone", dict)) else None,
+            trust=Trust.from_document(trust) if (trust := optional(document, "trust", dict)) else None,
         )

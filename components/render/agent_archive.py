@@ -1,6 +1,6 @@
 """Packs the agent into one file that Python can run.
 
-The file's hash is in every machine's user data, so a different byte replaces every machine. It therefore
+The file's hash is in every machine's user data, so a different byte reaches every machine. It therefore
 holds code alone, and is the same on every computer, day and version of Python. A traceback from a machine
 has the file, the function and the text of each line; only its line numbers are the archive's own.
 """
@@ -18,7 +18,12 @@ from .stripping import strip_source
 
 PACKAGE = Path(__file__).parents[1]
 # Of plan/, only the agent's own decisions ship, so that a change to the operator's rolls no machine.
-SHIPPED = ("agent/**/*.py", "protocol/*.py", "plan/__init__.py", "plan/member_start.py", "plan/repair.py")
+SHIPPED = (
+    "agent/**/*.py",
+    "protocol/*.py",
+    "plan/__init__.py",
+    *(f"plan/{name}.py" for name in ("catching_up", "member_start", "repair")),
+)
 
 
 @dataclass(frozen=True)

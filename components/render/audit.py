@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from ..protocol.layout import AUDIT_LOG_FOLDER as LOG_FOLDER
+from ..protocol.machine_files import AUDIT_POLICY
 from ..spec.models.trust import AuditLogSpec
 
-POLICY_FOLDER = "/etc/kubernetes/audit"
-POLICY_FILE = f"{POLICY_FOLDER}/policy.yaml"
-LOG_FOLDER = "/var/log/kubernetes"
+POLICY_FOLDER = AUDIT_POLICY.rpartition("/")[0]
 LOG_FILE = f"{LOG_FOLDER}/audit.log"
 
 _WRITES = ["create", "update", "patch", "delete", "deletecollection"]
@@ -38,7 +38,7 @@ def audit_policy(audit: AuditLogSpec) -> dict[str, Any]:
 
 def audit_flags(audit: AuditLogSpec) -> dict[str, str]:
     return {
-        "audit-policy-file": POLICY_FILE,
+        "audit-policy-file": AUDIT_POLICY,
         "audit-log-path": LOG_FILE,
         "audit-log-maxage": str(audit.max_age_days),
         "audit-log-maxbackup": str(audit.max_files),

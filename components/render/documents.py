@@ -6,6 +6,8 @@ from typing import TypeVar
 
 import yaml
 
+from ..protocol import machine_files
+
 T = TypeVar("T")
 
 
@@ -42,3 +44,10 @@ def pem_blocks(text: str) -> list[str]:
     """Split PEM text into its certificates. Debian's trust store reads only one from each file."""
     blocks = re.findall(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", text, re.DOTALL)
     return ["\n".join(line.strip() for line in block.splitlines()) + "\n" for block in blocks]
+
+
+def files_in(user_data: str) -> dict[str, str]:
+    """Return Keelson's files in the user data of any release. Other user data has none."""
+    is_ours = user_data.startswith("#cloud-config")
+    written = yaml.load(user_data, yaml.CSafeLoader).get("write_files", []) if is_ours else []
+    return {file["path"]: file["content"] for file in written if file["path"] in machine_files.PATHS}

@@ -114,6 +114,8 @@ def _etcd_rules(spec: ClusterSpec) -> list[Rule]:
                 if host in (target, source):
                     table.append(_tcp(target, source, client[cluster], f"etcd {cluster}"))
                     table.append(_tcp(target, source, peer[cluster], f"etcd {cluster} peers"))
+        if spec.etcd.metrics.enabled:
+            table.append(_tcp(host, NODES, layout.ETCD_METRICS_PORTS[cluster], f"etcd {cluster} metrics"))
         if Role.API_SERVER in roles(spec):
             table.append(_tcp(host, Role.API_SERVER, client[cluster], f"etcd {cluster}"))
     return table

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..spec.topology import Group
+
 DEBIAN_ACCOUNT = "136693071363"
 
 
@@ -21,3 +23,8 @@ def image_query(image: str | None, architecture: str) -> ImageQuery:
         {"image-id" if by_id else "name": wanted, "architecture": architecture.replace("amd64", "x86_64")},
         f"found no {architecture} image {wanted} in this region. Name an AMI's id or one of Debian's images",
     )
+
+
+def image_setting(group: Group, version: str | None) -> str:
+    """Return the path of the setting that chooses the group's image."""
+    return "machines.imageVersion" if version and not group.machine.image else f"{group.path}.image"

@@ -20,6 +20,6 @@ def fingerprint(text: str) -> str:
     return hashlib.sha256(f"fingerprint of {text}".encode()).hexdigest()[:32]
 
 
-def certificate_name(authority: str) -> str:
+def certificate_name(authority: str, generation: int = 0) -> str:
     """Return the name of a CA's certificate among the fingerprints. A key has its name in the bucket."""
-    return f"the certificate of the {authority} CA"
+    return f"the certificate of the {authority} CA" + (f" of generation {generation}" if generation else "")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..protocol import layout
+from ..protocol import layout, machine_files
 from ..spec.models.cluster import ClusterSpec
 from ..spec.models.trust import OidcSpec
 from ..spec.topology import Group, Role, etcd_clusters, etcd_hosts
@@ -13,7 +13,6 @@ from .names import Names
 
 # A network load balancer can take over 30 s to stop sending to a target that fails its check.
 SHUTDOWN_DELAY = "40s"
-OIDC_AUTHORITY_FILE = f"{layout.PKI}/oidc-ca.crt"
 # The CIS benchmark asks for these. extraArgs may override them.
 HARDENED = {"profiling": "false"}
 
@@ -46,7 +45,7 @@ def oidc_flags(oidc: OidcSpec) -> dict[str, str]:
         "oidc-username-prefix": oidc.username_prefix,
         "oidc-groups-claim": oidc.groups_claim,
         "oidc-groups-prefix": oidc.group_name(""),
-        "oidc-ca-file": oidc.certificate_authority and OIDC_AUTHORITY_FILE,
+        "oidc-ca-file": oidc.certificate_authority and machine_files.OIDC_AUTHORITY,
     }
     return {flag: value for flag, value in flags.items() if value}
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..protocol import layout
+from ..protocol import layout, signals
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import API_ROLES, NODE_ROLES, Group, Role
 from .names import Names
@@ -22,6 +22,11 @@ def _allow(sid: str, actions: list[str], resources: list[str], **more: object) -
 
 def _objects(names: Names, *keys: str) -> list[str]:
     return [names.arn("s3", f"{names.bucket}/{key}") for key in keys]
+
+
+def _beside(key: str) -> str:
+    """Return the pattern of all keys in the same folder, such as its later generations."""
+    return f"{key.rpartition('/')[0]}/*"
 
 
 def trust_policy() -> Policy:
@@ -111,6 +116,13 @@ def _repair_grants(names: Names) -> list[dict[str, Any]]:
     ]
 
 
+def _prefix_grant(group: Group, names: Names) -> dict[str, Any]:
+    """Let a worker add prefixes to the interfaces of its own group, in case its launch brought none."""
+    own = {"StringEquals": {f"aws:ResourceTag/{layout.PREFIXES_TAG}": names.of(group.name)}}
+    interfaces = [names.arn("ec2", "network-interface/*")]
+    return _allow("AddPrefixes", ["ec2:AssignPrivateIpAddresses"], interfaces, Condition=own)
+
+
 def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
     """Return Keelson's own policy for the role of the group's machines."""
     role = group.role
@@ -118,25 +130,29 @@ def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
     writes = [layout.REPORTS + "${aws:userid}/*"]
     if role in NODE_ROLES:
         reads.append(layout.JOIN_TOKEN)
-    if role is not Role.WORKER:
-        reads.append(f"{layout.REQUESTS}*")
+    reads.append(f"{layout.REQUESTS}*")
     if role in API_ROLES:
         reads.append(f"{layout.KEYS if role is Role.MASTER else layout.API_KEYS}*")
     extra = []
     if role is Role.MASTER:
         reads.append(f"{layout.REPORTS}*")
         writes.append(layout.JOIN_TOKEN)
+        writes += [f"{layout.SOFTWARE}*"] if spec.mirrors.keep_in_bucket else []
         extra.append(_allow("ConfirmMachines", ["ec2:DescribeInstances"], ["*"]))  # it takes no resource
         extra.append(_allow("ForgetDeadMachines", ["s3:DeleteObject"], _objects(names, f"{layout.REPORTS}*")))
         extra += _repair_grants(names) if spec.repair.enabled else []
     if role is Role.WORKER:
         own = names.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{names.of(group.name)}")
         extra.append(_allow("LeaveOnceDrained", ["autoscaling:CompleteLifecycleAction"], [own]))
+        extra += [_prefix_grant(group, names)] if spec.network.plugin == "vpc" else []
         extra += _denials(names)
     elif role is not Role.MASTER:
-        kept = names.arn("s3", f"{names.backup_bucket_prefix}*/{KEPT_KEYS}")
-        authorities = (layout.AUTHORITY_KEYS[name] for name in ("kubernetes", "front-proxy"))
-        extra.append(_deny("NoMastersKeys", ["s3:*"], [*_objects(names, *authorities), kept]))
+        kept = [f"{names.backup_bucket_prefix}*/{key}" for key in (KEPT_KEYS, f"{layout.KEPT_SECRETS_KEYS}*")]
+        denied = [
+            *_objects(names, _beside(layout.AUTHORITY_KEYS["kubernetes"])),
+            *(names.arn("s3", k) for k in kept),
+        ]
+        extra.append(_deny("NoMastersKeys", ["s3:*"], denied))
     return _policy(
         _allow("Read", ["s3:GetObject"], _objects(names, *reads)),
         _allow("Write", ["s3:PutObject"], _objects(names, *writes)),
@@ -145,6 +161,30 @@ def role_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
         *extra,
         *_optional_grants(spec, group, names),
     )
+
+
+def upkeep_policy(spec: ClusterSpec, group: Group, names: Names, backup_bucket: str) -> Policy:
+    """Return what versioning, the backups' copy, monitoring and the audit log add to a role, if anything."""
+    role, audit, backups, statements = group.role, spec.security.audit_log, names.arn("s3", backup_bucket), []
+    if spec.backups.versioned and role is not Role.WORKER:  # a worker is denied these anyway
+        erasing = [
+            "s3:DeleteObjectVersion",
+            "s3:DeleteBucket*",
+            "s3:PutBucket*",
+            "s3:PutLifecycleConfiguration",
+        ]
+        statements.append(_deny("KeepHistory", erasing, [f"{names.arn('s3', names.bucket)}*", f"{backups}*"]))
+    if spec.backups.copy_to and "main" in group.etcd:
+        copies = names.arn("s3", f"{spec.backups.copy_to.removeprefix('s3://')}/{layout.BACKUPS}*")
+        only_new = {"Null": {"s3:if-none-match": "false"}}
+        statements.append(_allow("AddCopies", ["s3:PutObject"], [copies], Condition=only_new))
+    if spec.monitoring.cloud_watch and role is Role.MASTER:
+        own = {"StringEquals": {"cloudwatch:namespace": signals.NAMESPACE}}
+        statements.append(_allow("Signal", ["cloudwatch:PutMetricData"], ["*"], Condition=own))
+        statements.append(_allow("SeeBackups", ["s3:ListBucket"], [backups]))
+    if audit.enabled and audit.keep_in_bucket and role in API_ROLES:
+        statements.append(_allow("KeepAuditLog", ["s3:PutObject"], [f"{backups}/{layout.AUDIT_LOGS}*"]))
+    return _policy(*statements)
 
 
 def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str, kms_key: str | None) -> Policy:
@@ -160,7 +200,7 @@ def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str, kms_
         )
 
     statements = [
-        _allow("Certify", ["s3:GetObject"], _objects(names, layout.AUTHORITY_KEYS["etcd"])),
+        _allow("Certify", ["s3:GetObject"], _objects(names, _beside(layout.AUTHORITY_KEYS["etcd"]))),
         _allow("Record", ["s3:GetObject", "s3:PutObject"], _objects(names, layout.etcd_record(cluster))),
         attach("AttachItsVolumes", "volume", layout.ETCD_TAG, cluster),
         attach("AttachToItsHosts", "instance", layout.ROLE_TAG, str(role)),

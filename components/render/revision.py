@@ -1,6 +1,7 @@
 """Computes a group's revision: a hash of its user data, image and launch settings.
 
-A roll replaces each machine whose revision differs from its group's.
+A roll replaces each machine whose revision differs from its group's. With `updates.inPlace`, Keelson's own
+files are hashed apart, since a running machine may be able to take new ones.
 """
 
 import json
@@ -10,29 +11,36 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from ..protocol import machine_files, revisions
 from ..spec.catalogue import Setting, Steps, has_type, reaches, settings_of
 from ..spec.models import aws_fields, fields
 from ..spec.models.cluster import ClusterSpec
 from ..spec.models.effects import Action, Scope
-from ..spec.topology import API_ROLES, NODE_ROLES, Group, zone_count
+from ..spec.topology import API_ROLES, NODE_ROLES, Group, image_of, zone_count
 from .agent_archive import agent_archive
+from .difference import KUBEADM_COMPONENTS
 from .documents import pem_blocks
 from .kubeadm import kubeadm_config
 from .kubelet import kubelet_config
 from .names import Names, digest
-from .user_data import agent_settings, user_data
+from .user_data import agent_settings, cloud_config, files_of, user_data
 
 DIGEST_LENGTH = 16
-KUBEADM_COMPONENTS = {
-    "apiServer": "kubeApiServer",
-    "controllerManager": "kubeControllerManager",
-    "scheduler": "kubeScheduler",
-}
 
 
 def revision(spec: ClusterSpec, group: Group, names: Names, image_id: str) -> str:
-    parts = [user_data(spec, group, names), image_id, launch_settings(spec, group)]
-    return digest(json.dumps(parts, sort_keys=True), DIGEST_LENGTH)
+    launch = [image_id, launch_settings(spec, group)]
+    if not spec.updates.in_place:
+        return digest(json.dumps([user_data(spec, group, names), *launch], sort_keys=True), DIGEST_LENGTH)
+    # The masters hold a machine to its group's kind of name, unless this part says that it is outdated.
+    node_name = group.role in NODE_ROLES and (group.node.node_name or spec.node_name)
+    fixed = machine_files.digest([cloud_config(spec, group, {}), *launch, node_name])
+    return revisions.joined(fixed, machine_files.digest(files_of(spec, group, names)))
+
+
+def offline_revision(spec: ClusterSpec, group: Group, names: Names) -> str:
+    """Return a revision that changes when the real one does. An image's id follows from its name."""
+    return revision(spec, group, names, image_of(group, spec.machines.image_version) or "pinned")
 
 
 def launch_settings(spec: ClusterSpec, group: Group) -> dict[str, Any]:
@@ -53,6 +61,8 @@ def machine_settings(spec: ClusterSpec, group: Group, names: Names) -> dict[str,
         for setting, value in _replacing_values(spec, group, at_launch):
             if value or value != setting.field.default:
                 _put(found, setting.steps, _readable(setting, value))
+    if group.machine.image:
+        found.pop("machines", None)
     return found | _rendered(spec, group, names)
 
 
@@ -106,9 +116,12 @@ def _rendered(spec: ClusterSpec, group: Group, names: Names) -> dict[str, Any]:
             "version": agent.etcd_version,
             "members": agent.etcd_members,
             "endpoints": agent.etcd_remotes,
+            **({"metrics": True} if agent.etcd_metrics else {}),
         }
     if group.role in NODE_ROLES:
         found["kubelet"] = kubelet_config(spec, group)
+    if agent.node and agent.node.containerd:
+        found["containerd"] = agent.node.containerd
     if group.role in API_ROLES:
         config = kubeadm_config(spec, group, names)
         for section, key in KUBEADM_COMPONENTS.items():

@@ -1,6 +1,5 @@
 """Decides the order in which the control plane rolls, and whether a roll must take the API down."""
 
-from collections.abc import Collection
 from typing import Any
 
 from ..spec.topology import API_ROLES, Role
@@ -15,20 +14,11 @@ def role_order(masters_gain_etcd: bool) -> list[Role]:
     return [Role.ETCD_MAIN, Role.ETCD_EVENTS, *servers]
 
 
-def lone_machines_to_replace(
-    before: dict[str, Any], after: dict[str, Any], named: Collection[str] = ()
-) -> list[str]:
-    """Return the groups that a roll replaces though they run the only API server or only main etcd member.
+def lone_machines(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    """Return the groups that will run the only API server or only member of etcd main, and exist already.
 
-    `before` and `after` are the roll's inputs, in which a preview may have left values unknown. `named`
-    holds the groups whose machine is in the `replace` setting.
+    Each side has, by a group's name, its `role` and the `etcd` clusters of which it holds a member.
     """
-    groups = after["groups"]
-    duties = [[name for name, group in groups.items() if group["role"] in API_ROLES]]
-    duties.append([name for name, group in groups.items() if "main" in group["etcd"]])
-    alone = sorted({names[0] for names in duties if len(names) == 1} & before["groups"].keys())
-    return [
-        name
-        for name in alone
-        if name in named or groups[name]["revision"] != before["groups"][name]["revision"]
-    ]
+    duties = [[name for name, group in after.items() if group["role"] in API_ROLES]]
+    duties.append([name for name, group in after.items() if "main" in group["etcd"]])
+    return sorted({names[0] for names in duties if len(names) == 1} & before.keys())

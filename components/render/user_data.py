@@ -4,7 +4,8 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from ..protocol import layout
+from ..protocol import layout, machine_files
+from ..protocol.machine_files import AGENT, AGENT_CHECKSUM
 from ..protocol.settings import NodeSettings, Settings
 from ..protocol.systemd import command_line, unit_file
 from ..spec.kubelet.settings import prefix_count
@@ -13,16 +14,14 @@ from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import API_ROLES, NODE_ROLES, Group
 from ..spec.versions import release
 from .agent_archive import agent_archive
-from .audit import POLICY_FILE, audit_policy
+from .audit import audit_policy
 from .documents import ordered, pem_blocks, to_yaml
-from .kubeadm import OIDC_AUTHORITY_FILE, kubeadm_config, remote_etcd_members
+from .kubeadm import kubeadm_config, remote_etcd_members
 from .kubelet import kubelet_config
 from .mirrors import mirrored, security_archive
 from .names import Names
 
-ETCD_VERSION = "3.5.30"
-AGENT_FILE = "/opt/keelson-agent.pyz"
-CHECKSUM_FILE = "/etc/keelson/agent.sha256"
+ETCD_VERSION = "3.5.33"
 APPENDED = ("write_files", "ssh_authorized_keys")
 
 
@@ -37,6 +36,8 @@ def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
             prefix_count=prefix_count(spec, group),
             vpc_cidr=str(spec.network.cidr),
             pulls_from_ecr=spec.iam.pull_from_ecr,
+            containerd_version=spec.containerd_version,
+            containerd=ordered(spec.containerd | group.node.containerd),
         )
     return Settings(
         cluster=spec.cluster_name,
@@ -52,6 +53,8 @@ def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
         files_mirror=spec.mirrors.files,
         ssm=spec.access.ssm,
         encrypts_secrets=spec.security.encrypt_secrets and group.role in API_ROLES,
+        changes_in_place=spec.updates.in_place,
+        etcd_metrics=spec.etcd.metrics.enabled and bool(group.etcd),
     )
 
 
@@ -68,11 +71,11 @@ def agent_unit(names: Names) -> str:
             "Service": {
                 "ExecStartPre": [
                     command_line(
-                        "aws", "s3", "cp", "--only-show-errors", "--region", names.region, source, AGENT_FILE
+                        "aws", "s3", "cp", "--only-show-errors", "--region", names.region, source, AGENT
                     ),
-                    command_line("sha256sum", "--check", "--quiet", CHECKSUM_FILE),
+                    command_line("sha256sum", "--check", "--quiet", AGENT_CHECKSUM),
                 ],
-                "ExecStart": command_line("python3", AGENT_FILE),
+                "ExecStart": command_line("python3", AGENT),
                 "Restart": "always",
                 "RestartSec": "3",
                 # The console can be read through EC2 when the bucket is out of the machine's reach.
@@ -86,9 +89,9 @@ def agent_unit(names: Names) -> str:
 def api_server_files(spec: ClusterSpec) -> dict[str, str]:
     files = {}
     if spec.security.audit_log.enabled:
-        files[POLICY_FILE] = to_yaml(ordered(audit_policy(spec.security.audit_log)))
+        files[machine_files.AUDIT_POLICY] = to_yaml(ordered(audit_policy(spec.security.audit_log)))
     if spec.access.oidc.issuer_url and spec.access.oidc.certificate_authority:
-        files[OIDC_AUTHORITY_FILE] = "".join(pem_blocks(spec.access.oidc.certificate_authority))
+        files[machine_files.OIDC_AUTHORITY] = "".join(pem_blocks(spec.access.oidc.certificate_authority))
     return files
 
 
@@ -106,20 +109,29 @@ def system_config(spec: ClusterSpec) -> dict[str, Any]:
     return config
 
 
-def user_data(spec: ClusterSpec, group: Group, names: Names) -> str:
+def files_of(spec: ClusterSpec, group: Group, names: Names) -> dict[str, str]:
+    """Return the text of each of Keelson's files on the group's machines, by its path."""
     files = {layout.SETTINGS_FILE: json.dumps(asdict(agent_settings(spec, group, names)), indent=2) + "\n"}
     if group.role in NODE_ROLES:
         files[layout.KUBELET_CONFIG_FILE] = to_yaml(kubelet_config(spec, group))
     if group.role in API_ROLES:
         files[layout.KUBEADM_CONFIG_FILE] = to_yaml(kubeadm_config(spec, group, names))
         files |= api_server_files(spec)
-    files[CHECKSUM_FILE] = f"{agent_archive().sha256}  {AGENT_FILE}\n"
-    files["/etc/systemd/system/keelson-agent.service"] = agent_unit(names)
+    files[AGENT_CHECKSUM] = f"{agent_archive().sha256}  {AGENT}\n"
+    files[machine_files.AGENT_UNIT] = agent_unit(names)
+    return files
+
+
+def user_data(spec: ClusterSpec, group: Group, names: Names) -> str:
+    return cloud_config(spec, group, files_of(spec, group, names))
+
+
+def cloud_config(spec: ClusterSpec, group: Group, files: dict[str, str]) -> str:
     own: dict[str, Any] = {
         "manage_etc_hosts": False,  # the agent keeps etcd's names there
         **system_config(spec),
         "write_files": [
-            {"path": path, "permissions": "0644" if path.endswith(".service") else "0600", "content": content}
+            {"path": path, "permissions": f"{machine_files.mode(path):04o}", "content": content}
             for path, content in files.items()
         ],
         "runcmd": [["systemctl", "enable", "--now", "--no-block", "keelson-agent.service"]],

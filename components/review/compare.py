@@ -14,7 +14,7 @@ from .diagram import diagram
 from .effects import Effect, Kind, effect_of, effect_of_opaque
 from .etcd_steps import EtcdStep, etcd_steps
 from .outage import Outage, outages
-from .rolls import Roll, rolls
+from .rolls import ChangeInPlace, Roll, rolls
 from .settings import Change, changes_between, readable
 from .side import Side
 from .text import codes
@@ -49,6 +49,8 @@ class Review:
     etcd: list[EtcdStep] = field(default_factory=list)
     outages: list[Outage] = field(default_factory=list)
     diagram: str | None = None
+    restarts: list[ChangeInPlace] = field(default_factory=list)  # the groups that are changed in place
+    paused: bool = False  # the rolls and restarts wait for the pause to end
 
 
 def compare(old: Side, new: Side) -> Review:
@@ -83,9 +85,9 @@ def _update(review: Review, old: Side, new: Side, before: ClusterSpec, after: Cl
     if not review.errors:
         _foresee(review, before, after, changes)
     causes = defaultdict(list)
-    for roll in review.rolls:
+    for roll in (*review.rolls, *review.restarts):
         for reason in roll.reasons:
-            causes[reason].append(roll.group)
+            causes[reason].append(roll)
     for change in changes:
         effect = _effect(review, change, causes[change.path])
         values = readable(change.old), readable(change.new)
@@ -119,23 +121,32 @@ def _section(path: str) -> str:
 
 
 def _foresee(review: Review, before: ClusterSpec, after: ClusterSpec, changes: list[Change]) -> None:
-    review.rolls = rolls(before, after, changes)
+    found, review.paused = rolls(before, after, changes), after.updates.paused
+    review.restarts = [roll for roll in found if isinstance(roll, ChangeInPlace)]
+    review.rolls = [roll for roll in found if not isinstance(roll, ChangeInPlace)]
+    if before.updates.paused and not after.updates.paused:
+        message = "ends, so every change made during the pause reaches the machines, beside those shown here"
+        review.warnings.append(Finding("updates.paused", message))
     rolled = {name for roll in review.rolls for name in roll.machines}
     were, are = ({group.name: None for group in groups(spec)} for spec in (before, after))
     review.added = [name for name in are if name not in were]
     review.removed = [name for name in were if name not in are]
     review.replace = [machine for machine in after.replace if machine not in before.replace]
     review.etcd = etcd_steps(before, after, rolled)
-    review.outages = outages(before, after, rolled)
+    review.outages = outages(before, after, rolled, review.restarts)
     review.diagram = diagram(before, after)
 
 
-def _effect(review: Review, change: Change, rolled: list[str]) -> Effect:
+def _effect(review: Review, change: Change, caused: list[Roll]) -> Effect:
     if review.errors:
         is_cause = any(f"{change.path}.".startswith(f"{error.path}.") for error in review.errors)
         return _REFUSED if is_cause else _HELD_UP
     effect = effect_of(change)
-    if not rolled:
+    if not caused:
         return effect
-    besides = f" {effect.text}" if effect.kind == "machines" else ""
-    return Effect("roll", f"Rolls {codes(rolled)}.{besides}")
+    changed = [roll.group for roll in caused if isinstance(roll, ChangeInPlace)]
+    rolled = [roll.group for roll in caused if not isinstance(roll, ChangeInPlace)]
+    said = [f"Rolls {codes(rolled)}."] if rolled else []
+    said += [f"Changes {codes(changed)} in place."] if changed else []
+    said += [effect.text] if effect.kind == "machines" else []
+    return Effect("roll" if rolled else "restart", " ".join(said))

@@ -8,7 +8,7 @@ from ..spec.loading.load import CERTIFICATE_KEY
 from ..spec.models.effects import Action, Scope
 from .settings import ABSENT, Change
 
-Kind = Literal["refused", "roll", "machines", "inPlace", "later", "none"]
+Kind = Literal["refused", "roll", "restart", "machines", "inPlace", "later", "none"]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..spec.models.effects import Action
 from .compare import HIDDEN, Review, Setting
 from .etcd_steps import WORDING
 from .text import code, codes, counted, table_row
@@ -13,6 +14,11 @@ if TYPE_CHECKING:
     from .preview import Preview
 
 _MOST_ROWS = (1000, 300, 100, 30, 10, 3, 1)
+_VERBS = {
+    Action.REBOOT: "Reboots",
+    Action.DRAIN_AND_RESTART: "Drains and restarts",
+    Action.RESTART: "Restarts",
+}
 _DELETED = (
     "**The stack's file is deleted.** That destroys nothing: the cluster keeps running, with no config to "
     "change it by. If it should go, run `pulumi destroy` first."
@@ -38,6 +44,8 @@ class _Page:
         self.failures = preview.messages("error") if preview else []
         predicted = {roll.group for roll in review.rolls}
         self.other_rolls = [g for g in preview.rolled_groups() if g not in predicted] if preview else []
+        predicted |= {change.group for change in review.restarts}
+        self.other_changes = [g for g in preview.changed_groups() if g not in predicted] if preview else []
 
     def text(self) -> str:
         review, preview = self.review, self.preview
@@ -94,6 +102,11 @@ class _Page:
         ]
         if rolling:
             said.append(f"**Rolls {codes(rolling)}.**")
+        for effect, verb in _VERBS.items():
+            changed = [change.group for change in review.restarts if change.effect == effect]
+            said += [f"**{verb} {codes(changed)}** in place."] if changed else []
+        if review.paused and (rolling or review.restarts or review.replace):
+            said.append("**Updates are paused**, so that waits.")
         if review.replace:
             said.append(f"**Replaces {counted(len(review.replace), 'machine')} by id.**")
         for verb, names in (("Adds", review.added), ("Removes", review.removed)):
@@ -119,6 +132,7 @@ class _Page:
         if (
             review.stack == "updated"
             and (review.rolls or review.replace or review.removed)
+            and not review.paused
             and not self.other_rolls
         ):
             return ["None. The API stays up, and nodes are drained before they go."]
@@ -132,6 +146,21 @@ class _Page:
             for number, roll in enumerate(review.rolls, 1)
         ]
         blocks += self._table(("Order", "Group", "Replaces", "Because of"), rows)
+        changes = [
+            (
+                code(change.group),
+                change.effect + (", after a drain where the pods no longer fit" if change.may_drain else ""),
+                codes(change.causes, self.most_rows or 1000),
+            )
+            for change in review.restarts
+        ]
+        blocks += self._table(("Group", "In place", "Because of"), changes)
+        if self.other_changes:
+            blocks.append(
+                f"Pulumi also changes {codes(self.other_changes, 30)}, in place if that is enough. "
+                "These files don't explain it. A new release of Keelson does that, and so does an earlier "
+                "change that isn't applied yet."
+            )
         if self.other_rolls:
             blocks.append(
                 f"Pulumi also rolls {codes(self.other_rolls, 30)}, which these files don't explain. "
@@ -153,7 +182,7 @@ class _Page:
         return ["\n".join(steps)] if steps else []
 
     def _settings(self) -> list[str]:
-        order = ("refused", "roll", "machines", "inPlace", "later", "none")
+        order = ("refused", "roll", "restart", "machines", "inPlace", "later", "none")
         settings = sorted(self.review.settings, key=lambda setting: order.index(setting.effect))
         return self._table(("Setting", "Before", "After", "Effect"), list(map(_setting_row, settings)))
 

@@ -1,11 +1,13 @@
 """Reads the output of `pulumi preview --json`, dropping property values, which may be keys or very long."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
+from ..protocol.revisions import launch_part
 from .errors import ReviewError
 
 # What deleting each type of resource loses, worst first.
@@ -126,12 +128,20 @@ class Preview(_PreviewModel):
         return sorted(found.values(), key=_rank)
 
     def rolled_groups(self) -> list[str]:
-        """Return the groups that will roll, because their revision differs from that in Pulumi's state."""
+        """Return the groups that will roll, because their launch differs from that in Pulumi's state."""
+        return self._differing(launch_part)
+
+    def changed_groups(self) -> list[str]:
+        """Return the other groups whose machines get new files, in place if that is enough."""
+        return [pool for pool in self._differing(str) if pool not in self.rolled_groups()]
+
+    def _differing(self, part: Callable[[str], str]) -> list[str]:
         found: dict[str, None] = {}
         for step in self.steps:
             before = step.old_state.inputs.groups
             for name, group in step.new_state.inputs.groups.items():
-                if name in before and group.revision not in (before[name].revision, _UNKNOWN):
+                is_known = name in before and group.revision != _UNKNOWN
+                if is_known and part(group.revision) != part(before[name].revision):
                     found[group.pool] = None
         return list(found)
 

@@ -109,4 +109,6 @@ def setting_at(steps: Sequence[str]) -> Setting:
 
 def reaches(scope: Scope | None, group: Group) -> bool:
     """True if a scope that names roles includes the group's. Scope.SECTION and Scope.LISTED name none."""
+    if scope is Scope.ETCD_HOSTS:
+        return bool(group.etcd)
     return scope in _ROLES and group.role in _ROLES[scope]

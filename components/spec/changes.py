@@ -15,10 +15,12 @@ from .findings import Finding
 from .machines import machine_type
 from .models.cluster import ClusterSpec
 from .models.effects import Baseline, Effect
-from .topology import etcd_clusters, node_groups, zone_count
+from .topology import etcd_clusters, etcd_hosts, node_groups, zone_count
 
 Facts = dict[str, Any]
 
+PAUSED = "updates.paused"
+_ROTATION = "rotation."
 _SUBNETS = ("network", "subnets")
 # Each of these moves the subnets as well, so its refusal is the only one reported.
 _ABOVE_SUBNETS = ("network.vpcId", "network.cidr", "network.zones", "network.topology")
@@ -49,6 +51,8 @@ def facts(spec: ClusterSpec) -> Facts:
     found |= _subnet_facts(spec)
     found |= {"apiServers.count": spec.api_servers.count, "masters.count": spec.masters.count}
     found |= {f"etcd.{name}.placement": cluster.placement for name, cluster in etcd_clusters(spec).items()}
+    found |= {f"etcd.{name}.members": len(etcd_hosts(spec, name)) for name in etcd_clusters(spec)}
+    found |= {PAUSED: True} if spec.updates.paused else {}
     for group in node_groups(spec):
         architecture = machine_type(group.machine.machine_type).architecture
         found |= {f"{group.path}.architecture": architecture, f"{group.path}.isMixed": group.is_mixed}
@@ -82,6 +86,7 @@ def irreversible(before: Facts, after: Facts) -> list[Finding]:
         *_declared(before, after, Baseline.ATTEMPTED),
         *_subnets(before, after),
         *_architectures(before, after),
+        *_while_paused(before, after),
     ]
 
 
@@ -92,6 +97,7 @@ def refusals(before: Facts, after: Facts) -> list[Finding]:
         *irreversible(before, after),
         *_declared(before, after, Baseline.COMPLETED),
         *_placements(before, after),
+        *_first_rotation(before, after),
     ]
 
 
@@ -144,6 +150,39 @@ def _architectures(before: Facts, after: Facts) -> list[Finding]:
         for group in paths
         if (new := after[f"{group}.architecture"]) != (old := before.get(f"{group}.architecture", new))
         and (before[f"{group}.isMixed"] or after[f"{group}.isMixed"])
+    ]
+
+
+def _while_paused(before: Facts, after: Facts) -> list[Finding]:
+    """Refuse what Pulumi would carry out by itself, and is safe only after a roll."""
+    if not after.get(PAUSED):
+        return []
+
+    def shape(found: Facts) -> Facts:
+        """Return the minor version, the control plane's machines, and the groups that `before` has."""
+        groups = (path for path in before if path.endswith(".architecture"))
+        return {
+            "kubernetesVersion": found["kubernetesVersion"].split(".")[1],
+            "etcd": {
+                path: value for path, value in found.items() if path.endswith((".placement", ".members"))
+            },
+            **{path: found[path] for path in ("masters.count", "apiServers.count")},
+            **{path: count for path, count in found.items() if path.startswith(_ROTATION)},
+            **{path.removesuffix(".architecture"): path in found for path in groups},
+        }
+
+    if "etcd.main.members" not in before:  # Pulumi would delete the agent that the machines run
+        return [Finding(PAUSED, "can't be on while Keelson is upgraded. Run `pulumi up` once without it")]
+    message = f"can't change so while {PAUSED} is on, since it needs a roll. Set it back, or end the pause"
+    return [Finding(path, message) for path in _changed(shape(before), shape(after))]
+
+
+def _first_rotation(before: Facts, after: Facts) -> list[Finding]:
+    """Keys rotate before the workers roll, so their agents must be of a release that knows how."""
+    message = "can't be raised while Keelson is upgraded. Run `pulumi up` once without it, and then with it"
+    counters = {path: count for path, count in after.items() if path.startswith(_ROTATION)}
+    return [
+        Finding(path, message) for path, count in counters.items() if before and count and path not in before
     ]
 
 

@@ -106,9 +106,24 @@ def _check_setting(
             report.warn(path, f"has no effect: {state}, and a later one will refuse the name")
     elif gate.get("only", component) != component:
         report.error(path, f"only {gate['only']} knows {name}; set it in that component's featureGates")
-    elif name in _NEEDS_CONTAINERD and on:
-        message = f"{name} needs containerd {_NEEDS_CONTAINERD[name]}, and Debian 13 has {CONTAINERD}"
-        (report.warn if gate["default"] else report.error)(path, f"{message}; remove it")
+
+
+def check_runtime(spec: ClusterSpec, path: str, chosen: Mapping[str, bool], report: Report) -> None:
+    """Check that the nodes' containerd and runc can do what each gate that is turned on needs."""
+    for name in (name for name, on in chosen.items() if on and name in _NEEDS_CONTAINERD):
+        gate = release(spec.kubernetes_version).facts("gates").get(name)
+        if not gate or gate.get("locked"):
+            continue
+        if name.startswith("UserNamespaces"):
+            lack = "needs containerd 2.0 and runc 1.2, and Debian 13 has runc 1.1; remove it"
+        elif spec.containerd_version is None:
+            fix = "set containerdVersion, or remove it"
+            lack = f"needs containerd {_NEEDS_CONTAINERD[name]}, and Debian 13 has {CONTAINERD}; {fix}"
+        else:
+            continue
+        (report.warn if gate["default"] else report.error)(
+            join(path, name), f"{name} {lack}", ["containerdVersion"]
+        )
 
 
 def check_names(
@@ -195,6 +210,7 @@ def check_gates(spec: ClusterSpec, report: Report) -> None:
             check_names(
                 path, chosen, "cluster" if path == "featureGates" else component, gates.release, report
             )
+            check_runtime(spec, path, chosen, report)
         check_dependencies(gates, component, report)
         if component != "kube-proxy":
             _check_apis(spec, gates, report)

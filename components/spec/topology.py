@@ -1,8 +1,10 @@
 """Derives a cluster's auto-scaling groups from its spec, and says which of them host etcd."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+from .machines import machine_type
 from .models.cluster import ClusterSpec
 from .models.machines import EtcdClusterSpec, MachineSpec, NodeGroupSpec, NodeSpec
 
@@ -52,6 +54,22 @@ class Group:
         """True if the group needs a mixed instances policy: it has spot instances or several types."""
         spot = isinstance(self.machine, NodeGroupSpec) and self.machine.spot.enabled
         return spot or len(self.machine_types) > 1
+
+
+def pace(max_surge: int | str, max_unavailable: int | str, size: int) -> tuple[int, int]:
+    """Return how many machines a roll of a group of this size may add, and how many may be missing."""
+
+    def exact(amount: int | str) -> float:
+        return amount if isinstance(amount, int) else int(amount[:-1]) * max(size, 1) / 100
+
+    surge, unavailable = math.ceil(exact(max_surge)), math.floor(exact(max_unavailable))
+    return surge, unavailable if surge else max(unavailable, 1)
+
+
+def image_of(group: Group, version: str | None) -> str | None:
+    """Return the id or name of the group's image, given `machines.imageVersion`. None is the pinned one."""
+    architecture = machine_type(group.machine.machine_type).architecture
+    return group.machine.image or (version and f"debian-13-{architecture}-{version}")
 
 
 def zone_count(spec: ClusterSpec) -> int:

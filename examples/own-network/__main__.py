@@ -29,7 +29,8 @@ routes = [
 spec = ClusterSpec(
     cluster_name=f"{pulumi.get_stack()}-web",
     region=region,
-    kubernetes_version="1.34.3",
+    kubernetes_version="1.34.10",
+    containerd_version="2.1.9",
     network={
         "vpc_id": vpc.id,
         "cidr": CIDR,

@@ -15,7 +15,8 @@ def site(name: str, region: str, cidr: str, providers: list[pulumi.ProviderResou
     spec = ClusterSpec(
         cluster_name=f"{pulumi.get_stack()}-{name}",
         region=region,
-        kubernetes_version="1.34.3",
+        kubernetes_version="1.34.10",
+        containerd_version="2.1.9",
         network=NetworkSpec(cidr=IPv4Network(cidr), zones=1),
         api=ApiSpec(load_balancer="none"),
         masters=MastersSpec(taints=[], kubelet={"maxPods": 30}),

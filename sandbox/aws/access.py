@@ -25,10 +25,14 @@ _S3_ACTIONS = {
     "DeleteBucketLifecycle": "PutLifecycleConfiguration",
     "DeleteBucketTagging": "PutBucketTagging",
     "DeletePublicAccessBlock": "PutBucketPublicAccessBlock",
+    "GetBucketAccelerateConfiguration": "GetAccelerateConfiguration",
+    "GetBucketCors": "GetBucketCORS",
     "GetBucketEncryption": "GetEncryptionConfiguration",
     "GetBucketLifecycle": "GetLifecycleConfiguration",
     "GetBucketLifecycleConfiguration": "GetLifecycleConfiguration",
+    "GetBucketReplication": "GetReplicationConfiguration",
     "GetObjectAttributes": "GetObject",
+    "GetObjectLockConfiguration": "GetBucketObjectLockConfiguration",
     "GetPublicAccessBlock": "GetBucketPublicAccessBlock",
     "HeadBucket": "ListBucket",
     "HeadObject": "GetObject",
@@ -59,7 +63,7 @@ _EC2_TYPES = {"i": "instance", "vol": "volume", "eni": "network-interface", "sna
 
 
 def authorize(session: Session, call: Call, operation: str, labels: Mapping[str, str]) -> None:
-    for need in _needs(call, operation, labels):
+    for need in needs(call, operation, labels):
         require(session, call, need)
 
 
@@ -121,7 +125,7 @@ def _verdict(role: Any, need: Need) -> Verdict:
     return judge(need, documents, json.loads(bucket.policy) if bucket and bucket.policy else None)
 
 
-def _needs(call: Call, operation: str, labels: Mapping[str, str]) -> list[Need]:
+def needs(call: Call, operation: str, labels: Mapping[str, str]) -> list[Need]:
     action = f"{call.service}:{operation}"
     if call.service == "s3":
         return _s3_needs(call, operation, labels) + _key_needs(call, operation)
@@ -139,7 +143,7 @@ def _needs(call: Call, operation: str, labels: Mapping[str, str]) -> list[Need]:
     return [Need(action, "*")]
 
 
-def _tag_context(service: str, tags: Mapping[str, str]) -> dict[str, str]:
+def tag_context(service: str, tags: Mapping[str, str]) -> dict[str, str]:
     return {
         f"{prefix}:resourcetag/{key.lower()}": value
         for prefix in ("aws", service)
@@ -150,19 +154,19 @@ def _tag_context(service: str, tags: Mapping[str, str]) -> dict[str, str]:
 def _ec2_needs(call: Call, action: str) -> list[Need]:
     """List one permission for each resource that the call names: for AttachVolume, volume and instance."""
     tags = backend("ec2", call.region).tags
-    needs = []
+    found = []
     for name, value in call.request.values.items():
         if _EC2_ID_PARAMETER.fullmatch(name):
             prefix = value.partition("-")[0]
             arn = f"arn:aws:ec2:{call.region}:{ACCOUNT_ID}:{_EC2_TYPES.get(prefix, prefix)}/{value}"
-            needs.append(Need(action, arn, _tag_context("ec2", tags.get(value, {}))))
-    return needs
+            found.append(Need(action, arn, tag_context("ec2", tags.get(value, {}))))
+    return found
 
 
 def _autoscaling_needs(call: Call, action: str) -> list[Need]:
     values = call.request.values
     return [
-        Need(action, group.arn, _tag_context("autoscaling", {tag["Key"]: tag["Value"] for tag in group.tags}))
+        Need(action, group.arn, tag_context("autoscaling", {tag["Key"]: tag["Value"] for tag in group.tags}))
         for group in backend("autoscaling", call.region).autoscaling_groups.values()
         if group.name == values.get("AutoScalingGroupName")
         or any(member.instance_id == values.get("InstanceId") for member in group.instance_states)
@@ -191,18 +195,18 @@ def _s3_needs(call: Call, operation: str, labels: Mapping[str, str]) -> list[Nee
     if action in ("ListBucket", "ListBucketVersions"):
         listing = ("prefix", "delimiter", "max-keys")
         context |= {f"s3:{name}": arguments[name] for name in listing if name in arguments}
-    needs = [s3_need(action, path, arguments.get("versionId"), context)]
+    found = [s3_need(action, path, arguments.get("versionId"), context)]
     if action == "GetObject":
-        needs += _needs_if_key_is_missing(path)
+        found += _needs_if_key_is_missing(path)
     if action == "PutObject" and "If-Match" in headers:
-        needs.append(s3_need("GetObject", path))
+        found.append(s3_need("GetObject", path))
     if action == "PutObject" and "x-amz-tagging" in headers:
-        needs.append(s3_need("PutObjectTagging", path))
+        found.append(s3_need("PutObjectTagging", path))
     if action == "PutObject" and "x-amz-copy-source" in headers:
         source, _, version = headers["x-amz-copy-source"].partition("?versionId=")
         source = unquote(source).lstrip("/")
-        needs += [s3_need("GetObject", source, version), *_needs_if_key_is_missing(source)]
-    return needs
+        found += [s3_need("GetObject", source, version), *_needs_if_key_is_missing(source)]
+    return found
 
 
 def _key_needs(call: Call, operation: str) -> list[Need]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import SandboxError
 from ..world import TargetHealth, World
-from . import backends, ecr, instances, inventory, scaling, snapshot, target_groups
+from . import backends, ecr, guard_duty, instances, inventory, scaling, snapshot, target_groups
 from .credentials import Keyring
 from .gateway import Gateway
 from .harsh import Harsh
@@ -122,6 +122,34 @@ class Account:
         with _lock:
             self._ledger.is_new = self._ledger.is_on_free_plan = is_new
             self._ledger.quotas.clear()
+
+    def hold_operator_to(self, policy: object) -> None:
+        """Refuse the operator whatever this IAM policy doesn't allow. With None, refuse nothing."""
+        with _lock:
+            self._ledger.operator_policy = policy
+
+    def operator_trace(self) -> dict[str, list[str]]:
+        """List the actions that the operator has needed while it had a policy, and those that were denied."""
+        with _lock:
+            ledger = self._ledger
+            return {
+                "operator_actions": sorted(ledger.operator_actions),
+                "denied": list(ledger.operator_denials),
+            }
+
+    def set_impaired(self, zone: str, is_impaired: bool) -> None:
+        with _lock:
+            (self._ledger.impaired_zones.add if is_impaired else self._ledger.impaired_zones.discard)(zone)
+
+    def ignore_prefixes(self) -> None:
+        """Have auto-scaling groups launch without their templates' prefixes, as AWS's might."""
+        with _lock:
+            self._ledger.groups_ignore_prefixes = True
+
+    def add_guard_duty(self) -> None:
+        with _lock:
+            for ec2 in backends.in_use("ec2"):
+                guard_duty.watch(ec2)
 
     def hardships(self) -> list[str]:
         """Count what a harsh account has dealt out so far."""

@@ -21,6 +21,7 @@ from moto.iam.models import iam_backends
 from moto.kms.models import kms_backends
 from moto.route53.models import route53_backends
 from moto.s3.models import s3_backends
+from moto.s3control.models import s3control_backends
 from moto.sts.models import sts_backends
 
 from ..world import TargetHealth
@@ -35,6 +36,7 @@ _BACKENDS: dict[str, Any] = {
     "kms": kms_backends,
     "route53": route53_backends,
     "s3": s3_backends,
+    "s3control": s3control_backends,
     "sts": sts_backends,
 }
 
@@ -56,6 +58,11 @@ class Ledger:
     is_on_free_plan: bool = False
     quotas: dict[str, float] = field(default_factory=dict)  # by code
     metadata_defaults: dict[str, Any] = field(default_factory=dict)
+    operator_policy: Any = None  # without one, the operator may do anything
+    operator_actions: set[str] = field(default_factory=set)  # all that it has needed under a policy
+    operator_denials: dict[str, None] = field(default_factory=dict)
+    impaired_zones: set[str] = field(default_factory=set)
+    groups_ignore_prefixes: bool = False  # an auto-scaling group drops its template's Ipv4PrefixCount
 
     def may_make_up(self, prefix: str, resource_id: str) -> bool:
         is_well_formed = re.fullmatch(rf"{prefix}-([0-9a-f]{{8}}|[0-9a-f]{{17}})", resource_id)

@@ -1,5 +1,6 @@
 """Parses a WSGI request into the service that it is for, the key that signed it, and its decoded body."""
 
+import gzip
 import io
 import re
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ READ_BYTES = 1 << 16
 
 _SCOPE = re.compile(r"(?P<key>\w+)/\d{8}/(?P<region>[\w-]+)/(?P<service>[\w-]+)/aws4_request")
 _S3_HOST = re.compile(r"(?:(?P<bucket>.+)\.)?s3(?!-control)(?:[.-][a-z0-9-]+){0,2}\.amazonaws\.com")
+WEB_IDENTITY = b"Action=AssumeRoleWithWebIdentity&"  # a token takes the place of a signature
 
 
 class _ServerRequest(Request):
@@ -43,10 +45,14 @@ def read(environ: dict[str, Any]) -> Call:
 
     # In pieces, because cheroot takes quadratic time to read a whole chunked body, such as a backup.
     body = b"".join(iter(lambda: received.stream.read(READ_BYTES), b""))
+    if not scope and body.startswith(WEB_IDENTITY):
+        service = "sts"
     plain = {key: value for key, value in environ.items() if key != "HTTP_TRANSFER_ENCODING"}
     if received.headers.get("X-Amz-Content-Sha256", "").startswith("STREAMING-"):
         body, trailers = _decode_aws_chunked(body)
         plain |= trailers | {"HTTP_X_AMZ_CONTENT_SHA256": "UNSIGNED-PAYLOAD"}
+    if service != "s3" and plain.pop("HTTP_CONTENT_ENCODING", None) == "gzip":  # as SDKs send many metrics
+        body = gzip.decompress(body)
     bucket = f"/{s3_host['bucket']}" if s3_host and s3_host["bucket"] else ""
     plain |= {
         "wsgi.input": io.BytesIO(body),

@@ -46,6 +46,15 @@ class Compute(EC2Response):
             {"ReservationId": reservation.id, "OwnerId": ec2.account_id, "Instances": reservation.instances}
         )
 
+    def describe_instances(self) -> Any:
+        """While a zone is impaired, fail unless the call has ids and all of them are in other zones."""
+        ids, impaired = self._get_param("InstanceIds", []), self.ledger.impaired_zones
+        if impaired and (
+            not ids or any(self.ec2_backend.get_instance(one).availability_zone in impaired for one in ids)
+        ):
+            raise Refusal(503, "Unavailable", "The server is overloaded and can't handle the request.")
+        return super().describe_instances()
+
     def get_console_output(self) -> Any:
         """Return the last 64 KB that the machine wrote to its console."""
         instance = self.ec2_backend.get_instance(self._get_param("InstanceId"))

@@ -13,10 +13,10 @@ from moto.s3control.responses import S3ControlResponse
 from werkzeug.exceptions import NotFound
 from werkzeug.wrappers import Response
 
-from . import access, quotas, refusal
+from . import access, cloudwatch, operator_access, quotas, refusal, web_identity
 from .autoscaling import AutoScaling
 from .backends import Ledger
-from .call import Call, read
+from .call import WEB_IDENTITY, Call, read
 from .certificates import Acm
 from .compute import Compute
 from .credentials import Keyring
@@ -50,6 +50,7 @@ _HANDLERS: dict[str, Any] = {
     "elasticloadbalancing": LoadBalancing,
     "iam": Iam,
     "kms": Kms,
+    "monitoring": cloudwatch.CloudWatch,
     "route53": Dns,
     "s3": S3,
     "sts": Sts,
@@ -80,7 +81,9 @@ class Gateway:
             with self._lock:
                 response = self._answer_once(call)
         except refusal.Refusal as error:
-            response = error.response(service)
+            response = (
+                cloudwatch.refused(error, environ) if service == "monitoring" else error.response(service)
+            )
         except Exception as error:
             log.exception("The emulated %s API failed", service)
             message = f"The sandbox could not answer this {service} request: {error!r}"
@@ -113,26 +116,35 @@ class Gateway:
         is_anonymous = call.service == "s3" and call.access_key is None
         if is_anonymous and "X-Amz-Account-Id" in call.request.headers:
             raise refusal.unsigned(call.service)
-        session = None if is_anonymous else self._keyring.authenticate(call)
+        has_token_alone = call.service == "sts" and call.request.get_data().startswith(WEB_IDENTITY)
+        if has_token_alone:
+            web_identity.check(call)
+        session = None if is_anonymous or has_token_alone else self._keyring.authenticate(call)
         if call.service in quotas.SERVICES:
             name = call.request.headers.get("X-Amz-Target", "").partition(".")[2]
             if session:
                 access.authorize(session, call, name, {})
+            else:
+                operator_access.authorize(call, name, {})
             return name, Response(
                 json.dumps(quotas.answer(call, name)), content_type="application/x-amz-json-1.1"
             )
         if call.service not in _HANDLERS:
             raise refusal.not_emulated(f"The sandbox has no {call.service} API.")
         handler = _handler_for(call)
-        handler.ledger, handler.session = self._ledger, session
+        handler.ledger, handler.session, handler.call = self._ledger, session, call
         try:
             operation, labels = get_service_router(handler.service_name).match(call.request)
         except NotFound:
             raise refusal.Refusal(400, "InvalidAction", "The action is not valid for this service.") from None
         if is_anonymous:
             access.authorize_anonymous(call, operation.name, labels)
-        if session:
+        elif isinstance(handler, cloudwatch.CloudWatch):
+            pass  # it judges the permission as it reads the parameters
+        elif session:
             access.authorize(session, call, operation.name, labels)
+        else:
+            operator_access.authorize(call, operation.name, labels)
         if self._harsh:
             self._harsh.admit(call, operation.name)
         if isinstance(handler, S3):

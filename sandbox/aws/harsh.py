@@ -18,6 +18,7 @@ THROTTLED, THROTTLED_BY_S3, REPLY_LOST, STALE = 0.05, 0.01, 0.05, 0.15  # shares
 STALE_SECONDS = 10
 SHUTDOWN_SECONDS = (2, 20)  # an instance keeps its interface and volumes for so long
 DETACH_SECONDS = (0, 10)  # and each volume stays in use for so much longer
+UNBLOCK_SECONDS = (1, 5)  # a bucket's public-access block still holds for so long after it is lifted
 EVENTUALLY_CONSISTENT = ("ec2", "autoscaling")  # S3's reads are never stale
 READS = ("Describe", "Get", "Head", "List")
 
@@ -27,15 +28,21 @@ class Harsh:
         self._seed, self._clock = seed, clock
         self._draws: Counter[str] = Counter()
         self._answers: deque[tuple[float, object, Response]] = deque()
-        self._free_at: dict[str, float] = {}  # by the id of an instance or a volume
+        self._free_at: dict[str, float] = {}  # by the id of an instance, a volume or a bucket
         self.dealt: Counter[str] = Counter()
 
     def admit(self, call: Call, operation: str) -> None:
-        """Raise a `Refusal` if the call is throttled, or needs a volume that is still detaching."""
+        """Raise a `Refusal` if the call is throttled, or comes too soon after a change."""
         if self._strikes(
             "throttled calls", operation, THROTTLED_BY_S3 if call.service == "s3" else THROTTLED
         ):
             raise refusal.throttled(call.service)
+        bucket = call.request.path
+        if operation == "PutPublicAccessBlock":
+            self._free_at[bucket] = self._clock() + self._random("unblock").uniform(*UNBLOCK_SECONDS)
+        if operation == "PutBucketPolicy" and self._clock() < self._free_at.get(bucket, 0):
+            self.dealt["policies refused by a lifted block"] += 1
+            raise refusal.denied("s3", "Public policies are blocked by the BlockPublicPolicy setting.")
         volume = (
             call.request.values.get("VolumeId") if operation in ("AttachVolume", "DeleteVolume") else None
         )

@@ -12,9 +12,11 @@ from moto.iam.models import AWSManagedPolicy, ManagedPolicy
 from moto.iam.responses import IamResponse
 from moto.sts.responses import TokenResponse
 
+from . import operator_access
 from .backends import backend, ledger
 from .credentials import Session
 from .identity import ACCOUNT_ID
+from .policy import Need
 
 _MAX_INLINE_POLICIES_SIZE = 10240
 _MAX_MANAGED_POLICY_SIZE = 6144
@@ -97,6 +99,23 @@ class Iam(IamResponse):
         result = super().delete_policy()
         ledger().deleted.add(self._get_param("PolicyArn"))
         return result
+
+    def simulate_principal_policy(self) -> Any:
+        """Judge actions by the operator's policy, whichever principal is named."""
+        (resource,) = self._get_param("ResourceArns", ["*"])
+        context = {
+            entry["ContextKeyName"].lower(): entry["ContextKeyValues"][0]
+            for entry in self._get_param("ContextEntries", [])
+        }
+        decisions = {
+            action: operator_access.is_allowed(Need(action, resource, context), self.region)
+            for action in self._get_param("ActionNames")
+        }
+        results = [
+            {"EvalActionName": action, "EvalDecision": "allowed" if is_allowed else "implicitDeny"}
+            for action, is_allowed in decisions.items()
+        ]
+        return ActionResult({"EvaluationResults": results, "IsTruncated": False})
 
     def _check_name(self, parameter: str, limit: int) -> None:
         """Refuse a name that is too long for IAM, or has a character that IAM forbids."""

@@ -7,6 +7,7 @@ from moto.core.responses import ActionResult, EmptyResult
 from moto.ec2.exceptions import DependencyViolationError, InvalidAvailabilityZoneError
 from moto.ec2.models.availability_zones_and_regions import Zone
 from moto.ec2.models.subnets import Subnet
+from moto.ec2.models.vpcs import VPCEndPoint
 from moto.ec2.responses import EC2Response
 from moto.ec2.utils import add_tag_specification
 
@@ -17,6 +18,14 @@ from .backends import replace
 @replace(Subnet, "available_ip_address_count")
 def _available_addresses(subnet: Any) -> int:
     return len(interfaces.free_addresses(subnet))
+
+
+_filter_endpoints = VPCEndPoint.get_filter_value
+
+
+@replace(VPCEndPoint, "get_filter_value")
+def _filter_also_by_service(endpoint: Any, name: str, method_name: str | None = None) -> Any:
+    return endpoint.service_name if name == "service-name" else _filter_endpoints(endpoint, name, method_name)
 
 
 def has_internet_gateway(ec2: Any, vpc_id: str) -> bool:
@@ -197,7 +206,7 @@ class Network(EC2Response):
         return super().create_vpc_endpoint()
 
     def modify_vpc_endpoint(self) -> Any:
-        """Add the endpoint's route to each route table that it gains, and delete it from each it loses."""
+        """Have the endpoint's routes follow its route tables, and its interfaces leave with its subnets."""
         ec2 = self.ec2_backend
         (endpoint,) = ec2.describe_vpc_endpoints([self._get_param("VpcEndpointId")])
         before = set(endpoint.route_table_ids)
@@ -207,6 +216,10 @@ class Network(EC2Response):
             ec2.create_route(table_id, None, gateway_id=endpoint.id, **destination)
         for table_id in before - set(endpoint.route_table_ids):
             ec2.delete_route(table_id, None, **destination)
+        for interface in [ec2.enis[key] for key in endpoint.network_interface_ids]:
+            if interface.subnet.id not in endpoint.subnet_ids:
+                endpoint.network_interface_ids.remove(interface.id)
+                interfaces.delete(interface)
         return result
 
     def delete_route_table(self) -> Any:

@@ -16,11 +16,16 @@ _KNOWN_KEYS = {
     "aws:resourceaccount",
     "aws:securetransport",
     "aws:userid",
+    "cloudwatch:namespace",
+    "ec2:createaction",
     "ec2:sourceinstancearn",
+    "iam:awsservicename",
+    "iam:permissionsboundary",
     "kms:calleraccount",
     "kms:encryptioncontext:aws:s3:arn",
     "kms:grantisforawsresource",  # only of CreateGrant, which no instance calls here
     "kms:viaservice",
+    "route53:changeresourcerecordsetsnormalizedrecordnames",
     "s3:delimiter",
     "s3:if-match",
     "s3:if-none-match",
@@ -29,7 +34,7 @@ _KNOWN_KEYS = {
     "s3:x-amz-server-side-encryption",
     "s3:x-amz-server-side-encryption-aws-kms-key-id",
 }
-_KNOWN_KEY_PREFIXES = ("aws:resourcetag/", "ec2:resourcetag/", "autoscaling:resourcetag/")
+_KNOWN_KEY_PREFIXES = ("aws:requesttag/", "aws:resourcetag/", "ec2:resourcetag/", "autoscaling:resourcetag/")
 
 # A condition on one of these confines a statement to known callers.
 _CALLER_KEYS = ("aws:principal", "aws:source", "aws:userid", "s3:dataaccesspoint")
@@ -173,6 +178,8 @@ def _holds(operator: str, key: str, values: list[Any], context: Context) -> bool
     actual = _look_up(key, context)
     if operator == "Null":
         return any((str(value).lower() == "true") == (actual is None) for value in values)
+    if operator.startswith("ForAllValues:"):  # a context here has one value for a key at most
+        operator = f"{operator.removeprefix('ForAllValues:')}IfExists"
     if operator.removesuffix("IfExists") not in _COMPARISONS:
         raise Unsupported(f"the condition operator {operator}")
     compare, negated = _COMPARISONS[operator.removesuffix("IfExists")]

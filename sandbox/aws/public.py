@@ -43,5 +43,16 @@ def authorize(call: Call, needs: Iterable[Need]) -> None:
         raise refusal.Refusal(400, "InvalidArgument", message)
 
 
+def read(name: str, key: str) -> bytes:
+    """Return an object as an anonymous client gets it. Raise LookupError if that is refused."""
+    bucket, need = backend("s3").buckets[name], Need("s3:GetObject", f"arn:aws:s3:::{name}/{key}")
+    is_open = bucket.policy and judge(need, [], json.loads(bucket.policy)) == "allow"
+    found = backend("s3").get_object(name, key)
+    if not (is_open and found) or _blocks(bucket, "restrict_public_buckets"):
+        raise LookupError(f"{key} in {name} is not public")
+    return bytes(found.value)
+
+
 def _blocks(bucket: Any, setting: str) -> bool:
-    return bool(getattr(bucket.public_access_block, setting, False))
+    blocks = (bucket.public_access_block, backend("s3control").public_access_block)
+    return any(getattr(block, setting, False) for block in blocks)

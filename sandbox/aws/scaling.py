@@ -14,7 +14,7 @@ from moto.autoscaling.models import AutoScalingBackend, FakeAutoScalingGroup
 from moto.core.exceptions import ServiceException
 
 from . import hooks, instances, mixed, target_groups
-from .backends import backend, replace
+from .backends import backend, ledger, replace
 
 _LONGEST_PAUSE_TICKS = 20
 
@@ -141,6 +141,8 @@ def _launch(group: Any, subnet_id: str | None, zone: str | None) -> Member:
     version = template_version(group)
     template = version.template
     data = mixed.next_launch(group, version.data)
+    if ledger().groups_ignore_prefixes and data.get("NetworkInterfaces"):
+        data = data | {"NetworkInterfaces": [data["NetworkInterfaces"][0] | {"Ipv4PrefixCount": 0}]}
     (instance,) = instances.launch(group.ec2_backend, data, subnet_id, zone).instances
     instance.target_lifecycle_state = "InService"
     # Where the template and the group have the same tag, the group's wins.

@@ -109,22 +109,24 @@ def _process(host: Host) -> dict[str, Any]:
     }
 
 
+def _fresh(destination: str, kind: str, *options: str) -> dict[str, Any]:
+    return {"destination": destination, "type": kind, "source": kind, "options": list(options)}
+
+
+def bound(destination: str, source: Path | str, access: str) -> dict[str, Any]:
+    return _fresh(destination, "bind", "bind", access) | {"source": str(source)}
+
+
 def _mounts(settings: Settings) -> list[dict[str, Any]]:
-    def fresh(destination: str, kind: str, *options: str) -> dict[str, Any]:
-        return {"destination": destination, "type": kind, "source": kind, "options": list(options)}
-
-    def bound(destination: str, source: Path | str, access: str) -> dict[str, Any]:
-        return fresh(destination, "bind", "bind", access) | {"source": str(source)}
-
     return [
-        fresh("/proc", "proc", "nosuid", "nodev", "noexec"),
-        fresh("/dev", "tmpfs", "nosuid", "mode=755"),
-        fresh("/dev/pts", "devpts", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"),
-        fresh("/dev/shm", "tmpfs", "nosuid", "nodev"),
-        fresh("/sys", "sysfs", "ro", "nosuid", "nodev", "noexec"),
-        fresh("/sys/fs/cgroup", "cgroup", "rw"),
-        fresh("/run", "tmpfs", "mode=755"),
-        fresh("/tmp", "tmpfs"),
+        _fresh("/proc", "proc", "nosuid", "nodev", "noexec"),
+        _fresh("/dev", "tmpfs", "nosuid", "mode=755"),
+        _fresh("/dev/pts", "devpts", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"),
+        _fresh("/dev/shm", "tmpfs", "nosuid", "nodev"),
+        _fresh("/sys", "sysfs", "ro", "nosuid", "nodev", "noexec"),
+        _fresh("/sys/fs/cgroup", "cgroup", "rw"),
+        _fresh("/run", "tmpfs", "mode=755"),
+        _fresh("/tmp", "tmpfs"),
         bound("/dev/console", settings.console, "rw"),
         *(bound(f"/proc/{file.name}", file, "ro") for file in sorted((settings.folder / "proc").glob("*"))),
         *(bound(f"/{path}", settings.folder / "disk" / path, "rw") for path in OFF_THE_OVERLAY),

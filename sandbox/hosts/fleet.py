@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -42,13 +42,15 @@ class Problems:
 class Fleet:
     """Everything that the sandbox runs on the host for its account. It is not thread-safe."""
 
-    def __init__(self, network: Network, problems: Problems) -> None:
+    def __init__(
+        self, network: Network, problems: Problems, new_machine: Callable[[Instance, Network], Machine]
+    ) -> None:
         loop.nodes_dir().mkdir()
         run("mount", "-n", "-t", "tmpfs", "-o", "mode=700", "tmpfs", loop.nodes_dir())
         self.machines: dict[str, Machine] = {}
         self.volumes = Volumes()
         self.cut_zones: set[str] = set()
-        self._network = network
+        self._network, self._new_machine = network, new_machine
         self._problems = problems
         self._balancers: dict[str, Balancer] = {}
         self._next_boot: dict[str, float] = {}
@@ -151,7 +153,7 @@ class Fleet:
 
     def _keep_running(self, instance: Instance) -> None:
         if instance.id not in self.machines:
-            self.machines[instance.id] = Machine(instance, self._network)
+            self.machines[instance.id] = self._new_machine(instance, self._network)
         machine = self.machines[instance.id]
         machine.instance = instance
         if machine.pid is None:

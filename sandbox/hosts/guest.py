@@ -3,14 +3,16 @@
 import json
 import uuid
 from importlib.resources import files
+from ipaddress import ip_network
 from pathlib import Path
 
 import yaml
 
-from ..mirror.chroot import SUITE
+from ..mirror.chroot import SUITE, write_files
 from ..mirror.image import ARCHIVE_HOST
 from ..world import Instance, Vpc
 from . import addresses
+from .view import VpcView
 
 INIT = "usr/local/lib/sandbox/machine-init"
 CONFINE_CONTAINERD = "usr/local/lib/sandbox/confine-containerd"
@@ -80,18 +82,54 @@ def hostname(instance: Instance) -> str:
 
 def install(root: Path, instance: Instance, vpc: Vpc) -> None:
     """Write the sandbox's files into the empty upper folder of a machine's overlay."""
-    contents = {path: text.encode() for path, text in _settings(instance, vpc).items()}
-    contents[f"{SEED}/user-data"] = instance.user_data
+    _write(root, instance, _settings(instance, vpc) | _confinement())
     for program in PROGRAMS:
-        contents[program] = (files(__package__) / "data" / Path(program).name).read_bytes()
-    for path, content in contents.items():
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_bytes(content)
-    for program in PROGRAMS:
+        (root / program).parent.mkdir(parents=True, exist_ok=True)
+        (root / program).write_bytes((files(__package__) / "data" / Path(program).name).read_bytes())
         (root / program).chmod(0o755)
     for unit in MASKED_UNITS:
         (root / UNITS / unit).symlink_to("/dev/null")
-    (root / "var/log/journal").mkdir(parents=True)
+
+
+def install_in_vm(root: Path, instance: Instance, view: VpcView) -> None:
+    """Write the sandbox's files into a virtual machine's root disk. Its own kernel needs no protection."""
+    interface = instance.interface
+    subnet = view.subnets[interface.subnet_id]
+    network = [
+        _section("Match", f"MACAddress={interface.mac}"),
+        _section(
+            "Network",
+            f"Address={interface.address}/{ip_network(subnet.cidr).prefixlen}",
+            f"Gateway={addresses.gateway(subnet)}",
+            "LinkLocalAddressing=no",
+        ),
+        _section("Route", f"Destination={addresses.LINK_LOCAL}", "Type=unreachable"),
+    ]
+    own = {
+        "etc/systemd/network/10-sandbox.network": "".join(network),
+        "etc/systemd/journald.conf.d/sandbox.conf": _section(
+            "Journal", "ForwardToConsole=yes", "TTYPath=/dev/hvc0"
+        ),
+        # udev names a disk by its model and serial, and QEMU's model can't be set to EBS's.
+        "etc/udev/rules.d/90-sandbox.rules": 'KERNEL=="nvme*n1", ATTRS{serial}=="vol*", '
+        'SYMLINK+="disk/by-id/nvme-Amazon_Elastic_Block_Store_$attr{serial}"\n',
+    }
+    _write(root, instance, _settings(instance, view.vpc) | own)
+    for target, unit in (
+        ("multi-user", "systemd-networkd"),
+        ("network-online", "systemd-networkd-wait-online"),
+    ):
+        link = root / UNITS / f"{target}.target.wants/{unit}.service"
+        link.parent.mkdir(exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"/usr/lib/systemd/system/{unit}.service")
+    (root / UNITS / "serial-getty@.service").symlink_to("/dev/null")
+
+
+def _write(root: Path, instance: Instance, texts: dict[str, str]) -> None:
+    write_files(root, texts)
+    (root / SEED / "user-data").write_bytes(instance.user_data)
+    (root / "var/log/journal").mkdir(parents=True, exist_ok=True)
 
 
 def proc_files(memory_mib: int, host_meminfo: str) -> dict[str, str]:
@@ -110,8 +148,6 @@ def _settings(instance: Instance, vpc: Vpc) -> dict[str, str]:
         "local-hostname": hostname(instance),
         "public-keys": [instance.public_key] if instance.public_key else [],
     }
-    confined = "/run/containerd-confined.toml"
-    path = f"/{Path(RUNC_WRAPPER).parent}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
     return {
         "etc/hostname": hostname(instance) + "\n",
         "etc/machine-id": uuid.uuid4().hex + "\n",
@@ -133,6 +169,13 @@ def _settings(instance: Instance, vpc: Vpc) -> dict[str, str]:
         "etc/systemd/system.conf.d/sandbox.conf": _section(
             "Manager", f"DefaultEnvironment=AWS_EC2_METADATA_SERVICE_ENDPOINT={addresses.METADATA_URL}"
         ),
+    }
+
+
+def _confinement() -> dict[str, str]:
+    confined = "/run/containerd-confined.toml"
+    path = f"/{Path(RUNC_WRAPPER).parent}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
+    return {
         "etc/systemd/journald.conf.d/sandbox.conf": _section("Journal", "ReadKMsg=no", "Audit="),
         f"{UNITS}/containerd.service.d/zz-sandbox.conf": _section(
             "Service",

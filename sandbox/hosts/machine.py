@@ -10,6 +10,7 @@ import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 
@@ -53,7 +54,7 @@ class Machine:
             else:
                 self._remove_container()
             self._namespace = Namespace()
-            self._network.plug(self.instance.interface, self._namespace, DEVICE)
+            self._connect(self._namespace)
             self._run_container(self._namespace)
         except BaseException:
             self.power_off()
@@ -133,6 +134,18 @@ class Machine:
         options = ["--tty", "--env", "TERM=xterm"] if terminal else []
         return [*_runc(), "exec", *options, self.instance.id]
 
+    def volume_appeared(self, node: Path, serial: str) -> None:
+        """Act on a volume whose device is now at `node`. A container needs no more than that."""
+
+    def withdraw_volume(self, serial: str) -> None:
+        """Have the machine let go of a volume. It is called until the device is free."""
+
+    def _connect(self, namespace: Namespace) -> None:
+        self._network.plug(self.instance.interface, namespace, DEVICE)
+
+    def _config(self, settings: container.Settings) -> dict[str, Any]:
+        return container.config(settings, _this_host())
+
     def _make_disk(self) -> None:
         """Create and mount the root disk: a file system apart, so the kubelet ignores the host's space."""
         folder = self._folder
@@ -176,7 +189,7 @@ class Machine:
             console=self._console.path,
             volume_minors=self.volume_minors,
         )
-        (self._folder / "config.json").write_text(json.dumps(container.config(settings, _this_host())))
+        (self._folder / "config.json").write_text(json.dumps(self._config(settings)))
         pid_file, log_file = self._folder / "init.pid", self._folder / "runc.log"
         command = [*_runc(), "run", "--detach", f"--pid-file={pid_file}", self.instance.id]
         # The machine inherits these streams, so a pipe would never close.

@@ -39,7 +39,20 @@ class Supervisor:
         return self._account.world()
 
     def set_account(self, kind: str) -> None:
-        self._account.set_new(kind == "new")
+        if kind == "no-prefixes":
+            self._account.ignore_prefixes()
+        elif kind == "guardduty":
+            self._account.add_guard_duty()
+        else:
+            self._account.set_new(kind == "new")
+
+    def set_operator_policy(self, policy: object) -> None:
+        self._account.hold_operator_to(policy)
+
+    def set_download_sites(self, are_up: bool) -> None:
+        self._need_machines()
+        assert self._site is not None
+        self._site.is_up = are_up
 
     def status(self) -> dict[str, Any]:
         world = self.world()
@@ -72,6 +85,7 @@ class Supervisor:
             "fetched": self._site.fetched() if self._site else [],
             "inventory": self._account.inventory(),
             "hardships": self._account.hardships(),
+            **self._account.operator_trace(),
             "refused_launches": self._account.refused_launches(),
             "cut_zones": sorted(self._fleet.cut_zones) if self._fleet else [],
             "problems": [f"{subject}: {text}" for subject, text in self._problems.current.copy().items()],
@@ -133,7 +147,11 @@ class Supervisor:
             self._need_machines().cut_zones.add(self._known_zone(zone))
             self._catch_up()
 
+    def impair_zone(self, zone: str) -> None:
+        self._account.set_impaired(self._known_zone(zone), True)
+
     def heal_zone(self, zone: str) -> None:
+        self._account.set_impaired(zone, False)
         with self._lock:
             self._need_machines().cut_zones.discard(self._known_zone(zone))
             self._catch_up()

@@ -80,6 +80,7 @@ class Volumes:
             attachment.device.make_node(node)
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(f"../../{node.name}")
+            machine.volume_appeared(node, _serial(volume_id))
 
     def _detach(self, volume_id: str) -> bool:
         """Detach a volume. Return False if the machine still has it mounted."""
@@ -87,14 +88,20 @@ class Volumes:
         if not attachment.detaching and attachment.machine.pid:
             for name in _names(volume_id, attachment):
                 name.unlink(missing_ok=True)
+        if attachment.machine.pid:
+            attachment.machine.withdraw_volume(_serial(volume_id))
         attachment.detaching = True
         if released := attachment.device.release():
             del self._attachments[volume_id]
         return released
 
 
+def _serial(volume_id: str) -> str:
+    return volume_id.replace("-", "")
+
+
 def _names(volume_id: str, attachment: _Attachment) -> tuple[Path, Path]:
     devices = Path(f"/proc/{attachment.machine.pid}/root/dev")
     number = 1 + attachment.machine.volume_minors.index(attachment.device.minor)
-    serial = volume_id.replace("-", "")
+    serial = _serial(volume_id)
     return devices / f"nvme{number}n1", devices / f"disk/by-id/nvme-Amazon_Elastic_Block_Store_{serial}"

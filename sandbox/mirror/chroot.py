@@ -137,9 +137,11 @@ class Chroot:
         command = ["env", "--unset=SSL_CERT_FILE", f"--chdir={folder}", *self._apt_get(), *arguments]
         self.run(*command, layer="online", online=True, purpose=f"apt-get {arguments[0]}")
 
-    def fetch(self, packages: Sequence[str]) -> list[Path]:
+    def fetch(self, packages: Sequence[str], from_nothing: bool = False) -> list[Path]:
         """Download the packages and their missing dependencies. Return all that were fetched so far."""
-        self.download("install", "--download-only", *packages)
+        (self.scratch / "nothing").touch()
+        installed = [f"-oDir::State::status={SCRATCH}/nothing"] if from_nothing else []
+        self.download("install", "--download-only", *installed, *packages)
         return sorted((self.scratch / self.suite / "archives").glob("*.deb"))
 
     def install(self, packages: Sequence[str], layer: str = "") -> None:

@@ -11,10 +11,12 @@ COREDNS_VERSION = "1.8.4"  # the newest on conda-forge
 
 PAUSE = "registry.k8s.io/pause"
 COREDNS = "registry.k8s.io/coredns/coredns"
-BUSYBOX = "docker.io/library/busybox"
-PLAYED_BY = {PAUSE: "Debian's catatonit", COREDNS: f"CoreDNS {COREDNS_VERSION}", BUSYBOX: "Debian's busybox"}
+BUSYBOXES = ("docker.io/library/busybox", "registry.k8s.io/e2e-test-images/busybox")
+PLAYED_BY = {PAUSE: "Debian's catatonit", COREDNS: f"CoreDNS {COREDNS_VERSION}"} | dict.fromkeys(
+    BUSYBOXES, "Debian's busybox"
+)
 
-_REVISION = 1
+_REVISION = 2
 # A user other than root keeps a pod's added capability only if the program's file has it too.
 # The kernel's vfs_cap_data: revision 2 with the effective flag, and CAP_NET_BIND_SERVICE permitted.
 _BIND_LOW_PORTS = struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0)
@@ -41,7 +43,8 @@ def _build(output: Path, scratch: Path) -> None:
         write_image(output, PAUSE, [pause], Entrypoint=["/pause", "-P"], User="65535:65535")
         libc = Layer.of_tree(bundles / "libc")
         write_image(output, COREDNS, [libc, dns], Entrypoint=["/coredns"], User="65532:65532")
-        write_image(output, BUSYBOX, [_busybox(bundles, scratch)], Cmd=["sh"])
+        for name in BUSYBOXES:
+            write_image(output, name, [_busybox(bundles, scratch)], Cmd=["sh"])
 
 
 def _busybox(bundles: Path, scratch: Path) -> Layer:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import toolchain
-from . import containers, debian, etcd, kubernetes, ssh, store
+from . import containers, debian, kubernetes, releases, ssh, store
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Contents:
 
     archive: Path
     etcd: Path
+    containerd: Path
     containers: Path
     kubernetes: Mapping[str, Path]
 
@@ -33,11 +34,11 @@ def prepare() -> Contents:
         downloads = [pool.submit(kubernetes.programs, version) for version in versions]
         downloads.append(pool.submit(lambda: {"coredns": containers.coredns()}))
         ssh.layer()
-        etcd_folder = pool.submit(etcd.folder)
+        etcd, containerd = (
+            pool.submit(releases.folder, each) for each in (releases.ETCD, releases.CONTAINERD)
+        )
         archive = debian.folder() / "archive"
         for download in downloads:
             download.result()
-        releases = dict(zip(versions, pool.map(kubernetes.folder, versions), strict=True))
-        contents = Contents(archive, etcd_folder.result(), containers.folder(), releases)
-    etcd.release(contents.etcd, etcd.version_in(contents.etcd))
-    return contents
+        built = dict(zip(versions, pool.map(kubernetes.folder, versions), strict=True))
+        return Contents(archive, etcd.result(), containerd.result(), containers.folder(), built)

@@ -11,10 +11,10 @@ from .. import progress
 from . import image, store
 from .chroot import SCRATCH, SUITE, Chroot, require_root, write_files
 
-# What machines can install. The archive also holds whatever these need and the image lacks.
+# What machines can install. The archive also holds all that these need, even if the image has it.
 INSTALLABLE = ("containerd", "containernetworking-plugins", "haproxy", "nftables", "conntrack", "bind9-host")
 
-_REVISION = 1
+_REVISION = 2
 _PROGRAM_PACKAGES = ("haproxy", "nftables", "conntrack", "busybox-static", "catatonit")
 # Each bundle is a small root file system: these files, and the libraries that they load.
 _BUNDLES = {
@@ -42,7 +42,7 @@ def _build(output: Path, scratch: Path) -> None:
     chroot = Chroot(image.root(), scratch, image.upstream())
     with progress.step("Building the apt archive for machines"):
         chroot.update()
-        _write_archive(chroot, chroot.fetch(INSTALLABLE), output / "archive")
+        _write_archive(chroot, chroot.fetch(INSTALLABLE, from_nothing=True), output / "archive")
     with progress.step("Collecting programs for load balancers, DNS and container images"):
         chroot.fetch(_PROGRAM_PACKAGES)
         chroot.install(_PROGRAM_PACKAGES, layer="programs")
@@ -71,6 +71,12 @@ def _write_archive(chroot: Chroot, packages: list[Path], archive: Path) -> None:
 def security_archive() -> dict[str, str]:
     """Return the files, by path, of a security archive that has no packages."""
     return _index(f"{SUITE}-security", "")
+
+
+@cache
+def side_suites() -> dict[str, str]:
+    """Return the files, by path, of the AMI's other suites in the main archive. They have no packages."""
+    return {path: text for suite in image.SIDE_SUITES for path, text in _index(suite, "").items()}
 
 
 def _index(suite: str, packages: str) -> dict[str, str]:

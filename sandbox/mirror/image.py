@@ -14,13 +14,15 @@ from .chroot import SUITE, Chroot, require_root, run_isolated, write_files
 # The AMI reaches its archive through a mirror list, so user data never depends on the name in it.
 ARCHIVE_HOST = "debian.sandbox.internal"
 
-# Left out: the kernel, boot loader, disk and clock tools, editors, manuals and unattended upgrades.
+SIDE_SUITES = (f"{SUITE}-updates", f"{SUITE}-backports")
+
+# Left out: the kernel, boot loader, disk and clock tools, editors and manuals.
 # SSH is a layer of its own.
 PACKAGES = (
     *("systemd", "systemd-sysv", "dbus", "systemd-resolved", "libnss-resolve", "libnss-myhostname"),
     *("cloud-init", "awscli", "ca-certificates", "curl", "sudo", "netbase", "procps", "psmisc", "kmod"),
     *("iproute2", "iptables", "iputils-ping", "ethtool", "socat", "bind9-host"),
-    *("e2fsprogs", "less", "xz-utils", "zstd"),
+    *("e2fsprogs", "less", "xz-utils", "zstd", "unattended-upgrades"),
 )
 
 _REVISION = 1  # raise it when the steps change; changes to the data here are noticed
@@ -42,9 +44,9 @@ _CLOUD_CONFIG = {
     "ssh": {"emit_keys_to_console": False},
 }
 _APT_SOURCE = {
-    "Types": "deb",
+    "Types": "deb deb-src",
     "URIs": "mirror+file:///etc/apt/mirrors/debian.list",
-    "Suites": SUITE,
+    "Suites": " ".join([SUITE, *SIDE_SUITES]),
     "Components": "main",
     # Its packages were verified on their way into the cache, and TLS covers the rest of the way.
     "Trusted": "yes",

@@ -18,8 +18,9 @@ _ARCHIVES = (("/debian/<path:name>", "archive"), ("/debian-security/<path:name>"
 _FILES = (
     ("dl.k8s.io", "/release/v<version:version>/bin/linux/<architecture>/<name>", "kubernetes"),
     ("github.com", "/etcd-io/etcd/releases/download/v<version:version>/<name>", "etcd"),
+    ("github.com", "/containerd/containerd/releases/download/v<version:version>/<name>", "containerd"),
 )
-FILE_HOSTS = tuple(host for host, _, _ in _FILES)
+FILE_HOSTS = tuple(dict.fromkeys(host for host, _, _ in _FILES))
 PUBLIC_HOSTS = (ARCHIVE_HOST, *FILE_HOSTS, *REGISTRIES)
 
 

@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from werkzeug.exceptions import HTTPException, NotFound
+from werkzeug.exceptions import HTTPException, NotFound, ServiceUnavailable
 from werkzeug.routing import Map
 from werkzeug.security import safe_join
 from werkzeug.utils import send_file
 from werkzeug.wrappers import Request, Response
 from werkzeug.wsgi import FileWrapper
 
-from . import containers, debian, etcd, kubernetes, oci, routes, store
+from . import containers, debian, kubernetes, oci, releases, routes, store
 from .contents import Contents, prepare
 
 _BLOCK_BYTES = 1 << 20
@@ -34,6 +34,7 @@ class Site:
 
     def __init__(self, contents: Contents | None = None, mirror: str | None = None) -> None:
         self.hosts = (mirror,) if mirror else routes.PUBLIC_HOSTS
+        self.is_up = True  # if not, all but ECR answer that they are unavailable
         self._given = contents
         self._mirror = mirror
         self._routes = routes.closed(mirror) if mirror else routes.public()
@@ -58,7 +59,8 @@ class Site:
             return sorted(self._fetched)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        return self._answer(self._routes, environ)(environ, start_response)
+        answer = self._answer(self._routes, environ) if self.is_up else ServiceUnavailable()
+        return answer(environ, start_response)
 
     def as_private_registry(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         """Serve only the container images, under any host name."""
@@ -123,6 +125,9 @@ class Site:
     def _serve_archive(self, request: Request, name: str) -> Response:
         if Path(name).name in ("InRelease", "Release.gpg"):
             return Response(status=404)  # apt always asks, and does without
+        if name in debian.side_suites():
+            # A closed network's mirror often has the main suite alone.
+            return Response(status=404) if self._mirror else Response(debian.side_suites()[name])
         return _send(request, self._contents.archive, name)
 
     def _serve_security(self, _request: Request, name: str) -> Response:
@@ -136,12 +141,18 @@ class Site:
         return _send(request, folder / "bin", name)
 
     def _serve_etcd(self, request: Request, version: str, name: str) -> Response:
-        if name not in ("SHA256SUMS", *etcd.archive_names(version)):
+        return _send(request, self._release(releases.ETCD, self._contents.etcd, version, name), name)
+
+    def _serve_containerd(self, request: Request, version: str, name: str) -> Response:
+        folder = self._release(releases.CONTAINERD, self._contents.containerd, version, name)
+        return _send(request, folder, name)
+
+    def _release(self, project: releases.Project, programs: Path, version: str, name: str) -> Path:
+        if name not in project.files(version):
             raise NotFound
-        held = etcd.version_in(self._contents.etcd)
-        if held != version:
-            self._substitute(f"etcd {version}", held)
-        return _send(request, etcd.release(self._contents.etcd, version), name)
+        if (held := releases.version_in(programs)) != version:
+            self._substitute(f"{project.name} {version}", held)
+        return releases.release(project, programs, version)
 
     def _serve_ping(self, _request: Request) -> Response:
         return Response("{}", headers={"Docker-Distribution-API-Version": "registry/2.0"})

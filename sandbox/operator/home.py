@@ -54,6 +54,8 @@ def is_users_setting(name: str) -> bool:
 def aws_variables(api_url: str) -> dict[str, str]:
     return OPERATOR_CREDENTIALS | {
         "AWS_ENDPOINT_URL": api_url,
+        # SDKs put the account's id before this one's host. Here that makes a user name, which is ignored.
+        "AWS_ENDPOINT_URL_S3_CONTROL": api_url.replace("://", "://sandbox@"),
         "AWS_CONFIG_FILE": str(folder() / "aws-config"),
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",

@@ -8,6 +8,7 @@ COLUMNS = ("id", "name", "address", "state")
 SECTIONS = {
     "problems": "Problems",
     "refused_launches": "Launches refused, because the host has no room",
+    "denied": "Denied to the operator by its policy",
     "hardships": "Dealt out, because it is harsh",
     "cut_zones": "Zones that are cut off",
     "made_up": "Made up, because a stack expected it to exist",
@@ -25,6 +26,8 @@ def describe(sandbox: Running, status: dict[str, Any]) -> list[str]:
         lines.append(NO_MACHINES)
     if sandbox.harsh_seed is not None:
         lines.append(f"AWS is harsh, with the seed {sandbox.harsh_seed}.")
+    if sandbox.virtualization:
+        lines.append(f"Machines run under QEMU ({sandbox.virtualization}), on Debian's own kernel.")
     if sandbox.mirror:
         lines.append(f"The network is closed: downloads come only from {sandbox.mirror}.")
     lines += ["", *(_table(status["instances"]) if status["instances"] else ["No instances."])]

@@ -55,4 +55,4 @@ def confined_environment() -> dict[str, str]:
     }
     # Some APIs put a prefix before the endpoint's host. As a proxy, the sandbox gets those too.
     proxies = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": urlsplit(url).hostname or ""}
-    return inherited | home.aws_variables(url) | proxies
+    return inherited | home.aws_variables(url) | proxies | {"AWS_ENDPOINT_URL_S3_CONTROL": url}

@@ -3,7 +3,7 @@
 import re
 from importlib import resources
 
-from ..mirror.containers import BUSYBOX
+from ..mirror.containers import BUSYBOXES
 from .kube_client import Manifest
 from .values import UNKNOWN, Properties
 
@@ -51,7 +51,7 @@ def _pod() -> Manifest:
     program = resources.files(__package__).joinpath("pod_network.py").read_text()
     container = {
         "name": "network",
-        "image": f"{BUSYBOX}:1",
+        "image": f"{BUSYBOXES[0]}:1",
         "command": ["chroot", "/host", "/usr/bin/python3", "-u", "-c", program],
         "env": [
             {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},

@@ -143,7 +143,14 @@ class KubernetesProvider(Provider):
             return provider_pb2.UpdateResponse(properties=request.news)
         if _is_release(request):
             return provider_pb2.UpdateResponse(properties=self._substitute(from_wire(request.news)))
-        outputs = self._apply(from_wire(request.news), from_wire(request.olds)[MANAGER])
+        manifest = from_wire(request.news)
+        live = manifest if _is_served_by_pods(manifest) else self._client.get(manifest)
+        if live is None:
+            raise SandboxError(f'{manifest["kind"]} "{manifest["metadata"]["name"]}" not found')
+        for *parents, field in (path.split(".") for path in request.ignoreChanges):
+            if (present := at(live, [*parents, field])) is not None:
+                at(manifest, parents)[field] = present
+        outputs = self._apply(manifest, from_wire(request.olds)[MANAGER])
         return provider_pb2.UpdateResponse(properties=to_wire(outputs))
 
     def Read(self, request: Any) -> Any:

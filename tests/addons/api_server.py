@@ -11,7 +11,7 @@ import urllib3
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from keelson_sandbox import authority
-from keelson_sandbox.mirror import etcd, kubernetes
+from keelson_sandbox.mirror import kubernetes, releases
 from pulumi_keelson.agent.trust import certificates
 from pulumi_keelson.protocol import kubeconfig
 from tests.render.specs import NAMES
@@ -92,7 +92,7 @@ def api_server(folder, version="1.34.3"):
         folder / "log",
     )
     with (
-        _running(etcd.folder() / "etcd", etcd_flags, folder / "etcd.log"),
+        _running(releases.folder(releases.ETCD) / "etcd", etcd_flags, folder / "etcd.log"),
         _running(kubernetes.programs(version)["kube-apiserver"], flags, log) as process,
     ):
         deadline = time.monotonic() + START_SECONDS

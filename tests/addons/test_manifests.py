@@ -4,7 +4,16 @@ from pathlib import Path
 import pytest
 from kubernetes_validate import ValidationError, validate
 
-from pulumi_keelson.manifests import autoscaler, catalog, downloads, identity, needs_issuer, plugins
+from pulumi_keelson.manifests import (
+    autoscaler,
+    catalog,
+    downloads,
+    identity,
+    metrics_server,
+    needs_issuer,
+    plugins,
+)
+from pulumi_keelson.render import firewall
 from pulumi_keelson.render.names import Names
 from pulumi_keelson.spec.versions import releases
 from tests.addons.support import ALL, KEY, OIDC, full_spec, objects_of, one, pods_of
@@ -104,6 +113,34 @@ def test_pods_can_run_where_every_node_is_tainted_and_can_be_drained():
             budget = one(spec, "PodDisruptionBudget", name)["spec"]
             assert budget["selector"] == item["spec"]["selector"]
             assert (budget["maxUnavailable"], budget["unhealthyPodEvictionPolicy"]) == (1, "AlwaysAllow")
+
+
+def test_calicos_own_pods_start_before_the_network_and_leave_a_cordoned_node():
+    values = plugins.releases(spec_of(network={"plugin": "calico"}))[-1].values
+    typha = values["installation"]["typhaDeployment"]["spec"]["template"]["spec"]
+    for tolerations in (values["tolerations"], typha["tolerations"]):
+        keys = {toleration.get("key") for toleration in tolerations}
+        assert "node.kubernetes.io/not-ready" in keys
+        assert keys.isdisjoint({None, "node.kubernetes.io/unschedulable"})
+
+
+@pytest.mark.parametrize(
+    ("plugin", "protocol", "port"),
+    [
+        ("cilium", "udp", 8472),
+        ("cilium", "tcp", 4240),
+        ("calico", "udp", 4789),
+        ("calico", "tcp", 5473),
+        ("calico", "tcp", 5443),
+        ("vpc", "tcp", metrics_server.PORT),
+    ],
+)
+def test_the_ports_of_plugins_and_add_ons_are_open_between_all_nodes(plugin, protocol, port):
+    between_nodes = (firewall.NODES, firewall.NODES, protocol)
+    assert any(
+        (rule.target, rule.source, rule.protocol) == between_nodes and rule.ports[0] <= port <= rule.ports[1]
+        for rule in firewall.rules(spec_of(network={"plugin": plugin}))
+    )
 
 
 def test_the_providers_admin_groups_are_bound_with_their_prefix():

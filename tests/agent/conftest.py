@@ -1,11 +1,15 @@
 import pytest
 
 from pulumi_keelson.agent import kube, metadata, system
+from pulumi_keelson.agent.trust import keys
 from tests.agent.fakes import Clock, Kubernetes
 
 
 @pytest.fixture(autouse=True)
-def off_any_machine(monkeypatch):
+def off_any_machine(monkeypatch, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("keys")
+    for name in ("HELD", "HAS_LOOKED", "TAKEN"):
+        monkeypatch.setattr(keys, name, folder / name)
     monkeypatch.setattr(metadata, "read", lambda path: pytest.fail(f"asked instance metadata for {path}"))
     monkeypatch.setattr(system, "time", Clock())
 

@@ -92,6 +92,7 @@ class Ec2:
         "private-ip-address": "PrivateIpAddress",
         "private-dns-name": "PrivateDnsName",
     }
+    has_impaired_zone = False
 
     def __init__(self, *ours, foreign=None):
         """`foreign` holds the states of instances that are not the cluster's, by id."""
@@ -100,8 +101,11 @@ class Ec2:
     def get_paginator(self, name):
         return self
 
-    def paginate(self, Filters, PaginationConfig):
+    def paginate(self, Filters, PaginationConfig=None, InstanceIds=()):
         asked = {one["Name"]: one["Values"] for one in Filters}
+        asked |= {"instance-id": InstanceIds} if InstanceIds else {}
+        if self.has_impaired_zone and not InstanceIds:
+            raise ClientError({"ResponseMetadata": {"HTTPStatusCode": 503}}, "DescribeInstances")
         assert sum(map(len, asked.values())) <= 200
         self.calls.append(asked)
         found = list(map(self._described, self.ours))

@@ -73,6 +73,7 @@ class ScriptedAgent:
                 (m.etcd, "run", self._etcdctl),
             ]:
                 stack.enter_context(patch.object(owner, name, value))
+            stack.enter_context(patch.object(m.commands, "end_agent", self._noting("exit"), create=True))
             # Version 1 keeps the function in a table.
             stack.enter_context(patch.dict(getattr(m.commands, "ACTIONS", {}), {"back-up": back_up}))
             with suppress(Done):
@@ -93,6 +94,8 @@ class ScriptedAgent:
             patch.object(m.boot, "steps", lambda settings: [("download", step)]),
             patch.object(m.boot, "journal", lambda unit: ["a line"]),
             patch.object(m.boot, "FIRST_PAUSE", 0),
+            patch.object(m.boot, "_applicable", lambda *table: [], create=True),  # the steps before the lanes
+            patch.object(m.commands.issuing, "trust_in_effect", lambda machine: machine.trust, create=True),
             patch.object(m.commands.issuing, "earliest_expiry", lambda: "2030-01-01T00:00:00+00:00"),
         ):
             m.boot.boot(self.machine)

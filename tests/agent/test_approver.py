@@ -1,6 +1,7 @@
 """Who gets a certificate. Each refusal differs in one thing from a request that is granted."""
 
 import base64
+from contextlib import nullcontext
 
 import pytest
 from cryptography import x509
@@ -9,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from pulumi_keelson.agent.control_plane import approver
 from pulumi_keelson.agent.trust import certificates, issuing
 from pulumi_keelson.protocol import instances, layout
+from pulumi_keelson.protocol.errors import Failure
 from tests.agent.fakes import Ec2, FakeMachine, authority, instance, node
 
 WORKER, OTHER, SERVER = instance(5), instance(6), instance(7, "api-server")
@@ -172,3 +174,24 @@ def test_many_names_of_any_kind_take_few_calls():
     names += [machines[0].address, machines[1].private_dns_name, "*", ""]
     assert set(instances.named(ec2, "cluster", names).values()) == set(machines)
     assert len(ec2.calls) == 3 + 1 + 1
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "verdict"),
+    [
+        ("i-5-0a", JOIN, "Approved"),
+        ("csr-x", SERVING, "Approved"),
+        ("i-7-0a", JOIN, "Denied"),
+        ("x", JOIN, None),
+    ],
+)
+def test_while_a_zone_is_impaired_a_machine_is_looked_up_by_the_id_that_it_claims(
+    api, master, name, fields, verdict
+):
+    master.ec2.has_impaired_zone = True
+    api.add("/api/v1/nodes", node(WORKER.address, WORKER.id))
+    api.add(issuing.SIGNING_REQUESTS, {"metadata": {"name": name}, "spec": request(**fields)})
+    with nullcontext() if verdict else pytest.raises(Failure, match="names no instance"):
+        approver.decide_pending(master)
+    status = api.listed(issuing.SIGNING_REQUESTS)[name].get("status")
+    assert (status and status["conditions"][0]["type"]) == verdict

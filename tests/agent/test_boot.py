@@ -29,8 +29,7 @@ def test_etcd_answers_before_the_api_server_starts(group, placement):
     etcd_steps = (
         (sequence._mount_volumes, sequence._start_members) if stacked else (etcdctl.wait_for_endpoints,)
     )
-    assert_in_order(settings, *etcd_steps, static_pods.place, kubelet.start, kubelet.ensure_registered)
-    # kubeadm refuses to run beside a CA certificate that has no key.
+    assert_in_order(settings, *etcd_steps, kubelet.start, static_pods.place, kubelet.ensure_registered)
     assert_in_order(settings, static_pods.render, joining.obtain_certificate, issuing.ensure_for_api)
 
 
@@ -39,7 +38,7 @@ def test_workers_have_no_control_plane_steps_and_etcd_hosts_no_kubelet():
         dict(all_steps(settings_of(group, "dedicated"))) for group in ("nodes-web", "etcd-main-0")
     )
     assert not any("etcd" in name or "static pods" in name for name in worker)
-    assert {"etcd" in name for name in host} == {True}
+    assert [name for name in host if "etcd" not in name] == ["stop automatic upgrades"]
     assert_in_order(settings_of("nodes-web"), joining.wait_for_api_servers, kubelet.start)
 
 

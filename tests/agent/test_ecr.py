@@ -8,6 +8,7 @@ import pytest
 
 from pulumi_keelson.agent import aws
 from pulumi_keelson.agent.boot import ecr
+from pulumi_keelson.protocol.ecr import region_of
 
 ACCOUNT = "123456789012"
 
@@ -26,7 +27,7 @@ ACCOUNT = "123456789012"
     ],
 )
 def test_the_region_comes_from_the_host(image, region):
-    assert ecr.region_of(image) == region
+    assert region_of(image) == region
 
 
 def test_the_kubelet_gets_a_password_for_that_registry_and_drops_it_in_time(monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 from pulumi_keelson.agent.etcd import backups, defragment, etcdctl
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.errors import Failure
-from tests.agent.fakes import FakeMachine
+from tests.agent.fakes import FakeMachine, aws_error
 
 DATA = bytes(range(256)) * 5000  # more than one read
 SNAPSHOT = DATA + hashlib.sha256(DATA).digest()
@@ -61,6 +61,7 @@ def world(monkeypatch, tmp_path):
     made = Etcd()
     monkeypatch.setattr(etcdctl, "Client", made.client)
     monkeypatch.setattr(backups, "STATE", tmp_path)
+    monkeypatch.setattr(backups, "LAST_COPIED", tmp_path / "last-copied")
     monkeypatch.setattr(backups, "run", lambda *command, timeout: "")
     return made
 
@@ -90,6 +91,39 @@ def test_a_damaged_snapshot_is_not_kept_and_costs_no_good_one(world, master, tmp
     with pytest.raises(Failure, match="checksum"):
         backups.take(master)
     assert (kept(master), list(tmp_path.iterdir())) == (OLD, [])
+
+
+def test_a_snapshot_that_can_not_be_restored_is_not_kept(world, master, monkeypatch):
+    def run(*command, timeout):
+        if "restore" in command:
+            raise Failure("etcdutl exited with 1")
+
+    monkeypatch.setattr(backups, "run", run)
+    with pytest.raises(Failure, match="etcdutl"):
+        backups.take(master)
+    assert kept(master) == OLD
+
+
+def test_a_copy_that_fails_costs_no_backup_and_is_made_later(world, master, monkeypatch):
+    master.cluster["backups"]["copyTo"], s3 = "s3://dr/shop", master.bucket.client
+    put = s3.put_object
+
+    def denying(Bucket, **rest):
+        if Bucket == "dr":
+            raise aws_error("AccessDenied")
+        put(Bucket=Bucket, **rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(s3, "put_object", denying)
+        name = backups.take(master)
+        with pytest.raises(Failure, match=f"s3://dr/shop/etcd/{name}: .*AccessDenied"):
+            backups.copy_if_missing(master)
+    backups.copy_if_missing(master)
+    assert s3.objects["dr", f"shop/etcd/{name}"] == SNAPSHOT
+    s3.objects["dr", f"shop/etcd/{name}"] = b"another cluster's"
+    backups.LAST_COPIED.unlink()
+    backups.copy_if_missing(master)
+    assert s3.objects["dr", f"shop/etcd/{name}"] == b"another cluster's"
 
 
 def test_a_member_that_is_cut_off_takes_no_backup(world, master):

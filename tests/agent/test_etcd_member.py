@@ -86,7 +86,7 @@ class World:
         number = next(self.ids)
         cluster[number] = {"ID": number, "peerURLs": [url], "isLearner": learner}
 
-    def systemctl(self, *command):
+    def systemctl(self, before_restart):
         member, config = self.local, yaml.safe_load((self.folder / "etcd-main.yaml").read_text())
         if not member.data.has_data:
             if config["initial-cluster-state"] == "new":
@@ -132,7 +132,7 @@ def world(request, tmp_path, monkeypatch):
 def installed(made, monkeypatch):
     monkeypatch.setattr(backups, "restore", made.restore)
     monkeypatch.setattr(etcd_member, "install_service", lambda *arguments, **settings: None)
-    monkeypatch.setattr(etcd_member, "run", made.systemctl)
+    monkeypatch.setattr(etcd_member.Service, "start", made.systemctl)
     monkeypatch.setattr(
         etcdctl.Client, "call", lambda *arguments, **options: made.etcdctl(*arguments, **options)
     )

@@ -43,7 +43,8 @@ class World(Kubernetes):
 
     def tick(self):
         """Runs the duty once, and returns the status in the bucket."""
-        [duty] = [duty for duty in duties.for_machine(self.machine.settings) if not duty.needs_boot]
+        [duty] = [duty for duty in duties.for_machine(self.machine.settings) if "drain" in duty.name]
+        assert not duty.needs_boot
         schedule.perform(self.machine, duty)
         return self.machine.bucket.read(layout.report("AROA", "i-1", "status"))
 

@@ -86,3 +86,32 @@ def test_a_wave_of_dead_machines_takes_few_calls_to_ec2(api, master):
     api.add(NODES, *(node(id, id) for id in master.ec2.foreign))
     nodes.reconcile(master)
     assert (api.listed(NODES), len(master.ec2.calls)) == ({}, 1 + 2)
+
+
+def test_a_new_evicting_taint_is_left_to_the_roll_and_then_kept_in_place(api, master):
+    def held():
+        return [taints_of(found["spec"].get("taints", [])) for found in api.listed(NODES).values()]
+
+    def want(*values):
+        taints = [{"key": "a", "effect": "NoExecute", "value": value} for value in values]
+        master.bucket.write(layout.group_config("worker"), {"labels": {}, "taints": taints})
+        nodes.reconcile(master)
+        return taints
+
+    api.add(NODES, node("10.0.0.5", "i-5"), node("10.0.0.6", "i-6"))
+    first, second = api.listed(NODES).keys()
+    tainted = {("a", "NoExecute"): "1"}
+    api.send("PATCH", f"{NODES}/{first}", {"spec": {"taints": want("1")}})
+    want("1")
+    assert held() == [tainted, {}]
+    want()
+    assert held() == [{}, {}], "a revert left the roll's taint"
+
+    for name in (first, second):
+        api.send("PATCH", f"{NODES}/{name}", {"spec": {"taints": want("1")}})
+    want("1")
+    api.send("PATCH", f"{NODES}/{second}", {"spec": {"taints": []}})
+    want("1")
+    assert held() == [tainted] * 2
+    want("2")
+    assert held() == [tainted] * 2, "a new value evicts too"

@@ -97,9 +97,8 @@ def ask(request, answer):
 
 
 def test_every_request_of_version_1_is_tried_here():
-    assert {request.action for request, _, _ in EXCHANGES} | {
-        "inspect-nodes"
-    } == requests.REQUEST_TYPES.keys()
+    later = {"inspect-nodes", "apply", "take-keys", "forget-retired-keys", "ring", "read-logs"}
+    assert {request.action for request, _, _ in EXCHANGES} | later == requests.REQUEST_TYPES.keys()
 
 
 def test_the_agent_carries_out_each_request_and_the_operator_reads_its_result(agent):
@@ -121,7 +120,7 @@ def test_the_operator_reads_each_status(request, release, protocol):
     booting = Status(Phase.BOOTING, "download", protocol=protocol)
     ready = Status(Phase.READY, expires="2030-01-01T00:00:00+00:00", protocol=protocol)
     statuses = map(Status.from_document, request.getfixturevalue(release)["statuses"])
-    assert [replace(status, updated=None) for status in statuses] == [
+    assert [replace(status, updated=None, metadata_endpoint=None, trust=None) for status in statuses] == [
         booting,
         replace(booting, failure=StepFailure("no such version", ["a line"], is_permanent=True)),
         ready,

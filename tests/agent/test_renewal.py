@@ -55,6 +55,7 @@ def renew(tmp_path, monkeypatch):
     monkeypatch.setattr(
         issuing, "AUTHORITY_FILES", {name: tmp_path / f"{name}-ca" for name in layout.AUTHORITY_KEYS}
     )
+    monkeypatch.setattr(issuing, "SIGNER", tmp_path / "signer")
     master = FakeMachine()
     master.bucket.client.put_object(
         master.bucket.name, layout.SERVICE_ACCOUNT_KEY, authority("sa")[1].encode()

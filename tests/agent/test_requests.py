@@ -2,10 +2,11 @@
 
 import threading
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from pulumi_keelson.agent.upkeep import commands, inbox
+from pulumi_keelson.agent.upkeep import commands, doorbell, inbox
 from pulumi_keelson.operations import agents, mailboxes
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.protocol import layout, requests
@@ -116,3 +117,19 @@ def test_behind_a_long_request_a_look_is_answered_and_a_withdrawn_request_is_dro
         site.bucket.delete(layout.inbox("i-1") + "withdrawn")
     stop.join(30)
     assert site.done == ["inspect"]
+
+
+def test_a_worker_reads_the_bucket_only_when_its_node_is_rung(site, monkeypatch):
+    node = {"metadata": {"annotations": {}}, "spec": {"providerID": "aws:///a/i-1"}}
+    listed = {"items": [node], "metadata": {"resourceVersion": "7"}}
+    api = SimpleNamespace(get=lambda path: listed, next_event=lambda *arguments: None)
+    monkeypatch.setattr(doorbell.kube, "as_kubelet", lambda: api)
+    bell = doorbell.Doorbell()
+    site.post(requests.StopApi(), "first")
+    bell.listen(site.machine)
+    assert site.done == []
+    node["metadata"]["annotations"][layout.RING] = "first"
+    bell.listen(site.machine)
+    site.post(requests.StopApi(), "second")
+    bell.listen(site.machine)
+    assert site.done == ["stop-api"]

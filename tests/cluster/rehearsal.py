@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import boto3
@@ -56,6 +57,16 @@ def assert_foretold(told, before, after, exactly):
         assert replaced(before, after) | added | removed <= rolled
 
 
+def unexpected(denials):
+    """Leave out what the operator does without: an image's UEFI data, and what a preview's guards read."""
+    spared = (
+        "ec2:GetInstanceUefiData *",
+        "s3:GetObject *:keelson-*/keys/*",
+        "s3:GetObject *:keelson-*/config/*",
+    )
+    return [denial for denial in denials if not any(fnmatchcase(denial, pattern) for pattern in spared)]
+
+
 def checked(done):
     """Return a finished command, or fail with the end of its output."""
     assert not done.returncode, f"{done.args[1:]} failed:\n{done.stdout[-4000:]}{done.stderr[-4000:]}"
@@ -68,13 +79,14 @@ class Rehearsal:
         self.project = folder / "project"
         self.env = os.environ | {"KEELSON_SANDBOX_STATE": str(folder / "sandbox")}
         self.log = folder / "pulumi.log"
-        self._addresses = {}
+        self._addresses, self.region = {}, "eu-west-1"
 
     # The sandbox
 
     def begin(self, stack, *start_options, **settings):
         """An empty account, and a copy of the project with this one stack."""
         self.stop()
+        self.region = "eu-west-1"
         (self.folder / "sound").unlink(missing_ok=True)
         shutil.rmtree(self.project, ignore_errors=True)
         (self.project / "stacks").mkdir(parents=True)
@@ -119,7 +131,7 @@ class Rehearsal:
         keys = OPERATOR_CREDENTIALS["AWS_ACCESS_KEY_ID"], OPERATOR_CREDENTIALS["AWS_SECRET_ACCESS_KEY"]
         config = Config(retries={"mode": "standard", "max_attempts": 10})
         return boto3.Session(*keys).client(
-            service, "eu-west-1", endpoint_url=self.status()["api_url"], config=config
+            service, self.region, endpoint_url=self.status()["api_url"], config=config
         )
 
     def machines(self, group=""):
@@ -156,7 +168,7 @@ class Rehearsal:
 
     @settings.setter
     def settings(self, settings):
-        config = {"aws:region": "eu-west-1"} | {f"keelson:{key}": value for key, value in settings.items()}
+        config = {"aws:region": self.region} | {f"keelson:{key}": value for key, value in settings.items()}
         self.stack_file.write_text(yaml.safe_dump({"config": config}))
 
     def configure(self, **settings):

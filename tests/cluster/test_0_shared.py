@@ -72,12 +72,11 @@ test_status = of_dev.test_status_shows_machines_members_a_scheduled_backup_and_t
 test_defragmentation = of_dev.test_etcd_is_defragmented
 
 
-def test_one_up_replaces_the_etcd_leader_and_rolls_the_workers(cluster):
-    leader = cluster.etcd_leader()
-    rolled = change_max_pods(
-        cluster, "the leader replaced, and a kubelet change", replace=[cluster.machine(leader)]
-    )
-    assert rolled == {leader, "nodes-workers"}
+def test_one_up_replaces_the_etcd_leader_and_a_worker_and_changes_the_other_in_place(cluster):
+    leader, (replaced, kept) = cluster.etcd_leader(), cluster.machines()["nodes-workers"]
+    named = [cluster.machine(leader), replaced]
+    rolled = change_max_pods(cluster, "the leader replaced, and a kubelet change", replace=named)
+    assert (rolled, kept in cluster.machines()["nodes-workers"]) == ({leader, "nodes-workers"}, True)
     for etcd in ("main", "events"):
         cluster.assert_etcd(etcd, *MASTERS)
 

@@ -51,7 +51,8 @@ def python_on(dev, instance, script):
         from keelson_agent.agent import kube, main
         from keelson_agent.agent.trust import certificates, issuing
         from keelson_agent.protocol import layout
-        settings = main.read_settings(open(layout.SETTINGS_FILE).read())
+        from keelson_agent.protocol.settings import read_settings
+        settings = read_settings(open(layout.SETTINGS_FILE).read())
         machine = main.Machine(settings, main.Identity.discover())
         machine.refresh()
     """

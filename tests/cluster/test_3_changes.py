@@ -17,6 +17,7 @@ pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 MASTERS = ("master-0", "master-1", "master-2")
 THREE_MASTERS = {"masters": {"count": 3}}
+REPLACING = THREE_MASTERS | {"updates": {"inPlace": False}}
 # Private, because six public machines would be past an account's five Elastic IPs.
 PLAIN = THREE_MASTERS | {"network": {"topology": "private"}, "etcd": None}
 # Only the API server can tell that this is no regular expression.
@@ -43,7 +44,7 @@ def kill(up):
 
 
 def change_max_pods(cluster, drill, **other_settings):
-    """Roll the workers to a new kubelet setting, and return the groups whose machines were replaced."""
+    """Give the workers a new kubelet setting, and return the groups whose machines were replaced."""
     before = cluster.machines()
     with cluster.foretold({"nodeGroups": {"workers": {"kubelet": {"maxPods": 60}}}} | other_settings):
         preview = cluster.pulumi("preview", "--diff").stdout
@@ -60,11 +61,11 @@ def change_max_pods(cluster, drill, **other_settings):
 
 
 def test_kubelet_change(running):
-    assert change_max_pods(running("ha", **THREE_MASTERS), "kubelet change") == {"nodes-workers"}
+    assert change_max_pods(running("ha", **REPLACING), "kubelet change") == {"nodes-workers"}
 
 
 def test_broken_master(running):
-    cluster = running("ha", **THREE_MASTERS)
+    cluster = running("ha", **REPLACING)
     before, good = cluster.machines(), cluster.settings
     with watched(cluster, "a master boots broken, then revert") as result:
         output = cluster.up_as_foretold(succeeds=False, timeouts={"bootSeconds": 90}, **BROKEN)
@@ -95,7 +96,7 @@ def test_upgrade(running):
             0
         ]["image"]
     )
-    order = [line for line in output.splitlines() if "replacing it" in line or "still to replace" in line]
+    order = [line for line in output.splitlines() if re.search(r"replacing it|workers: \d+ of", line)]
     assert f"{leader} (" in order[2]
     assert all("workers:" in line for line in order[3:])
     assert len(cluster.run("keelson", "etcd", "list").stdout.splitlines()) > backups

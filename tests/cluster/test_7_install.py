@@ -85,14 +85,14 @@ def test_the_tutorial(terminal):
 
     assert "no errors, no warnings" in terminal.outputs("keelson check")[0]
     [diff] = terminal.outputs("keelson diff")
-    assert "Rolls `workers`" in diff and "nodeGroups.workers.kubelet.maxPods" in diff
+    assert "Restarts `workers`" in diff and "nodeGroups.workers.kubelet.maxPods" in diff
     assert re.search(r"maxPods *: 110 => 60", terminal.outputs("pulumi preview")[0])
 
     before, after = map(pods_by_machine, terminal.outputs("kubectl get nodes"))
     assert list(before.values()) == [110, 110, 110]
     assert sorted((machine in before, pods) for machine, pods in after.items()) == [
-        (False, 60),
-        (False, 60),
+        (True, 60),
+        (True, 60),
         (True, 110),
     ]
     stack = (terminal.home / "shop/stacks/Pulumi.dev.yaml").read_text()

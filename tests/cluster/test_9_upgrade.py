@@ -75,6 +75,24 @@ def test_upgrade_from_a_release(rehearsal, release, tmp_path):
         rehearsal.up(security={"encryptSecrets": True})
         backup = store_secret_and_back_up(rehearsal)
     take_over_and_restore(rehearsal, release, backup)
+    move_to_containerd_2(rehearsal)
+
+
+def runtimes(cluster):
+    return {node["status"]["nodeInfo"]["containerRuntimeVersion"][:15] for node in cluster.nodes().values()}
+
+
+def move_to_containerd_2(cluster):
+    assert runtimes(cluster) == {"containerd://1."}
+    with watched(cluster, "containerd 1.7 to 2, and opting in to changes in place") as result:
+        cluster.up_as_foretold(
+            containerdVersion="2.1.9", mirrors={"keepInBucket": True}, updates={"inPlace": True}
+        )
+    assert runtimes(cluster) == {"containerd://2."}
+    result.assert_unharmed(PLANNED_SECONDS)
+    machines = cluster.machines()
+    cluster.up_as_foretold(kubelet={"kubeAPIQPS": 20})
+    assert cluster.machines() == machines, "opting in took more than one roll"
 
 
 def store_secret_and_back_up(cluster):

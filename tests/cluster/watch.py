@@ -4,11 +4,13 @@ import itertools
 import json
 import secrets
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pulumi_keelson.protocol import layout
 from tests.cluster import workloads
 from tests.cluster.rehearsal import eventually
 
@@ -54,8 +56,21 @@ class Result:
 RESULTS = []
 
 
+def _log_in_at_each_stage(cluster, kubeconfig, ended):
+    """Run `keelson kubeconfig` whenever a rotation moves on, as whoever needs the API throughout must."""
+    s3, bucket, last = cluster.aws("s3"), cluster.outputs()["bucket"], None
+    while not ended.wait(2):
+        listed = s3.list_objects_v2(Bucket=bucket, Prefix=layout.TRUST).get("Contents", [])
+        if (stage := [entry["ETag"] for entry in listed]) != last:
+            draft, last = kubeconfig.with_suffix(".new"), stage
+            draft.write_text(
+                cluster.run("keelson", "kubeconfig", "--file", cluster.stack_file, "--ttl=4h").stdout
+            )
+            draft.replace(kubeconfig)
+
+
 @contextmanager
-def watched(cluster, name, *other_urls):
+def watched(cluster, name, *other_urls, logs_in_anew=False):
     namespace = f"drill-{secrets.token_hex(3)}"
     cluster.kubectl("create", "namespace", namespace)
     cluster.apply(*workloads.guarded_service("guarded", replicas=2, min_available=1))
@@ -66,6 +81,9 @@ def watched(cluster, name, *other_urls):
     with result.log.open("w") as log:
         script = Path(__file__).with_name("writer.py")
         writer = cluster.spawn(sys.executable, script, kubeconfig, namespace, *other_urls, stdout=log)
+    ended = threading.Event()
+    if logs_in_anew:
+        threading.Thread(target=_log_in_at_each_stage, args=(cluster, kubeconfig, ended), daemon=True).start()
     try:
         result.wait_for_writes()
         started = time.monotonic()
@@ -74,6 +92,7 @@ def watched(cluster, name, *other_urls):
         result.wait_for_writes()
         result.seconds = time.monotonic() - started
     finally:
+        ended.set()
         writer.terminate()
         writer.wait(10)
     kept = cluster.kubectl("get", "configmaps", "--namespace", namespace, "--output", "name").stdout.split()

@@ -17,8 +17,8 @@ PAUSE_SECONDS = 0.3
 TIMEOUT_SECONDS = 2
 
 
-def main(kubeconfig, namespace, *other_urls):
-    file = Path(kubeconfig)
+def login_of(file):
+    """Return the kubeconfig's server, and the options of a request to it."""
     config = yaml.safe_load(file.read_text())
     cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
     authority, client = file.with_suffix(".ca"), file.with_suffix(".client")
@@ -26,10 +26,17 @@ def main(kubeconfig, namespace, *other_urls):
     client.write_bytes(
         b"".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key"))
     )
-    options = {"cert": str(client), "verify": str(authority), "timeout": TIMEOUT_SECONDS}
-    urls = itertools.cycle([cluster["server"], *other_urls])
+    return cluster["server"], {"cert": str(client), "verify": str(authority), "timeout": TIMEOUT_SECONDS}
+
+
+def main(kubeconfig, namespace, *other_urls):
+    file = Path(kubeconfig)
+    read, (server, options) = file.read_text(), login_of(file)
+    urls = itertools.cycle([server, *other_urls])
     url = next(urls)
     for number in itertools.count():
+        if file.read_text() != read:
+            read, options = file.read_text(), login_of(file)[1]
         attempt = {"number": number, "sent": time.time(), "acknowledged": None}
         try:
             # A connection each, so that every attempt depends on where the load balancer sends it.

@@ -31,7 +31,7 @@ class Exploration:
         self.story.world.counts_ticks = False
         for name in given:
             operation.faults[name](self.story.world)
-        self.states, self.trail = States(self.story), []
+        self.states, self.trail = getattr(self.story, "states", States)(self.story), []
         self.first, self.between, self.within = self.states.save(), operation.faults, OF_CALLS
         if isinstance(self.story, Restore):
             self.between, self.within = {}, OF_CALLS | operation.faults

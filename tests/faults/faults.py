@@ -157,3 +157,9 @@ OF_WORKERS = {
         for what, action in (("dies", _die), ("hangs", _hang))
     },
 }
+
+
+def of_rotation(hosts, servers):
+    kept = ("dies", "hangs", "silent", "zone cut", "stale reads", "no capacity", "no path to the API")
+    every = of_control_plane(hosts, servers) | OF_WORKERS
+    return {name: fault for name, fault in every.items() if name.endswith(kept) and "newest" not in name}

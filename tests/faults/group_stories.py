@@ -15,23 +15,26 @@ class WorkersRoll(Story):
         world, after = self.world, self.operation.after["nodeGroups"]["web"]
         updates.up(world, self.operation.before)
         self.first_groups, self.first_size = {WEB}, len(world.of(WEB))
+        world.may_pause = {"main", "api"}  # it has one master
         world.fewest_workers = min(self.first_size, after["maxSize"]) - after["maxUnavailable"]
         world.most_workers = max(self.first_size + after["maxSurge"], 1)
 
     def changed_again(self, config):
-        return merge_patched(config, {"nodeGroups": {"web": {"generation": 2}}})
+        change = {"kubelet": {"kubeAPIBurst": 200}} if "updates" in config else {"generation": 2}
+        return merge_patched(config, {"nodeGroups": {"web": change}})
 
     @property
     def is_broken(self):
-        return self.config["nodeGroups"]["web"]["generation"] == updates.BROKEN
+        return updates.is_broken(self.config, self.config["nodeGroups"]["web"])
 
     def work(self):
         if self.chapter.stage == "calm":
-            self.planned = updates.provision(self.world, self.config)
+            self.planned = updates.roll_control_plane(self.world, self.config)
             return True
         if self.roll is None:
             self.planned = updates.provision(self.world, self.config)
             rolls = NodeRoll(self.monitor(self.planned))
+            rolls._refuse_before_the_control_plane = list  # its roll has stories of its own
             rolls.begin()
             self.roll = rolls.group_roll(WEB)
         elif self.run_round():

@@ -78,10 +78,10 @@ GUARDS = {
             "roll 3",
             "hangs,silent",
         ),
-        a_backup_comes_first=("if BackUp() not in history.steps and", "if False and", "roll 3"),
+        a_backup_comes_first=("and BackUp() not in history.steps and", "and False and", "roll 3"),
         a_failed_backup_stops_the_roll=(
-            "(history.backup_failure and instance.id in goal.named)",
-            "history.backup_failure",
+            "= history.backup_failure and instance.id in goal.named",
+            "= history.backup_failure",
             "roll 3",
             "backups fail",
         ),
@@ -333,15 +333,32 @@ GUARDS = {
         ),
     ),
     **_in(
+        "plan.stopping",
+        a_machine_on_trial_is_not_counted_on=(
+            "if unsure and not _is_idle(facts, machine):",
+            "if False:",
+            "change 3 to a bad setting",
+            "etcd is full,volumes",
+        ),
+    ),
+    **_in(
+        "plan.control_plane",
+        new_software_gets_a_backup=(
+            "not change or change.stops_servers or change.brings_software",
+            "not change",
+            "patch 3 with software that can't boot",
+        ),
+    ),
+    **_in(
         "plan.node_group",
         a_canary_comes_first=(
-            "if facts.proven != goal.launch: return _try_canary(goal, facts, history)",
-            "",
+            "is_proven = facts.proven == goal.launch",
+            "facts = replace(facts, proven=goal.launch); is_proven = True",
             "roll workers to a broken spot version",
         ),
         the_canary_must_be_up=(
-            "if any(worker.is_up for worker in facts.new):",
-            "if facts.new:",
+            "if any(worker.is_up for worker in facts.new): if pause",
+            "if facts.new:\n        if pause",
             "roll workers to a broken spot version",
         ),
         a_groups_trial_ends_with_its_launch=(
@@ -382,6 +399,66 @@ GUARDS = {
             "",
             "roll workers",
             "no path to the API",
+        ),
+    ),
+    **_in(
+        "plan.in_place",
+        a_change_is_awaited=("if standing.is_changing)", "if False)", "change workers to a bad setting"),
+        a_change_that_is_undone_ends_the_roll=("if failed:", "if False:", "change 3 to a bad setting"),
+        a_node_is_drained_before_its_change=("if change.cordons and", "if False and", "change 1 in place"),
+    ),
+    **_in(
+        "plan.changing_workers",
+        a_failed_change_is_tried_again_on_the_same_machine=(
+            "(retried or list(due))[:1]",
+            "list(due)[-1:] if retried else list(due)[:1]",
+            "change workers to a bad setting",
+            "lost reply",
+        ),
+        one_machine_is_changed_first=(
+            "(retried or list(due))[:1]",
+            "list(due)",
+            "change workers to a bad setting",
+        ),
+        only_spare_workers_are_drained_for_a_change=(
+            "candidates[: max(0, spare)]",
+            "candidates",
+            "drain and change workers",
+            "killed,changed again",
+        ),
+        a_machine_that_is_down_is_no_room=(
+            "sum(worker.is_up for worker in facts.workers)",
+            "len(facts.workers)",
+            "drain and change workers",
+            "killed,changed again",
+        ),
+    ),
+    **_in(
+        "operations.standings",
+        new_software_needs_a_launch=(
+            "needs_proof = default.can_catch_up and not default.has_the_software",
+            "needs_proof = False",
+            "patch workers with software that can't boot",
+        ),
+        a_first_boot_alone_proves_software=(
+            "needs_proof and not is_proof",
+            "False",
+            "patch 3 with software that can't boot",
+        ),
+        a_machine_runs_what_its_status_says=(
+            "if status and status.files and self._may",
+            "if status and status.files and not self._plan.is_current(machine) and self._may",
+            "change workers in place",
+            "reverted",
+        ),
+    ),
+    **_in(
+        "plan.catching_up",
+        a_canary_keeps_its_files=(
+            "if own == wanted:",
+            "if False:",
+            "drain and change workers",
+            "reverted,dies",
         ),
     ),
     **_in(
@@ -435,3 +512,41 @@ GUARDS = {
         ),
     ),
 }
+ALL_KEYS, THREE_CAS = "rotate all keys of 1", "rotate the CAs of 3"
+GUARDS |= _in(
+    "plan.rotation",
+    keys_go_to_a_well_control_plane=(
+        "if launching or booting or unwell:",
+        "if launching or booting:",
+        THREE_CAS,
+        "hangs",
+    ),
+    keys_go_to_a_whole_control_plane=(
+        "if launching or booting or unwell:",
+        "if booting or unwell:",
+        THREE_CAS,
+        "dies,no capacity",
+    ),
+    keys_go_to_one_master_at_a_time=("[min(behind, key=rank)]", "behind", THREE_CAS),
+    a_stage_waits_for_the_control_plane=(
+        "if behind else []",
+        "if behind and trust.is_settled else []",
+        THREE_CAS,
+    ),
+    a_stage_waits_for_the_workers=("if one.has_ready_node and not one.holds(trust)]", "if False]", ALL_KEYS),
+    an_old_record_takes_nothing_back=(
+        "for trust in (record, *said) if trust]",
+        "for trust in (record,) if trust] or said",
+        ALL_KEYS,
+        "record old",
+    ),
+    iam_knows_a_key_before_it_signs=("(switches_accounts, AwaitIam(trust)),", "", ALL_KEYS),
+    pods_trust_a_ca_before_it_signs=("switches_authorities or drops_accounts", "drops_accounts", ALL_KEYS),
+    pods_have_new_tokens_before_the_old_key_goes=(
+        "switches_authorities or drops_accounts",
+        "switches_authorities",
+        "rotate the service-account key of dedicated 1",
+    ),
+    secrets_are_rewritten=("(drops_secrets, RewriteSecrets(trust)),", "", ALL_KEYS),
+    keys_are_published_before_they_are_used=("history.once(PublishKeys(trust)) or", "", ALL_KEYS),
+)

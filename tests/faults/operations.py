@@ -1,12 +1,23 @@
 """The operations that are tried with faults, each on the topologies that it applies to."""
 
+from pulumi_keelson.protocol.trust import KINDS
 from tests.agent.fakes import merge_patched
 from tests.faults import faults
 from tests.faults.group_stories import WorkersRoll
 from tests.faults.restore_stories import RefusedRestore, Restore
+from tests.faults.rotation_stories import OF_RECORD, KeysRotated
 from tests.faults.stories import Founding, Operation, Story
 from tests.operations.test_control_plane_roll import layout, members
-from tests.operations.updates import BROKEN, workers
+from tests.operations.updates import (
+    BAD_SETTING,
+    BAD_SOFTWARE,
+    BROKEN,
+    DRAINS,
+    RESTARTS,
+    SOFTWARE,
+    in_place,
+    workers,
+)
 
 
 def _hosts(*configs):
@@ -34,8 +45,24 @@ def restore(story, config):
     return Operation(story, config, config, faults.of_restore(_hosts(config)))
 
 
+def rotate(config, *kinds):
+    config, hosts = config | workers(2), _hosts(config)
+    others = ["master-0", *["api-server-0"] * bool(config["apiServers"]["count"])]
+    chosen = faults.of_rotation(hosts, [name for name in others if name not in hosts]) | OF_RECORD
+    return Operation(KeysRotated, config, config | {"rotation": dict.fromkeys(kinds, 1)}, chosen)
+
+
 def of_workers(before, after):
     return Operation(WorkersRoll, before, after, faults.OF_WORKERS)
+
+
+def of_masters_in_place(config, patch):
+    return change(in_place(config), merge_patched(in_place(config), patch))
+
+
+def of_workers_in_place(config, own={}, shared={}):  # noqa: B006
+    after = merge_patched(in_place(config) | shared, {"nodeGroups": {"web": own}})
+    return of_workers(in_place(config), after)
 
 
 ONE, THREE, FIVE = (layout(count, "stacked") for count in (1, 3, 5))
@@ -72,4 +99,16 @@ OPERATIONS = {
     "roll workers to a broken spot version": of_workers(workers(2), workers(2, generation=BROKEN, **SPOT)),
     "roll an empty group": of_workers(workers(0, most=5), workers(0, generation=1, most=5)),
     "shrink workers": of_workers(workers(3), workers(1)),
+    "change 1 in place": of_masters_in_place(ONE, {"masters": DRAINS}),
+    "change 3 in place": of_masters_in_place(THREE, {"masters": RESTARTS}),
+    "change 3 to a bad setting": of_masters_in_place(THREE, {"masters": BAD_SETTING}),
+    "patch 3 with software that can't boot": of_masters_in_place(THREE, BAD_SOFTWARE),
+    "change workers in place": of_workers_in_place(workers(2), RESTARTS),
+    "change workers to a bad setting": of_workers_in_place(workers(2, 1, 2), BAD_SETTING),
+    "drain and change workers": of_workers_in_place(workers(2), DRAINS),
+    "patch workers with software that can't boot": of_workers_in_place(workers(2), shared=BAD_SOFTWARE),
+    "patch workers with no surge": of_workers_in_place(workers(2, 0, 1), shared=SOFTWARE),
+    "rotate all keys of 1": rotate(ONE, *KINDS),
+    "rotate the CAs of 3": rotate(THREE, "authorities"),
+    "rotate the service-account key of dedicated 1": rotate(layout(1, 1, api_servers=1), "serviceAccountKey"),
 }

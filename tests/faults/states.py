@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from pulumi_keelson.operations.group_roll import GroupRoll
 from pulumi_keelson.operations.observe_control_plane import observe
-from pulumi_keelson.plan import steps
+from pulumi_keelson.plan import in_place, steps
 from tests.faults.stories import ADVICE
 from tests.operations.simulation import Group, Machine
 
@@ -40,6 +40,7 @@ class States:
         self._values, self._versions = Numbers(), Numbers(lambda version: version.revision)
         self._documents = Numbers(lambda document: json.dumps(document, sort_keys=True))
         self._steps, self._facts, self._in_sight = Numbers(), {}, None
+        self._statuses = Numbers(lambda one: (tuple(one.files.values()), one.first_software, one.undone))
         self._rolls, self._roll_numbers, self._histories = [], {}, {}
 
     def save(self):
@@ -88,7 +89,8 @@ class States:
         if roll:
             self._load_roll(roll)
         # All that a roll of the control plane can observe. A stale view changes by being looked at.
-        self._in_sight = roll and not stale and (fleet, objects, members, troubles, roll[0], roll[4])
+        can_recall = roll and not (stale or story.roll.plan.files)  # with files, a look is also remembered
+        self._in_sight = can_recall and (fleet, objects, members, troubles, roll[0], roll[4])
 
     def observe(self, *arguments, **options):
         """Stand in for the control plane's `observe`, and run that once for each state of the cluster."""
@@ -114,6 +116,7 @@ class States:
                 document(m.node),
                 m.lifecycle,
                 m.problem,
+                number(m.memory),
             )
             for m in sorted(fleet.machines.values(), key=lambda machine: machine.instance.group)
         )
@@ -139,8 +142,9 @@ class States:
                 0,
                 problem,
                 None,
+                values[memory],
             )
-            for instance, version, phase, runs, node, lifecycle, problem in values[saved[1]]
+            for instance, version, phase, runs, node, lifecycle, problem, memory in values[saved[1]]
         }
         return fleet
 
@@ -170,7 +174,22 @@ class States:
             json.dumps(roll._notes.groups, sort_keys=True),
             number(prefixes),
             is_group and number(self._save_group_roll(roll)),
+            self._save_standings(roll.monitor.standings) if roll.plan.files else None,
         )
+
+    def _save_standings(self, standings):
+        present = [key for key in standings._lasting if key in self.world.machines]
+        return self._values.of(
+            (
+                frozenset((key, self._statuses.of(standings._lasting[key])) for key in present),
+                frozenset((group, frozenset(digests)) for group, digests in standings._sources.items()),
+            )
+        )
+
+    def _load_standings(self, standings, saved):
+        lasting, sources = self._values.things[saved]
+        standings._lasting = {key: self._statuses.things[status] for key, status in lasting}
+        standings._sources, standings._defaults = {group: set(digests) for group, digests in sources}, {}
 
     def _save_group_roll(self, roll):
         now, watch = self.world.clock.now, roll._watch
@@ -182,9 +201,8 @@ class States:
         )
 
     def _load_roll(self, saved):
-        number, taken, (has_failed, backup_failure, errors, waited), failure, notes, prefixes, of_group = (
-            saved
-        )
+        number, taken, counts, failure, notes, prefixes, of_group, standings = saved
+        has_failed, backup_failure, errors, waited = counts
         values, connection, now = self._values.things, self.world.connection, self.world.clock.now
         roll, self.story.planned = self._rolls[number]
         self.story.roll = roll
@@ -196,7 +214,10 @@ class States:
             connection.fleet,
         )
         roll.fleet._prefixes = defaultdict(dict, {name: dict(held) for name, held in values[prefixes]})
+        if standings is not None:
+            self._load_standings(roll.monitor.standings, standings)
         if of_group is not False:
+            roll._replicas._until = 0
             doubted, drains, roll._watch._all_checked_at, *sets = values[of_group]
             roll._sizing._doubted = {size: now + left for size, left in doubted}
             roll._sizing._fleet, roll._watch._drains = roll.fleet, Counter(dict(drains))
@@ -228,6 +249,8 @@ def _essentials(taken, known, finished):
             continue
         if group in finished and (is_gone or isinstance(step, steps.BeginTrial | steps.AwaitLaunch)):
             continue
+        if isinstance(step, in_place.InPlaceStep) and step.machines[0].id not in known:
+            step = replace(step, machines=(replace(step.machines[0], id="", address="", revision=""),))
         if isinstance(step, steps.Pin):
             kept = [one for one in kept if not (isinstance(one, steps.Pin) and one.group == group)]
         kept.append(

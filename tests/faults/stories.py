@@ -70,6 +70,8 @@ class Story:
         self.chapter = Chapter(named=named)
 
     def changed_again(self, config):
+        if "updates" in config:
+            return merge_patched(config, {"masters": {"kubelet": {"kubeAPIBurst": 200}}})
         return merge_patched(config, {"masters": {"generation": 2}})
 
     def new_operator(self):
@@ -125,7 +127,7 @@ class Story:
 
     @property
     def is_broken(self):
-        return self.config["masters"]["generation"] == updates.BROKEN
+        return updates.is_broken(self.config, self.config["masters"])
 
     def monitor(self, planned):
         return updates.monitor_of(

@@ -9,18 +9,20 @@ from types import SimpleNamespace
 from pulumi_keelson.operations.cluster_api import ClusterApi
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Fleet
+from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.instances import Instance
 from pulumi_keelson.protocol.kube_api import ApiFailure
 from pulumi_keelson.protocol.lease import FencedBucket
 from pulumi_keelson.protocol.nodes import is_ready
 from tests.agent.fakes import aws_error
+from tests.operations import simulated_changes
 from tests.operations.simulation import Agents, World
 
 CHANGES = (
     *("update_auto_scaling_group", "terminate_instance_in_auto_scaling_group", "complete_lifecycle_action"),
     *("modify_launch_template", "assign_private_ip_addresses", "unassign_private_ip_addresses"),
 )
-LONG_REQUESTS = ("back-up", "stop-api")
+LONG_REQUESTS = ("back-up", "stop-api", "apply")
 # A stale view lasts for this many looks at the groups, and this many ticks.
 STALE_LOOKS = STALE_TICKS = 2
 
@@ -178,7 +180,7 @@ class FaultyWorld(World):
             broken = [
                 other
                 for other in self.machines.values()
-                if other.version.is_broken and other.lifecycle == "InService"
+                if other.is_broken and other.lifecycle == "InService"
             ]
             assert len(broken) == 1 or self.counts_ticks, (
                 "a second machine was given a version that has not booted"
@@ -200,7 +202,7 @@ class FaultyWorld(World):
     # The promises
 
     def terminate(self, machine):
-        name, is_sound = machine.instance.group, machine.phase != "booting" and not machine.version.is_broken
+        name, is_sound = machine.instance.group, machine.phase != "booting" and not machine.is_broken
         is_sound &= bool(machine.node or not machine.version.settings.node)  # or it was halted as it booted
         if machine.instance.role == "worker":
             self.check_drained(machine)
@@ -226,6 +228,23 @@ class FaultyWorld(World):
         has_pods = machine.node and is_ready(machine.node) and self._has_room(machine)
         if has_pods and not (self.is_excused or self.is_restoring):
             assert machine.node["spec"].get("unschedulable"), f"{machine.instance.id} was not drained"
+
+    def check_change(self, machine, files):
+        """Hold a change in place to the promises, as it begins."""
+        wanted = simulated_changes.version_with(self, machine, files)
+        policies = {
+            "cpuManagerPolicy" in one.files.get(layout.KUBELET_CONFIG_FILE, "")
+            for one in (machine.version, wanted)
+        }
+        if len(policies) > 1 and not self.is_excused:
+            assert machine.node["spec"].get("unschedulable"), f"{machine.instance.id} was not drained"
+        if wanted.software != machine.version.software and machine.instance.role != "worker":
+            assert self.has_backup, f"{machine.instance.id} got new software with no backup"
+        if wanted.fails_in_place and not (self.troubles or self.cut_zone or self.counts_ticks):
+            others = [other for other in self.machines.values() if other is not machine]
+            assert not any(other.is_broken or other.memory.undone for other in others), (
+                "a second machine was given settings that have not worked"
+            )
 
     def _has_room(self, machine):
         return any(
@@ -255,6 +274,12 @@ class FaultyWorld(World):
             yield
             return
         assert self.has_looked or not machine.runs, f"{what} relied on facts from before a long step"
+        unsure = [
+            other.instance.id
+            for other in self.machines.values()
+            if other is not machine and other.memory.is_changing and other.runs and other.node
+        ]
+        assert not (machine.runs and unsure), f"{what} counted on {unsure}, which may yet undo a change"
         lasting = [c for c, voters in self.voters.items() if c not in self.may_pause or len(voters) > 2]
         had = list(filter(self.healthy, lasting))
         is_lone_member = "main" in machine.version.settings.etcd_members and "main" not in lasting
@@ -278,8 +303,10 @@ class FaultyAgents(Agents):
         self.world.is_excused = False
         return super().inspect([machine for machine in machines if not self._is_silent(machine)])
 
-    def ask(self, asked, request, seconds=60):
+    def ask(self, asked, request, seconds=60, once_posted=None):
         self.world.connection.lease.check()  # as its bucket does for a real request
+        if once_posted:  # a worker hears of it through its Node
+            self.world.api.send("GET", "/readyz")
         return self.world.change(self._answer, asked, request)
 
     def _answer(self, asked, request):
@@ -289,7 +316,11 @@ class FaultyAgents(Agents):
         machine = world.machines[asked.id]
         if action == "stop-api" and world.serves(machine):
             world.check_drained(machine)
-        if action in ("stop-etcd", "remove-member") or (action == "stop-api" and world.serves(machine)):
+        if action == "apply":
+            world.check_change(machine, request.files)
+        if action in ("stop-etcd", "remove-member", "apply", "take-keys") or (
+            action == "stop-api" and world.serves(machine)
+        ):
             with world.keeping_quorum(f"{action} on {asked.group}", machine):
                 answer = self.carry_out(asked, request)
         else:

@@ -84,7 +84,7 @@ def test_a_node_group(production):
         "tags": {"use": "batch"},
         "iamPolicies": ["arn:aws:iam::111122223333:policy/logs"],
         "spot": {"enabled": True, "onDemandBase": 1, "onDemandPercent": 25, "maxPrice": "0.08"},
-        "maxSurge": 2,
+        "maxSurge": "50%",
         "taints": ["use=batch:NoSchedule"],
         "kubelet": {"kubeReserved": {"cpu": "200m"}},
     }

@@ -3,7 +3,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from pulumi_keelson.operations import batches, cluster_api, lookups, monitor, sizing, waiting
+from pulumi_keelson.operations import (
+    batches,
+    changing,
+    cluster_api,
+    lookups,
+    monitor,
+    pod_renewal,
+    progress,
+    replicas,
+    sizing,
+    waiting,
+)
 from pulumi_keelson.protocol import lease
 from tests.agent.fakes import Clock
 
@@ -12,7 +23,7 @@ from tests.agent.fakes import Clock
 def clock(monkeypatch):
     """Waits take no time, and nothing runs beside them."""
     fake = Clock()
-    for module in (cluster_api, lease, monitor, sizing, waiting):
+    for module in (changing, cluster_api, lease, monitor, pod_renewal, progress, replicas, sizing, waiting):
         monkeypatch.setattr(module, "time", fake)
     monkeypatch.setattr(batches, "ThreadPoolExecutor", lambda threads: nullcontext(SimpleNamespace(map=map)))
     monkeypatch.setattr(lease.Lease, "_keep", lambda *arguments: None)

@@ -102,9 +102,10 @@ class Aws:
         }
 
     def describe_launch_template_versions(self, LaunchTemplateId, Versions):
-        revision = self.groups[LaunchTemplateId].versions[int(Versions[0]) - 1].revision
-        tagged = [{"Tags": [{"Key": layout.REVISION_TAG, "Value": revision}]}]
-        return {"LaunchTemplateVersions": [{"LaunchTemplateData": {"TagSpecifications": tagged}}]}
+        version = self.groups[LaunchTemplateId].versions[int(Versions[0]) - 1]
+        tagged = [{"Tags": [{"Key": layout.REVISION_TAG, "Value": version.revision}]}]
+        data = {"TagSpecifications": tagged, "UserData": version.user_data}
+        return {"LaunchTemplateVersions": [{"LaunchTemplateData": data}]}
 
     def modify_launch_template(self, LaunchTemplateId, DefaultVersion):
         self.world.act()

@@ -1,14 +1,17 @@
 """A cluster in memory, for the real rolls to act on: groups, machines, their agents, etcd and the API."""
 
+import base64
+import json
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 
 from pulumi_keelson.operations.cluster_api import ClusterApi
 from pulumi_keelson.operations.connection import ClusterConnection
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.fleet import Fleet, Size
-from pulumi_keelson.protocol import layout
+from pulumi_keelson.protocol import layout, machine_files
 from pulumi_keelson.protocol.bucket import Bucket
 from pulumi_keelson.protocol.inspection import Inspection, ListedMember, MemberHealth
 from pulumi_keelson.protocol.instances import Instance
@@ -17,7 +20,9 @@ from pulumi_keelson.protocol.nodes import is_ready
 from pulumi_keelson.protocol.settings import Settings
 from pulumi_keelson.protocol.status import Status, StepFailure
 from tests.agent.fakes import S3, instance, merge_patched, node
+from tests.operations import simulated_changes
 from tests.operations.simulated_aws import Aws
+from tests.operations.simulated_changes import Memory
 from tests.operations.simulated_etcd import Etcd
 
 
@@ -28,9 +33,24 @@ class Killed(BaseException):
 @dataclass(frozen=True)
 class Version:
     revision: str
-    settings: Settings
+    settings: Settings = field(hash=False)
     is_broken: bool  # its boot gets as far as etcd, and no further
     prefixes: int = 0  # what its pods need, and the most that its type takes
+    files: dict = field(default_factory=dict, compare=False, repr=False)  # with `updates.inPlace`
+    fails_in_place: bool = False  # it is broken also on a machine that has booted before
+
+    @cached_property
+    def digest(self):
+        return machine_files.digest(self.files)
+
+    @cached_property
+    def software(self):
+        return machine_files.software(self.files) if self.files else None
+
+    @cached_property
+    def user_data(self):
+        written = [{"path": path, "content": text} for path, text in self.files.items()]
+        return base64.b64encode(f"#cloud-config\n{json.dumps({'write_files': written})}".encode()).decode()
 
 
 @dataclass
@@ -59,6 +79,11 @@ class Machine:
     age: int = 0
     problem: str | None = None  # why its member of etcd main doesn't start
     tags: dict = field(default_factory=lambda: defaultdict(dict))  # its own under "", and its volumes'
+    memory: Memory = Memory()  # noqa: RUF009
+
+    @property
+    def is_broken(self):
+        return self.version.fails_in_place or (self.version.is_broken and not self.memory.first_software)
 
 
 class World:
@@ -66,7 +91,7 @@ class World:
         self.groups, self.machines, self.bucket = {}, {}, Bucket(S3(), "bucket")
         self.etcd = Etcd(self.bucket)
         self.terminated, self.numbers = [], count(1)
-        self.zones = "a"
+        self.zones, self.has_rotation = "a", False
         self.fuse, self.watch = -1, lambda: None
         self.on_act = self.on_tick = lambda: None
         self.clock, self.boot_ticks, self.launches, self.said = clock, 1, [], []
@@ -134,10 +159,14 @@ class World:
             self.etcd.keep_record()
         for machine in self.machines.values():
             machine.age += 1
+            if self.has_rotation and machine.phase != "halted" and self.is_reachable(machine):
+                simulated_changes.catch_up_with_keys(self, machine)
             if machine.lifecycle == "Terminating":
                 machine.lifecycle = "Terminating:Wait"
             elif machine.lifecycle == "InService" and machine.phase == "booting":
                 self._boot(machine)
+                if machine.version.files and self.is_reachable(machine):
+                    simulated_changes.after_a_tick(machine)
         self.etcd.report_starts()
         for name, group in self.groups.items():
             running = self.of(name)
@@ -162,12 +191,15 @@ class World:
         settings = machine.version.settings
         needs_api = settings.node and not settings.is_master
         has_prefixes = len(self.groups[machine.instance.group].prefixes) >= machine.version.prefixes
-        return has_prefixes and not (machine.version.is_broken or (needs_api and not self.has_api))
+        return has_prefixes and not (machine.is_broken or (needs_api and not self.has_api))
 
     def _boot(self, machine):
-        settings = machine.version.settings
         if machine.age < self.boot_ticks or not self.is_reachable(machine):
             return
+        simulated_changes.catch_up(self, machine)
+        if not simulated_changes.has_keys(self, machine):
+            return
+        settings = machine.version.settings
         have_started = [self._start_member(machine, cluster) for cluster in settings.etcd_members]
         if not all(have_started):
             return
@@ -196,9 +228,13 @@ class Agents:
 
     def status(self, machine):
         found = self.world.machines.get(machine.id)
-        if found and found.problem and found.phase == "booting":
-            return Status(found.phase, "start etcd", StepFailure(found.problem, [], False))
-        return Status(found.phase) if found else None
+        if found is None:
+            return None
+        more = simulated_changes.status_fields(found) if found.version.files else {}
+        more["trust"] = found.memory.trust
+        if found.problem and found.phase == "booting":
+            return Status(found.phase, "start etcd", StepFailure(found.problem, [], False), **more)
+        return Status(found.phase, **more)
 
     def inspect(self, machines):
         return {machine: self._inspect(self.world.machines[machine.id]) for machine in machines}
@@ -215,7 +251,7 @@ class Agents:
             return Inspection(etcd)
         return Inspection(etcd, []) if world.serves(machine) else Inspection(etcd, api_problem="it is down")
 
-    def ask(self, asked, request, seconds=60):
+    def ask(self, asked, request, seconds=60, once_posted=None):
         self.world.act()
         return self.carry_out(asked, request)
 
@@ -234,6 +270,12 @@ class Agents:
             if asked.group not in world.healthy(cluster):
                 raise OperationFailed(f"{asked} has no quorum to remove a member with")
             world.voters[cluster] = world.voters[cluster] - {member_id}
+        elif action == "apply":
+            simulated_changes.apply(world, machine, request.files)
+        elif action == "take-keys":
+            if machine.phase != "ready" or world.bucket.text(layout.TRUST) is None:
+                raise OperationFailed(f"{asked} is not up, or finds no record")
+            simulated_changes.take_keys(world, machine)
         elif action == "back-up":
             return world.etcd.back_up()
         else:
@@ -247,18 +289,20 @@ class Server:
     def __init__(self, world):
         self.world = world
         self.secrets = {}  # how often each was rewritten
+        self.replicas = []  # pods that only a list of the whole cluster's shows
 
     def send(self, method, path, body, tolerate):
         if not self.world.has_api:
             raise ApiFailure("no API server answers", None)
         if method != "GET":
             self.world.act()
-        path = path.partition("?")[0]
+        path, _, query = path.partition("?")
         name, machines = path.rpartition("/")[2], self.world.machines
         if name in ("nodes", "pods", "secrets", "readyz"):
             nodes = [machine.node for machine in machines.values() if machine.node]
             secrets = [{"metadata": {"namespace": "shop", "name": secret}} for secret in self.secrets]
-            return {"items": {"nodes": nodes, "secrets": secrets}.get(name, []), "metadata": {}}
+            pods = self.replicas if "Running" in query else []
+            return {"items": {"nodes": nodes, "secrets": secrets, "pods": pods}.get(name, []), "metadata": {}}
         if "/secrets/" in path:
             if name == "forbidden":
                 raise ApiFailure(f"PATCH {path}: 403", 403)

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import asdict
 
+import boto3
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -15,6 +16,7 @@ from pulumi_keelson.operations.account.needs import needs_of
 from pulumi_keelson.operations.account.vcpus import Running
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.protocol import layout
+from pulumi_keelson.render.operator_policy import apply_policy
 from pulumi_keelson.spec.changes import facts
 from pulumi_keelson.spec.loading.load import load_config
 from pulumi_keelson.spec.tables import table
@@ -220,3 +222,33 @@ def test_doctor_names_every_fault_at_once(aws, tmp_path):
         "has 59 free",
     ):
         assert fault in said, said
+
+
+def block_public_buckets(aws):
+    url = aws.url.replace("://", "://sandbox@")
+    client = boto3.Session(*OPERATOR[:2]).client("s3control", REGION, endpoint_url=url)
+    client.put_public_access_block(
+        AccountId=NAMES.account, PublicAccessBlockConfiguration={"BlockPublicPolicy": True}
+    )
+
+
+def test_an_account_that_blocks_public_buckets_is_refused_a_new_issuer_alone(aws, tmp_path):
+    publishing = {"iam": {"publishIssuer": True}}
+    assert previewed(publishing) == []
+    block_public_buckets(aws)
+    (refusal,) = previewed(publishing, {})
+    assert "blocks public buckets" in refusal
+    assert previewed({}) == previewed(publishing | {"nodeGroups": {"web": WEB}}, publishing) == []
+    assert doctor(tmp_path, **publishing)[0] == 1
+    assert aws.warnings == []
+
+
+def test_doctor_passes_under_the_printed_policy_and_names_what_a_smaller_one_lacks(aws, tmp_path):
+    aws.account.hold_operator_to(policy := apply_policy(spec_of(), NAMES))
+    code, output = doctor(tmp_path)
+    assert (code, aws.account.operator_trace()["denied"]) == (0, [])
+    assert "permissions ok" in output
+    policy["Statement"].append({"Effect": "Deny", "Action": "iam:PassRole", "Resource": "*"})
+    code, output = doctor(tmp_path)
+    assert code == 1
+    assert "denies iam:PassRole. `keelson policy" in output

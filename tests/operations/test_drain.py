@@ -1,12 +1,13 @@
 """Draining, against a fake of the API's HTTP answers."""
 
 import json
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import requests
 
-from pulumi_keelson.operations import drain
+from pulumi_keelson.operations import drain, tainting
 from pulumi_keelson.operations.cluster_api import ClusterApi
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.remote_api import RemoteApi
@@ -136,3 +137,39 @@ def test_a_busy_api_is_asked_again_after_longer_pauses(server, clock):
     server.throttled = 3
     drain_first()
     assert (server.evicted, clock.now) == (["db", "web"], 2 + 4 + 8 + 1)
+
+
+TAINT = {"key": "moving", "value": "yes", "effect": "NoExecute"}
+
+
+def taint_first():
+    api = ClusterApi([RemoteApi("https://api.invalid", authority="ca.pem")])
+    plan = SimpleNamespace(groups={"web": SimpleNamespace(pool="web", taints=[TAINT])}, drain_seconds=5)
+    monitor = SimpleNamespace(api=api, plan=plan, connection=SimpleNamespace(say=print))
+    tainting.spread_evicting_taints(monitor, "web", [instance(1)])
+
+
+@pytest.mark.parametrize(
+    ("toleration", "stays"),
+    [
+        ({"operator": "Exists"}, True),
+        ({"key": "moving", "value": "yes"}, True),
+        ({"key": "moving", "value": "no"}, False),
+        ({"key": "moving", "operator": "Exists", "effect": "NoSchedule"}, False),
+        ({"key": "moving", "operator": "Exists", "tolerationSeconds": 60}, False),
+    ],
+)
+def test_a_taint_follows_the_eviction_of_what_it_would_delete(server, toleration, stays):
+    next(found for found in server.pods if found["metadata"]["name"] == "web")["spec"]["tolerations"] = [
+        toleration
+    ]
+    taint_first()
+    assert server.evicted == ["db", "web"][: 2 - stays]
+    assert (server.nodes["i-1"]["spec"]["taints"], server.cordoned) == ([TAINT], [])
+
+
+def test_a_budget_holds_a_taint_back(server):
+    server.refusals = 99
+    with pytest.raises(OperationFailed, match="db-budget"):
+        taint_first()
+    assert (server.nodes["i-1"]["spec"].get("taints"), server.cordoned) == (None, [])

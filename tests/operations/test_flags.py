@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from pulumi.output import UNKNOWN
 
 from pulumi_keelson.agent.trust import certificates
-from pulumi_keelson.operations import in_use, lookups, providers, state_repair
+from pulumi_keelson.operations import lookups, providers, state_repair
 from pulumi_keelson.operations.errors import OperationFailed
 from pulumi_keelson.operations.node_roll import NodeRoll
 from pulumi_keelson.protocol import layout
@@ -155,7 +155,7 @@ def test_a_repair_stops_at_what_it_cannot_put_back(bucket):
     state = state_with_all_replaced(bucket.read(ENTRY)["volumeId"])
     with pytest.raises(OperationFailed, match="The state has lost vol-"):
         state_repair.repair(state[:-1], lookups.connection_for)
-    bucket.delete(in_use.KEYS[0])
+    bucket.delete(layout.FIRST_KEYS[0])
     with pytest.raises(OperationFailed, match=r"Put it back from keys\.json"):
         state_repair.repair(state, lookups.connection_for)
 

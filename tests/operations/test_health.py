@@ -1,6 +1,7 @@
 """What `keelson status` says of a cluster, and whether it fails."""
 
-from datetime import timedelta
+import json
+from datetime import UTC, datetime, timedelta
 
 import click
 import pytest
@@ -9,6 +10,7 @@ from pulumi_keelson.cli.status import status
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.bucket import Bucket
 from pulumi_keelson.protocol.status import Status, StepFailure
+from pulumi_keelson.render.kubeconfig import ENDPOINT_RECORD
 from tests.operations.simulation import World
 from tests.operations.updates import up, workers
 
@@ -33,6 +35,21 @@ def old_backup(world):
     world.bucket.client.modified["backups", f"{layout.BACKUPS}a.db"] -= timedelta(minutes=91)
 
 
+def no_backup_yet(world):
+    Bucket(world.bucket.client, "backups").delete(f"{layout.BACKUPS}a.db")
+    world.bucket.client.modified["bucket", layout.etcd_record("main")] -= timedelta(minutes=91)
+
+
+def in_days(days):
+    return (datetime.now(UTC) + timedelta(days)).isoformat()
+
+
+def rotation_stopped(world):
+    world.bucket.write(
+        layout.CLUSTER_CONFIG, world.bucket.read(layout.CLUSTER_CONFIG) | {"rotation": {"secretsKey": 1}}
+    )
+
+
 def no_quorum(world):
     for name in ("master-0", "master-1"):
         world.of(name)[0].runs.clear()
@@ -52,6 +69,15 @@ def silent_agents(world):
         (reporting("master-0", phase="halted"), "halted", 1),
         (reporting("master-0", phase="ready", problems={"back up etcd": "denied"}), "cannot back up etcd", 1),
         (old_backup, "A backup is overdue", 1),
+        (no_backup_yet, "A backup is overdue", 1),
+        (reporting("nodes-web", phase="ready", expires=in_days(31)), "nodes-web", 0),
+        (reporting("nodes-web", phase="ready", expires=in_days(29)), "A certificate expires", 1),
+        (
+            lambda world: world.bucket.write(ENDPOINT_RECORD, {"loginExpires": in_days(29)}),
+            "`kubeconfig` output",
+            1,
+        ),
+        (rotation_stopped, "A rotation of keys has not ended", 1),
         (no_quorum, "down, or without a quorum", 1),
         (lambda world: world.of("master-0")[0].runs.remove("api"), "its API server is not ready", 1),
         (silent_agents, "its agent doesn't answer", 1),
@@ -59,12 +85,15 @@ def silent_agents(world):
         (lambda world: setattr(world.of("nodes-web")[0], "node", None), "its Node is missing", 1),
     ],
 )
-def test_status_names_what_is_wrong_and_then_fails(world, capsys, fault, said, code):
+@pytest.mark.parametrize("as_json", [False, True])
+def test_status_names_what_is_wrong_and_then_fails(world, capsys, fault, said, code, as_json):
     fault(world)
     try:
         with click.Context(status):
-            status.callback.__wrapped__(world.connection)
+            status.callback.__wrapped__(world.connection, as_json)
         found = 0
     except SystemExit as end:
         found = end.code
-    assert (found, said in capsys.readouterr().out) == (code, True)
+    printed = capsys.readouterr().out
+    assert (found, said in printed) == (code, True)
+    assert not as_json or json.loads(printed)["healthy"] == (code == 0)

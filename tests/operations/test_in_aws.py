@@ -289,4 +289,4 @@ def test_a_group_is_read_back_with_the_launch_that_it_was_given(aws, connection)
         fleet.set_mixture("nodes-mixed", template, launch)
         state = fleet.state("nodes-mixed")
         assert (state.launch(1), state.template_id) == (launch, template)
-    assert fleet.revision_of(template, 1) == "first"
+    assert fleet.launched_by(template, 1)[0] == "first"

@@ -6,7 +6,7 @@ import pytest
 
 from pulumi_keelson.operations import engine, lookups
 from pulumi_keelson.operations.providers import ControlPlaneRollProvider
-from pulumi_keelson.render.roll_order import lone_machines_to_replace
+from pulumi_keelson.render import outlook
 from tests.agent.fakes import instance
 
 
@@ -14,7 +14,8 @@ def inputs(revision, masters, etcd_hosts=0):
     stacked = [] if etcd_hosts else ["main"]
     groups = {f"master-{n}": {"role": "master", "etcd": stacked} for n in range(masters)}
     groups |= {f"etcd-main-{n}": {"role": "etcd-main", "etcd": ["main"]} for n in range(etcd_hosts)}
-    return {"groups": {name: group | {"revision": revision} for name, group in groups.items()}}
+    groups = {name: group | {"revision": revision, "pool": group["role"]} for name, group in groups.items()}
+    return {"groups": groups, "settings": {"master": {}, "etcd-main": {}}}
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,10 @@ def inputs(revision, masters, etcd_hosts=0):
     ],
 )
 def test_an_outage_is_foreseen(before, after, alone):
-    assert lone_machines_to_replace(before, after) == alone
+    warnings = outlook.outage_warnings(before, after, outlook.differences(before, after), [])
+    assert warnings == [
+        f"Nothing stands in for {name}: the API will be down while it is replaced." for name in alone
+    ]
 
 
 @pytest.mark.parametrize(("masters", "warns"), [(1, True), (3, False)])

@@ -7,6 +7,7 @@ import pytest
 from pulumi_keelson.plan import steps
 from pulumi_keelson.plan.control_plane import decide
 from pulumi_keelson.plan.facts import Facts, Goal, GroupGoal, MachineFacts, Trial
+from pulumi_keelson.plan.in_place import Standing
 from pulumi_keelson.plan.quorum import Survey
 from pulumi_keelson.protocol.inspection import Inspection, ListedMember, MemberHealth
 from tests.agent.fakes import instance
@@ -34,7 +35,9 @@ def goal(groups="abc", named=(), etcd=MAIN):
 def facts(*states, current="", **more):
     """`states` are those of a, b and c. None is a group with no machine."""
     present = {machine: STATES[state] for machine, state in zip(MACHINES, states, strict=True) if state}
-    machines = tuple(MachineFacts(m, m.group in current, p, p == "ready") for m, (p, _) in present.items())
+    machines = tuple(
+        MachineFacts(m, Standing(m.group in current), p, p == "ready") for m, (p, _) in present.items()
+    )
     survey = Survey({machine: answer for machine, (_, answer) in present.items() if answer})
     known = Facts(machines, survey, {"main": set("abc"), "events": set()}, {}, {}, True, None, False)
     return replace(known, **more)

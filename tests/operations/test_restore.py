@@ -229,7 +229,10 @@ def test_once_the_cluster_has_moved_on_a_forgotten_restore_no_longer_chooses(new
     ("fault", "message"),
     [
         (lambda site: site.store(CHOSEN, snapshot()[1:]), "does not match its own checksum"),
-        (lambda site: site.store(CHOSEN, snapshot(stored_secret(OTHER_KEY))), "present key.*--ignore-keys"),
+        (
+            lambda site: site.store(CHOSEN, snapshot(stored_secret(OTHER_KEY))),
+            "a key of this cluster.*--ignore-keys",
+        ),
         (lambda site: site.backups.delete(layout.BACKUPS + CHOSEN), "There is no backup 1.db"),
         (lambda site: site.silent.update(site.members), "No host of etcd main answers"),
         (lambda site: site.cannot_back_up.update(site.members), "(?s)master-2 has a full disk.*--no-backup"),

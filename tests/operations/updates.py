@@ -12,32 +12,49 @@ from pulumi_keelson.operations.node_roll import AddedGroupRoll, NodeRoll
 from pulumi_keelson.operations.plan import GroupPlan, Plan
 from pulumi_keelson.protocol import layout
 from pulumi_keelson.protocol.etcd import member_names
+from pulumi_keelson.protocol.revisions import launch_part
 from pulumi_keelson.render.names import digest
-from pulumi_keelson.render.user_data import agent_settings
+from pulumi_keelson.render.revision import offline_revision
+from pulumi_keelson.render.user_data import agent_settings, files_of
 from pulumi_keelson.spec.topology import Role, groups
 from tests.operations.simulated_aws import PREFIXES
 from tests.operations.simulation import Group, Killed, Version
 from tests.render.specs import NAMES, spec_of
 
 BROKEN = 13  # the generation whose machines fail to boot
+RESTARTS, DRAINS = ({"kubelet": field} for field in ({"kubeAPIQPS": 20}, {"cpuManagerPolicy": "static"}))
+BAD_SETTING = {"kubelet": {"kubeAPIQPS": BROKEN}}  # no kubelet starts with it
+SOFTWARE = {"kubernetesVersion": "1.34.12"}
+BAD_SOFTWARE = {"kubernetesVersion": f"1.34.{BROKEN}"}  # it breaks only a machine's first boot
 
 
 @cache
 def _wanted(config):
     spec = spec_of(**json.loads(config))
-    return [(group, agent_settings(spec, group, NAMES)) for group in groups(spec)]
+    return spec, [(group, *_version(spec, group)) for group in groups(spec)]
 
 
-def _provision(world, group, settings):
-    machine = group.machine
-    fields = machine.model_dump(include={"max_surge", "max_unavailable"})
+def _version(spec, group):
+    machine, settings = group.machine, agent_settings(spec, group, NAMES)
+    fields = machine.model_dump(include={"max_surge", "max_unavailable", "update_order"})
     if group.role is Role.WORKER:
         fields |= {"machine_types": group.machine_types, "is_mixed": group.is_mixed}
         fields |= {"on_demand_percent": machine.spot.on_demand_percent} if machine.spot.enabled else {}
     prefixes = group.node.kubelet.get("maxPods", 0) // 16 if group.role is Role.MASTER else 0
+    if spec.updates.in_place:
+        files = files_of(spec, group, NAMES)
+        is_bad = f"kubeAPIQPS: {BROKEN}" in files.get(layout.KUBELET_CONFIG_FILE, "")
+        is_broken = is_bad or BROKEN in (machine.generation, int(spec.kubernetes_version.rpartition(".")[2]))
+        return Version(
+            offline_revision(spec, group, NAMES), settings, is_broken, prefixes, files, is_bad
+        ), fields
     mixture = [fields.get(key) for key in ("machine_types", "on_demand_percent")]
     revision = digest(f"{settings} {machine.generation} {mixture} {prefixes}", 16)
-    version = Version(revision, settings, machine.generation == BROKEN, prefixes)
+    return Version(revision, settings, machine.generation == BROKEN, prefixes), fields
+
+
+def _provision(world, group, version, fields):
+    prefixes = version.prefixes
     is_new = group.name not in world.groups
     size = Size(group.min_size, group.min_size, group.max_size)
     versions = world.groups.setdefault(
@@ -74,28 +91,46 @@ def workers(size=4, surge=1, unavailable=0, generation=0, most=None, **others):
     }
 
 
+def is_broken(config, group):
+    is_bad = BROKEN in (group["generation"], group.get("kubelet", {}).get("kubeAPIQPS"))
+    return is_bad or config.get("kubernetesVersion") == BAD_SOFTWARE["kubernetesVersion"]
+
+
+def in_place(config):
+    return config | {"updates": {"inPlace": True}}
+
+
 def monitor_of(world, planned, **more):
-    patience = {"boot_seconds": 12, "drain_seconds": 12, **more}
+    versions = {name: world.groups[name].versions[-1] for name in planned}
+    files = {name: version.files for name, version in versions.items() if version.files}
+    patience = {"boot_seconds": 12, "drain_seconds": 12, "files": files, **more}
     plan = Plan.model_construct(groups=planned, api_names=[], api_urls=[], has_pod_network=False, **patience)
     return ClusterMonitor(world.connection, plan, world.api)
 
 
 def provision(world, config):
     """Do what Pulumi does before the rolls, and return each group's plan."""
-    return {g.name: _provision(world, g, settings) for g, settings in _wanted(json.dumps(config))}
+    return {group.name: _provision(world, group, *rest) for group, *rest in _wanted(json.dumps(config))[1]}
+
+
+def _control(config):
+    chosen = _wanted(json.dumps(config))[0].updates
+    return {"is_paused": chosen.paused, "canary_pause_seconds": chosen.canary_pause_seconds}
 
 
 def roll_control_plane(world, config):
     planned = provision(world, config)
     world.tick()
-    ControlPlaneRoll(monitor_of(world, {n: g for n, g in planned.items() if g.role is not Role.WORKER})).run()
+    hosts = {name: group for name, group in planned.items() if group.role is not Role.WORKER}
+    rolling = ControlPlaneRoll(monitor_of(world, hosts, **_control(config)))
+    (rolling.hold if rolling.plan.is_paused else rolling.run)()
     return planned
 
 
 def roll(world, config):
     planned = roll_control_plane(world, config)
     encrypts = config.get("security", {}).get("encryptSecrets", True)
-    NodeRoll(monitor_of(world, planned, encrypts_secrets=encrypts)).run({"done": True})
+    NodeRoll(monitor_of(world, planned, encrypts_secrets=encrypts, **_control(config))).run({"done": True})
     return planned
 
 
@@ -142,14 +177,24 @@ def interrupted(world, config, after):
     return was_killed
 
 
+def _catches_up(world, name):
+    """True if the group's default differs only in software that no launch has proven, and would take that."""
+    default, wanted = world.groups[name].launches, world.groups[name].versions[-1]
+    settled = world.bucket.read(layout.settled(name)) or {"from": [], "files": None}
+    is_alike = launch_part(default.revision) == launch_part(wanted.revision)
+    is_led_there = default.digest in settled["from"] and settled["files"] == wanted.files
+    return is_alike and default.software != wanted.software and is_led_there
+
+
 def assert_converged(world, planned):
     for name, group in planned.items():
         size, machines = world.groups[name].size, world.of(name)
         assert (size.minimum, size.maximum) == (group.min_size, group.max_size), name
-        assert [(m.instance.revision, m.phase) for m in machines] == [
-            (group.revision, "ready")
-        ] * size.desired
-        assert launch_of(world.groups[name].policy, world.groups[name].pinned) == group.launch, name
+        wanted = (launch_part(group.revision), world.groups[name].versions[-1].digest, "ready")
+        found = [(launch_part(m.instance.revision), m.version.digest, m.phase) for m in machines]
+        assert found == [wanted] * size.desired
+        launch = launch_of(world.groups[name].policy, world.groups[name].pinned)
+        assert launch == group.launch or _catches_up(world, name), f"{name} launches something outdated"
         specs = [machine.node["spec"] for machine in machines if machine.node]
         assert not any(spec.get("unschedulable") or spec.get("taints") for spec in specs)
     for cluster in ("main", "events"):

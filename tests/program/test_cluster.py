@@ -8,6 +8,7 @@ import pulumi
 import pytest
 
 from pulumi_keelson.protocol import layout
+from pulumi_keelson.render.agent_archive import agent_archive
 from tests.program.rig import PRIVATE_KEY, build, build_stack, in_the_clear, is_secret, run
 from tests.render.specs import stack_config
 
@@ -80,6 +81,7 @@ def test_backups_and_their_keys_outlive_the_cluster():
     kept = [resource for resource in program.resources if resource.request.retainOnDelete]
     assert [found.inputs.get("key", found.id) for found in kept] == [
         program.outputs["backupBucket"],
+        agent_archive().key,  # a roll deletes it, once nothing needs it
         "keys.json",
     ]
 
@@ -119,6 +121,7 @@ def test_component_tokens_and_names_never_change():
         "cluster-addons-aws-cloud-controller-manager": "keelson:index:ServiceAccountRole",
         "cluster-addons-cluster-autoscaler": "keelson:index:ServiceAccountRole",
         "cluster-addons-ebs-csi-controller": "keelson:index:ServiceAccountRole",
+        "cluster-alarms": "keelson:index:Alarms",
         "cluster-api": "keelson:index:ApiEndpoint",
         "cluster-api-servers": "keelson:index:ApiServers",
         "cluster-etcd-events": "keelson:index:EtcdCluster",

@@ -142,11 +142,13 @@ def test_the_archive_runs_by_itself_and_a_logged_traceback_shows_file_function_a
     archive.write_bytes(agent_archive().content)
     script = (
         "import logging, sys; sys.modules['pulumi_keelson'] = None; sys.path.insert(0, sys.argv[1])\n"
-        "from keelson_agent.agent.main import read_settings\n"
+        "from keelson_agent.protocol.settings import read_settings\n"
         "try: read_settings('not JSON')\n"
         "except ValueError: logging.exception('')"
     )
     done = subprocess.run([sys.executable, "-c", script, archive], capture_output=True, text=True, check=True)
-    frame = r'keelson_agent/agent/main.py", line \d+, in read_settings\n +values = json.loads\(text\)\n'
+    frame = (
+        r'keelson_agent/protocol/settings.py", line \d+, in read_settings\n +values = json.loads\(text\)\n'
+    )
     assert re.search(frame, done.stderr)
     assert "__main__.py" in zipfile.ZipFile(archive).namelist()

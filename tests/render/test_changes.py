@@ -83,3 +83,27 @@ def test_the_control_plane_may_change_its_whole_shape():
 def test_every_refusal_is_given_at_once():
     after = {"clusterName": "other", "kubernetesVersion": "1.32.3", "network": {"zones": 1}}
     assert sorted(refused({}, after)) == ["clusterName", "kubernetesVersion", "network.zones"]
+
+
+PAUSED = {"updates": {"paused": True}}
+RUNNING = {"kubernetesVersion": "1.33.4", "masters": {"count": 3}, "nodeGroups": {"web": {}}}
+
+
+@pytest.mark.parametrize(
+    ("change", "paths"),
+    [
+        ({"nodeGroups": {"web": {"machineType": "m6a.large"}, "new": {}}, "kubernetesVersion": "1.33.9"}, []),
+        ({"nodeGroups": {}}, ["nodeGroups.web"]),
+        ({"masters": {"count": 1}}, ["etcd", "masters.count"]),
+        ({"etcd": {"events": {"enabled": True}}}, ["etcd"]),
+        ({"kubernetesVersion": "1.34.3"}, ["kubernetesVersion"]),
+    ],
+)
+def test_a_pause_refuses_what_needs_a_roll(change, paths):
+    assert refused(RUNNING, RUNNING | change) == []
+    assert sorted(set(refused(RUNNING, RUNNING | change | PAUSED))) == paths
+
+
+def test_a_pause_is_refused_with_the_upgrade_from_version_1():
+    of_version_1 = {path: value for path, value in facts(spec_of()).items() if not path.endswith(".members")}
+    assert [found.path for found in refusals(of_version_1, facts(spec_of(**PAUSED)))] == ["updates.paused"]

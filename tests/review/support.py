@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from pulumi_keelson.cli.main import main
 
 HA = {
-    "kubernetesVersion": "1.33.4",
+    "kubernetesVersion": "1.33.13",
     "masters": {"count": 3},
     "nodeGroups": {"batch": {"minSize": 1}, "workers": {"minSize": 2, "maxSize": 9}},
 }

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pulumi_keelson.render.names import Names
-from pulumi_keelson.render.revision import revision
+from pulumi_keelson.render.revision import offline_revision, revision
 from pulumi_keelson.review import rolls as rolls_module
 from pulumi_keelson.review.compare import compare
 from pulumi_keelson.review.settings import changes_between, reverted
@@ -159,6 +159,8 @@ def test_renderings_grow_no_faster_than_the_groups(tmp_path, monkeypatch, alike,
     labels = {f"nodeGroups.g{n}.labels.team": "web" for n in range(30)}
     old, new = side(tmp_path, many), side(tmp_path, many | labels | {"kubelet.maxPods": 60})
     calls = []
-    monkeypatch.setattr(rolls_module, "revision", lambda *given: calls.append(given) or revision(*given))
+    monkeypatch.setattr(
+        rolls_module, "offline_revision", lambda *given: calls.append(given) or offline_revision(*given)
+    )
     assert [roll.reasons for roll in compare(old, new).rolls] == [["kubelet.maxPods"]] * 31
     assert len(calls) <= most

@@ -142,5 +142,6 @@ def serving_the_sdk():
             patch.setenv(name, os.devnull)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_ENDPOINT_URL", served.url)
+        patch.setenv("AWS_ENDPOINT_URL_S3_CONTROL", served.url.replace("://", "://sandbox@"))
         patch.setenv("no_proxy", "127.0.0.1")
         yield served

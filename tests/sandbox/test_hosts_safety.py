@@ -67,6 +67,8 @@ def test_init_shadows_what_the_kubelet_sets_and_stops_at_any_failure(root):
         "kernel/panic_on_oops",
         "kernel/keys/root_maxkeys",
         "kernel/keys/root_maxbytes",
+        "fs/inotify/max_user_instances",
+        "fs/inotify/max_user_watches",
     }
     assert [line.split()[-1] for line in lines if "remount" in line] == ["/proc/sys/net"]
     assert "ln -s /dev/null /dev/kmsg" in lines

@@ -13,7 +13,7 @@ from werkzeug.test import Client
 
 from keelson_sandbox import mirror, toolchain
 from keelson_sandbox.errors import SandboxError
-from keelson_sandbox.mirror import chroot, etcd, kubernetes, store
+from keelson_sandbox.mirror import chroot, kubernetes, releases, store
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_the_real_cache_serves_checksums_that_match():
         for name in kubernetes.DOWNLOADS:
             url = f"https://dl.k8s.io/release/v{version}/bin/linux/{arch}/{name}"
             expected[url] = text(f"{url}.sha256")
-    release = f"https://github.com/etcd-io/etcd/releases/download/v{etcd.version_in(contents.etcd)}"
+    release = f"https://github.com/etcd-io/etcd/releases/download/v{releases.version_in(contents.etcd)}"
     for digest, name in map(str.split, text(f"{release}/SHA256SUMS").splitlines()):
         expected[f"{release}/{name}"] = digest
     archive = f"https://{mirror.image.ARCHIVE_HOST}/debian"

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 from werkzeug.test import Client
 
-from keelson_sandbox.mirror import containers, etcd, kubernetes, oci, store
+from keelson_sandbox.mirror import containers, kubernetes, oci, releases, store
 from keelson_sandbox.mirror.chroot import write_files
 from keelson_sandbox.mirror.contents import Contents
 from keelson_sandbox.mirror.image import ARCHIVE_HOST
@@ -31,7 +31,9 @@ def site(tmp_path, monkeypatch):
         "debian/applets": "busybox\nhttpd\nsh\n",
         "coredns": "coredns",
         "etcd/version": "3.5.30",
-        **{f"etcd/{name}": name for name in etcd.PROGRAMS},
+        **{f"etcd/{name}": name for name in releases.ETCD.programs},
+        "containerd/version": "2.1.9",
+        **{f"containerd/{name}": name for name in releases.CONTAINERD.programs},
     }
     versions = ("1.33.4", "1.34.3")
     files |= {f"{v}/{n}": f"{n} {v}" for v in versions for n in kubernetes.DOWNLOADS + kubernetes.IMAGES}
@@ -39,8 +41,16 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr("keelson_sandbox.mirror.debian.folder", lambda: tmp_path / "debian")
     monkeypatch.setattr(containers, "coredns", lambda: tmp_path / "coredns")
     monkeypatch.setattr(kubernetes, "programs", lambda v: {p.name: p for p in (tmp_path / v).iterdir()})
-    releases = {version: kubernetes.folder(version) for version in versions}
-    return Site(Contents(tmp_path / "debian/archive", tmp_path / "etcd", containers.folder(), releases))
+    built = {version: kubernetes.folder(version) for version in versions}
+    return Site(
+        Contents(
+            tmp_path / "debian/archive",
+            tmp_path / "etcd",
+            tmp_path / "containerd",
+            containers.folder(),
+            built,
+        )
+    )
 
 
 def get(site, url, **options):
@@ -141,6 +151,20 @@ def test_etcd_has_the_upstream_layout(site, version, listed, architecture):
         programs = {entry.name: entry.mode for entry in tar if entry.isfile()}
     assert programs == {f"{top}/{name}": 0o755 for name in ("etcd", "etcdctl", "etcdutl")}
     assert site.substitutions() == listed
+
+
+def test_containerd_has_the_upstream_layout(site):
+    url = "https://github.com/containerd/containerd/releases/download/v2.3.4/containerd-2.3.4-linux-arm64.tar.gz"
+    archive = get(site, url).data
+    assert get(site, f"{url}.sha256sum").text == f"{sha256(archive)}  containerd-2.3.4-linux-arm64.tar.gz\n"
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        assert "bin/containerd-shim-runc-v2" in tar.getnames()
+    assert site.substitutions() == ["containerd 2.3.4 is played by 2.1.9"]
+
+
+def test_sites_that_are_down_serve_nothing(site):
+    site.is_up = False
+    assert get(site, f"{ETCD}/v3.5.30/SHA256SUMS").status_code == 503
 
 
 def test_kube_proxy_comes_with_nft(site):

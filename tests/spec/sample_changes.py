@@ -52,6 +52,7 @@ BASE = {
     "access.oidc.clientId": "shop",
     "security.auditLog.enabled": True,
     "repair.enabled": True,
+    "monitoring.cloudWatch": True,
 }
 
 _POLICY = "arn:aws:iam::aws:policy/ReadOnlyAccess"
@@ -74,10 +75,13 @@ USUAL = {
     "aws:region": Change("eu-west-1", "eu-west-2", {"network.zones": 2}),
     "clusterName": Change(None, "other"),
     "kubernetesVersion": Change("1.33.4", "1.34.3"),
+    "containerdVersion": Change(None, "2.1.9"),
     "featureGates": Change(None, {"ContextualLogging": False}),
     "extraArgs": Change(None, {"v": "4"}),
     "nodeName": Change(None, "instanceId"),
     "kubelet": Change(None, {"kubeAPIQPS": 20}),
+    "containerd": Change(None, {"max_concurrent_downloads": 5}),
+    "imageVersion": Change(None, "20260101-2345"),
     "tags": Change(None, {"Owner": "web"}),
     "replace": Change(None, ["i-0123456789abcdef0"]),
     "network.vpcId": Change("vpc-0000000a", "vpc-0000000b", _OWN_VPC),
@@ -138,6 +142,16 @@ USUAL = {
         None, "https://mirror.example.com/security", {"mirrors.packages": "https://mirror.example.com/debian"}
     ),
     "mirrors.images": Change(None, "mirror.example.com"),
+    "versionDays": Change(14, 30, {"backups.versioned": True}),
+    "copyTo": Change(None, "s3://shop-dr"),
+    "restoreFrom": Change(None, "s3://shop-dr/etcd/20261225T120000Z.db"),
+    "alarmTopicArn": Change(None, "arn:aws:sns:eu-west-1:123456789012:on-call"),
+}
+
+# For a setting that `updates.inPlace` spares the machines only in some changes.
+IN_PLACE = {
+    "kubernetesVersion": Change("1.34.3", "1.34.10"),
+    "containerdVersion": Change("2.1.8", "2.1.9"),
 }
 
 # For the exception that a setting declares with `but`.
@@ -149,12 +163,14 @@ EXCEPTIONS = {
     "nodeGroups.NAME.machineType": Change("m6i.large", "m6g.large"),
     "rootVolumeThroughput": Change(250, None),
     "volumeSize": Change(21, 20),
+    "versioned": Change(True, False),
+    **{f"rotation.{kind}": Change(2, 1) for kind in ("authorities", "serviceAccountKey", "secretsKey")},
     "masters.count": Change(1, 3),
     "otherMachineTypes": Change(["m5.large", "m6a.large"], ["m6a.large", "m5.large"]),
 }
 # No change of these alone meets their exception. Only node groups have spot instances, and a swap of etcd's
-# places takes two settings, so test_changes.py has that.
-EXCEPTIONS_NEEDING_MORE = ("machineType", "placement")
+# places takes two settings, as does a refusal during a pause, so test_changes.py has those.
+EXCEPTIONS_NEEDING_MORE = ("machineType", "placement", "paused")
 
 
 def listed_change(changes, path):

@@ -6,7 +6,7 @@ from pulumi_keelson.spec.findings import ConfigError
 from pulumi_keelson.spec.kubelet.settings import merged
 from pulumi_keelson.spec.loading.load import load_config
 
-BASE = {"kubernetesVersion": "1.34.3", "nodeGroups": {"web": {"maxSize": 3}}}
+BASE = {"kubernetesVersion": "1.34.10", "containerdVersion": "2.1.9", "nodeGroups": {"web": {"maxSize": 3}}}
 
 
 def values_of(settings):

@@ -8,9 +8,10 @@ import pytest
 from pydantic import Field, create_model
 
 from pulumi_keelson.render.limits import user_data_sizes
-from pulumi_keelson.render.revision import launch_settings, machine_settings, revision
+from pulumi_keelson.render.revision import launch_settings, machine_settings, offline_revision
 from pulumi_keelson.render.user_data import user_data
 from pulumi_keelson.review.effects import effect_of
+from pulumi_keelson.review.rolls import rolls
 from pulumi_keelson.review.settings import changes_between
 from pulumi_keelson.spec.catalogue import reaches, setting_at, settings_of
 from pulumi_keelson.spec.changes import facts, refusals
@@ -66,7 +67,7 @@ def described(spec):
     if key not in _described:
         _described[key] = {
             group.name: (
-                revision(spec, group, NAMES, group.machine.image),
+                offline_revision(spec, group, NAMES),
                 machine_settings(spec, group, NAMES),
             )
             for group in groups(spec)
@@ -125,9 +126,19 @@ def test_a_change_has_its_declared_effect(declared, effect, change):
         )
 
 
-def test_nothing_claims_a_restart_since_no_roll_can_do_one():
-    actions = {case.action for declared in SETTINGS for case in declared.effect.cases}
-    assert actions == set(Action) - {Action.RESTART, Action.DRAIN_AND_RESTART}
+@pytest.mark.parametrize(
+    "declared",
+    [one for one in SETTINGS if one.effect.action is Action.REPLACE and one.path != "updates.inPlace"],
+    ids=lambda one: one.path,
+)
+def test_in_place_a_change_takes_what_it_declares(declared):
+    change = samples.listed_change(samples.IN_PLACE, declared.path) or samples.usual_change(declared)
+    old, new = sides(declared, change._replace(given=change.given | {"updates.inPlace": True}))
+    found = rolls(old, new, list(changes_between(old, new)))
+    assert {getattr(roll, "effect", None) for roll in found} <= {declared.effect.least}
+    staying = {group.name for group in groups(old)}
+    reached = declared_groups(declared, declared.effect, new) & staying
+    assert {name for roll in found for name in roll.machines} == reached
 
 
 def test_a_field_must_declare_its_effect():

@@ -13,7 +13,7 @@ from tests.spec.support import assert_only, findings
 STACK = """\
 config:
   aws:region: eu-west-1
-  keelson:kubernetesVersion: 1.34.3
+  keelson:kubernetesVersion: 1.33.13
   keelson:nodeGroups:
     web: {}
 """
@@ -145,6 +145,6 @@ def test_nesting_far_past_the_limit_names_the_limit(write):
 
 
 def test_a_removed_gate_is_reported_beside_an_unreadable_version(write):
-    stack = STACK.replace("1.34.3", "1.30") + "  keelson:featureGates: {PodPriority: true, EnvFiles: true}"
+    stack = STACK.replace("1.33.13", "1.30") + "  keelson:featureGates: {PodPriority: true, EnvFiles: true}"
     errors, _ = findings(load_file, write(stack))
     assert [error.path for error in errors] == ["kubernetesVersion", "featureGates.PodPriority"]

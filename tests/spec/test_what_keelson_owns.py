@@ -92,12 +92,23 @@ FULLEST = {
 }
 
 
-@pytest.mark.parametrize("repairs", [False, True])
-def test_keelsons_inline_policies_fit_the_room_kept_for_them(repairs):
-    spec = load(FULLEST | {"repair": {"enabled": repairs}}).spec
+UPKEEP = [
+    {},
+    {"repair": {"enabled": True}},
+    {"monitoring": {"cloudWatch": True}},
+    {"backups": {"versioned": True}},
+    {"backups": {"copyTo": f"s3://{'b' * 63}" + f"/{'f' * 40}" * 3}},
+    {"security": FULLEST["security"] | {"auditLog": {"enabled": True, "keepInBucket": True}}},
+]
+
+
+@pytest.mark.parametrize("more", UPKEEP, ids=lambda more: "".join(more))
+def test_keelsons_inline_policies_fit_the_room_kept_for_them(more):
+    spec = load(FULLEST | more).spec
     names = Names(spec.cluster_name, "ap-southeast-1", ANY_ACCOUNT)
     for group in groups(spec):
         own = [policies.role_policy(spec, group, names)]
+        own += [one for one in [policies.upkeep_policy(spec, group, names, "b" * 63)] if one["Statement"]]
         own += [
             policies.etcd_policy(cluster, group.role, names, "b" * 63, spec.security.kms_key_arn)
             for cluster in group.etcd

@@ -21,9 +21,11 @@ MAY_COME_AND_GO = ["*:BucketObjectv2::*-store-agent-*"]
 MAY_BE_CREATED = [
     "*:FirstVersions::*",  # it acts only on a group that doesn't exist yet
     *(f"*:{kind}Guard::*" for kind in ("Key", "Volume", "Deletion")),  # they change nothing
+    "*:PublicPolicy::*",  # it puts the policy that the issuer's bucket has
 ]
 MAY_CHANGE = {
-    TEMPLATE: ["userData", "metadataOptions"],
+    TEMPLATE: ["userData", "metadataOptions", "tagSpecifications"],
+    "pulumi:providers:kubernetes": ["enablePatchForce", "upsertExistingObjects"],
     f"{DYNAMIC}ControlPlaneRoll": ["*"],
     f"{DYNAMIC}NodeRoll": ["*"],
     f"{DYNAMIC}Guard": ["facts", "needs"],
@@ -31,7 +33,13 @@ MAY_CHANGE = {
 }
 MAY_CHANGE_BY_ADDRESS = {
     "*:BucketObjectv2::*-store-config/groups/*": ["content"],  # it gains the revision and `nodeName`
-    "*:RolePolicy::*-hosts-main": ["policy"],  # members say which data they held
+    "*:BucketObjectv2::*-store-state/endpoint.json": ["content"],  # it gains the login's expiry
+    "*:RolePolicy::*-hosts-*": ["policy"],  # members say which data they held, and read later CAs
+    "*:RolePolicy::*roles-nodes-*": ["policy"],  # workers may add prefixes, and read requests
+    # They are denied the later generations of keys too.
+    **{f"*:RolePolicy::*roles-{role}": ["policy"] for role in ("api-server", "etcd-*")},
+    "*:Deployment::*-coredns": ["spec"],  # it runs under Pod Security's "restricted"
+    "*:Release::*": ["values"],  # tolerations
 }
 # With deletionProtection, version 1 protects nearly every resource: its Cluster sets `self._protect`, which
 # is also the attribute from which Pulumi's SDK has children inherit `protect`. These must stay protected.

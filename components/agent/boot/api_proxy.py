@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ...protocol import layout
 from ..machine import Machine
-from ..system import run, write
+from ..services import Service
+from ..system import write
 
 
 def haproxy_config(addresses: Iterable[str], own_address: str) -> str:
@@ -46,5 +47,7 @@ def haproxy_config(addresses: Iterable[str], own_address: str) -> str:
 def configure(machine: Machine) -> None:
     addresses = [server["address"] for server in machine.cluster["apiServers"].values()]
     config = haproxy_config(addresses, machine.identity.address)
-    if write(Path("/etc/haproxy/haproxy.cfg"), config) or not machine.is_ready:
-        run("systemctl", "reload-or-restart", "haproxy")
+    write(Path("/etc/haproxy/haproxy.cfg"), config)
+    service = Service("haproxy", config)
+    if service.is_outdated or not machine.is_ready:
+        service.start("reload-or-restart")

@@ -2,13 +2,12 @@
 
 import base64
 import json
-import re
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ...protocol import partitions
+from ...protocol.ecr import HOSTS, region_of
 from ...protocol.errors import Failure
 from .. import aws
 from ..machine import Machine
@@ -18,22 +17,6 @@ COMMAND = "ecr-credentials"
 PROVIDER = Path("/usr/local/lib/keelson/keelson-ecr")
 CONFIG = Path("/etc/keelson/credential-providers.json")
 PROTOCOL = "credentialprovider.kubelet.k8s.io/v1"
-# <account>.<service>.<region>.<domain>. Those with a hyphen after "dkr" answer over IPv6 too.
-HOSTS = [
-    *(f"*.dkr.{service}.*.{domain}" for domain in partitions.DOMAINS for service in ("ecr", "ecr-fips")),
-    "*.dkr-ecr.*.on.aws",
-    "*.dkr-ecr-fips.*.on.aws",
-    "*.dkr-ecr.*.on.amazonwebservices.com.cn",
-]
-
-
-def region_of(image: str) -> str | None:
-    """Return the region of the image's ECR registry, or None if the image is not in ECR."""
-    for host in HOSTS:
-        _, service, domain = map(re.escape, host.split("*"))
-        if found := re.match(rf"\d{{12}}{service}([a-z]+(?:-[a-z]+)+-\d+){domain}/", image):
-            return found[1]
-    return None
 
 
 def install_provider() -> list[str]:

@@ -3,15 +3,20 @@
 from contextlib import suppress
 from pathlib import Path
 
+import yaml
+
 from ...protocol import layout
 from ...protocol.errors import Failure
 from ...protocol.systemd import command_line
 from .. import kube
 from ..machine import Machine
+from ..services import Service
 from ..system import BIN, install_service, run, wait_for, write
-from . import ecr
+from ..trust import keys
+from . import ecr, kubelet_state
 
 KUBECONFIG = Path("/etc/kubernetes/kubelet.conf")
+ONLY_TO_REGISTER = ("--node-labels=", "--register-with-taints=")
 REGISTRATION_SECONDS = 15  # a kubelet retries its registration at least every 7 s
 
 
@@ -47,9 +52,20 @@ def start(machine: Machine) -> None:
     write(KUBECONFIG, kube.kubeconfig_text(kube.PROXY_URL, kube.AUTHORITY, pem, pem))
     Path(layout.KUBELET_CONFIG_FILE).chmod(0o600)
     Path("/etc/kubernetes/manifests").mkdir(exist_ok=True)
+    config = yaml.load(Path(layout.KUBELET_CONFIG_FILE).read_text(), yaml.CSafeLoader)
+    kubelet_state.clear_outdated(config)
     for_ecr = ecr.install_provider() if machine.node.pulls_from_ecr else []
-    install_service("kubelet", command_line(BIN / "kubelet", *flags(machine), *for_ecr))
-    run("systemctl", "start", "kubelet")
+    every = [*flags(machine), *for_ecr]
+    install_service("kubelet", command_line(BIN / "kubelet", *every))
+    lasting = [flag for flag in every if not flag.startswith(ONLY_TO_REGISTER)]
+    # It reads its CAs once, and forgets its pods' tokens only when it stops.
+    trust = machine.trust
+    credentials = [trust.authorities.to_document(), trust.service_account_key.used]
+    serving = kube.KUBELET_SERVING_CERTIFICATE
+    if serving.exists() and not keys.is_by_signer(machine, serving, "kubernetes"):
+        run("systemctl", "stop", "kubelet")
+        serving.unlink()  # it asks for another as it starts
+    Service("kubelet", [config, lasting, machine.node.kubernetes_version, credentials]).start()
 
 
 def ensure_registered(machine: Machine) -> None:
@@ -82,7 +98,7 @@ def wait_for_serving_certificate(machine: Machine) -> None:
     """Wait until the kubelet has its serving certificate, which `kubectl logs` and `exec` need."""
 
     def issued() -> None:
-        if not (kube.KUBELET_PKI / "kubelet-server-current.pem").exists():
+        if not kube.KUBELET_SERVING_CERTIFICATE.exists():
             raise Failure("the masters have not granted it")
 
     wait_for("the kubelet's serving certificate", issued, unit="kubelet")

@@ -1,21 +1,26 @@
-"""Lists and runs the steps of the boot. Each can be run again, after a failure or a reboot."""
+"""Lists and runs the steps of the boot. Each can be run again, after a failure, a reboot or a change."""
 
 import logging
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
+from ...protocol.ecr import region_of
 from ...protocol.errors import Failure, PermanentFailure
 from ...protocol.settings import Settings
 from ...protocol.status import Phase, StepFailure
+from ..change import steps as change
 from ..control_plane import nodes, static_pods
 from ..etcd import etcdctl
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
+from ..software import install
 from ..system import journal, run
-from ..trust import issuing, join_token, joining
-from . import api_proxy, ecr, kubelet, runtime, software
+from ..trust import issuing, join_token, joining, keys
+from . import api_proxy, containerd, ecr, host, kubelet, pod_network
 
 T = TypeVar("T")
 Step = tuple[str, Callable[[Machine], None]]
@@ -31,24 +36,29 @@ def lanes(settings: Settings) -> list[list[Step]]:
     """Return the first steps of the boot, as lists ("lanes") that are independent and run in parallel."""
     member, node = bool(settings.etcd_members), settings.node is not None
     private_pause = bool(
-        settings.node and settings.node.pulls_from_ecr and ecr.region_of(settings.node.pause_image)
+        settings.node and settings.node.pulls_from_ecr and region_of(settings.node.pause_image)
     )
+    own_containerd = bool(settings.node and settings.node.containerd_version)
     found = [
         _applicable(
-            (settings.etcd_version is not None, "download etcd", software.install_etcd),
+            (True, "stop automatic upgrades", host.stop_automatic_upgrades),
+            (settings.etcd_version is not None, "download etcd", install.etcd),
             (member, "issue etcd's certificates", issuing.ensure_for_etcd),
             (member, "mount etcd's volumes", _mount_volumes),
             (member, "start etcd", _start_members),
         ),
         _applicable(
-            (node, "install packages", software.install_packages),
-            (node, "configure the pod network", runtime.configure_pod_network),
-            (node, "start containerd", runtime.start_containerd),
+            (node, "install packages", install.packages),
+            (node, "raise the kernel's limits", host.raise_limits),
+            (node, "configure the pod network", pod_network.configure),
+            (own_containerd, "download containerd", install.containerd),
+            (node, "start containerd", containerd.start),
+            (node, "load the kept images", install.kept_images),
             (private_pause, "pull the pause image", ecr.pull_pause_image),
             (node, "start the API proxy", api_proxy.configure),
         ),
         _applicable(
-            (node, "download Kubernetes", software.install_kubernetes),
+            (node, "download Kubernetes", install.kubernetes),
             (settings.runs_api_server, "render the static pods", static_pods.render),
         ),
     ]
@@ -63,21 +73,30 @@ def steps(settings: Settings) -> list[Step]:
         (node, "get the kubelet's certificate", joining.obtain_certificate),
         (api, "get the API server's certificates", issuing.ensure_for_api),
         (api, "reach etcd", etcdctl.wait_for_endpoints),
+        (node, "start the kubelet", kubelet.start),  # first, since only it can stop an outdated static pod
         (api, "place the static pods", static_pods.place),
-        (node, "start the kubelet", kubelet.start),
         (api, "start the control plane", static_pods.wait_until_serving),
         (master, "publish the join token", join_token.rotate),
         (master, "take over the Node's name", _take_over_name),
         (node, "register the Node", kubelet.ensure_registered),
         (node, "get the kubelet's serving certificate", kubelet.wait_for_serving_certificate),
+        (node, "see the kubelet use its new keys", change.await_kubelet_with_new_keys),
+        (settings.changes_in_place, "judge the change", change.judge),
+        (settings.changes_in_place, "conclude the change", change.conclude),
     )
 
 
 def boot(machine: Machine) -> None:
     """Run the boot, repeating each step until it succeeds. Failures go to the bucket, for `pulumi up`."""
-    progress = _Progress(machine)
-    last = [*steps(machine.settings), ("report", _report_ready)]
-    if all(_in_parallel(progress.run_steps, lanes(machine.settings))) and progress.run_steps(last):
+    progress, settings = _Progress(machine), machine.settings
+    first = _applicable(
+        (settings.changes_in_place, "reboot for the change", change.reboot_if_due),
+        (settings.changes_in_place, "catch up", change.catch_up),
+        (True, "find out which keys to use", keys.take_at_boot),
+    )
+    last = [*steps(settings), ("report", _report_ready)]
+    stages = ([first], lanes(settings), [last])
+    if all(all(_in_parallel(progress.run_steps, stage)) for stage in stages):
         log.info("ready")
 
 
@@ -127,8 +146,10 @@ class _Progress:
         except Exception as error:
             log.error("step %r failed: %s", name, error, exc_info=not isinstance(error, Failure))
             with self._changing:
-                self._failures[name] = _step_failure(error)
+                self._failures[name] = failure = _step_failure(error)
                 self._publish()
+                with suppress(Failure, OSError):  # the watchdog has its deadline
+                    change.note_failure(self.machine, name, failure)
             return False
         with self._changing:
             del self._failures[name]
@@ -165,7 +186,15 @@ def _step_failure(error: Exception) -> StepFailure:
 
 
 def _report_ready(machine: Machine) -> None:
-    machine.report_status(phase=Phase.READY, step=None, failure=None, expires=issuing.earliest_expiry())
+    machine.report_status(
+        phase=Phase.READY,
+        step=None,
+        failure=None,
+        expires=issuing.earliest_expiry(),
+        is_changing=False,
+        trust=issuing.trust_in_effect(machine),
+        first_software=change.first_software(),
+    )
 
 
 def _mount_volumes(machine: Machine) -> None:
@@ -173,7 +202,8 @@ def _mount_volumes(machine: Machine) -> None:
 
 
 def _start_members(machine: Machine) -> None:
-    _in_parallel(LocalMember.start, local_members(machine))
+    stop_its_client = partial(static_pods.stop_if_running, machine)
+    _in_parallel(lambda member: member.start(stop_its_client), local_members(machine))
 
 
 def _take_over_name(machine: Machine) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -14,6 +15,8 @@ from ...protocol import instances, layout
 from ...protocol.errors import Failure
 from ...protocol.instances import Instance
 from ...protocol.kube_api import ApiFailure
+from ...protocol.nodes import instance_id
+from ...protocol.revisions import launch_part
 from .. import kube
 from ..machine import Machine
 from ..trust import certificates, issuing
@@ -92,7 +95,8 @@ def check_kind_of_name(name: str, owner: Instance, group: Mapping[str, Any]) -> 
 
     A machine that a roll has yet to replace may have been launched with another `nodeName`.
     """
-    if group.get("revision") == owner.revision and name != (expected := owner.name_by(group["nodeName"])):
+    is_current = launch_part(group.get("revision", "")) == launch_part(owner.revision)
+    if is_current and name != (expected := owner.name_by(group["nodeName"])):
         raise Refusal(f"the Node of {owner.id} must be named {expected}")
 
 
@@ -104,16 +108,40 @@ def decide_pending(machine: Machine) -> None:
     for request in pending:
         with suppress(Refusal):  # _decide denies it below
             names.append(claimed_user(request["spec"]).removeprefix(NODE_PREFIX))
-    alive = instances.named(machine.ec2, machine.settings.cluster, names) if names else {}
+    try:
+        alive = instances.named(machine.ec2, machine.settings.cluster, names) if names else {}
+    except Exception as error:
+        if not instances.is_outage(error):
+            raise
+        alive = None
     group_config = cache(lambda group: machine.require(layout.group_config(group)))
     problems = []
     for request in pending:
         try:
-            _decide(machine, api, request, alive, group_config)
+            known = _asker(machine, api, request) if alive is None else alive
+            _decide(machine, api, request, known, group_config)
         except Exception as error:  # it stays pending, and those after it must not wait for it
             problems.append(f"{request['metadata']['name']}: {error}")
     if problems:
         raise Failure("; ".join(problems))
+
+
+def _asker(machine: Machine, api: kube.Api, request: dict[str, Any]) -> Mapping[str, Instance]:
+    """Look up by id the machine that a request claims to come from, since a zone's outage fails any search.
+
+    The id is only a hint: the names that are judged come from EC2.
+    """
+    if in_name := re.match(r"i-[0-9a-f]+(?=-)", request["metadata"]["name"]):  # the agent's own requests
+        claimed: str | None = in_name[0]
+    else:
+        name = request["spec"]["username"].removeprefix(NODE_PREFIX)
+        node = name != request["spec"]["username"] and api.send(
+            "GET", f"/api/v1/nodes/{name}", tolerate=(404,)
+        )
+        claimed = instance_id(node) if node else None
+    if not claimed:
+        raise Failure("EC2 can't be searched now, and the request names no instance")
+    return instances.with_id(machine.ec2, machine.settings.cluster, claimed)
 
 
 def _pending(api: kube.Api) -> list[dict[str, Any]]:

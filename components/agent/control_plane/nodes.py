@@ -6,11 +6,20 @@ from typing import Any
 
 from ...protocol import instances, layout
 from ...protocol.kube_api import ApiFailure
-from ...protocol.nodes import instance_id, is_ready, managed, patch_for
+from ...protocol.nodes import (
+    evicts,
+    has_taint,
+    instance_id,
+    is_ready,
+    managed,
+    patch_for,
+    ring_patch,
+    without_new_evictions,
+)
 from .. import kube
+from ..kube import CONFIG_MAPS
 from ..machine import Machine
 
-CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 # What each group last put on its Nodes. Not kept on the Node, where its own kubelet could rewrite it.
 APPLIED = "keelson-node-groups"
 
@@ -43,6 +52,14 @@ def readiness() -> dict[str, bool]:
     return {owner: is_ready(node) for node in listed if (owner := instance_id(node))}
 
 
+def ring(instance: str) -> bool:
+    """Make a worker's agent look for requests. Return False if it has no Node to watch."""
+    api = kube.as_master()
+    listed = api.get("/api/v1/nodes?resourceVersion=0")["items"]
+    names = [node["metadata"]["name"] for node in listed if instance_id(node) == instance]
+    return any(api.send("PATCH", f"/api/v1/nodes/{name}", ring_patch(), tolerate=(404,)) for name in names)
+
+
 def label_new_node(name: str, group: dict[str, Any]) -> None:
     """Give a new Node the labels that its kubelet may not set. If this fails, `reconcile` does it later."""
     api, path = kube.as_master(), f"/api/v1/nodes/{name}"
@@ -61,14 +78,23 @@ def _apply_groups(machine: Machine, api: kube.Api, by_group: dict[str, list[dict
         if (group := machine.bucket.read(layout.group_config(name))) is None:
             continue
         before = json.loads(stored.get("data", {}).get(name, '{"labels": [], "taints": []}'))
-        patches = {node["metadata"]["name"]: patch_for(node, group, before) for node in members}
+        usual = [
+            taint
+            for taint in filter(evicts, group["taints"])
+            if taint in before.get("evicting", []) or all(has_taint(node, taint) for node in members)
+        ]
+        patches = {
+            node["metadata"]["name"]: patch_for(node, without_new_evictions(node, group, usual), before)
+            for node in members
+        }
+        after = managed(group) | ({"evicting": usual} if usual else {})
         missed = [
             node
             for node, patch in patches.items()
             if patch and not api.send("PATCH", f"/api/v1/nodes/{node}", patch, tolerate=(404, 409))
         ]
-        if not missed and before != managed(group):
-            api.send("PATCH", f"{CONFIG_MAPS}/{APPLIED}", {"data": {name: json.dumps(managed(group))}})
+        if not missed and before != after:
+            api.send("PATCH", f"{CONFIG_MAPS}/{APPLIED}", {"data": {name: json.dumps(after)}})
         busy += missed
     if busy:
         raise ApiFailure(f"the Nodes {', '.join(busy)} changed meanwhile, and were not patched", 409)

@@ -3,6 +3,9 @@
 import json
 import socket
 import ssl
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +14,21 @@ from cryptography import x509
 
 from ...protocol import layout
 from ...protocol.errors import Failure
-from .. import kube
+from ...protocol.keyring import SecretsKey
+from ...protocol.machine_files import AUDIT_POLICY, OIDC_AUTHORITY, digest
+from .. import kube, services
 from ..etcd import etcdctl
 from ..machine import Machine
-from ..system import BIN, STATE, journal, run, wait_for, write
-from ..trust import certificates
+from ..system import BIN, STATE, journal, run, scratch, wait_for, write
+from ..trust import certificates, issuing, keys
 
 MANIFESTS = Path("/etc/kubernetes/manifests")
 RENDERED = STATE / "manifests"
+RENDERED_FROM = STATE / "kubeadm.yaml"
+POD_LOGS = Path("/var/log/pods")
 HOSTS_FILE = Path("/etc/hosts")
 API_SERVER = "kube-apiserver"
+SIGNER_FLAG = "--cluster-signing-cert-file="
 SHUTDOWN_SECONDS = 120  # the shutdown delay, then the requests in flight
 HEALTH_PORTS = {"kube-controller-manager": 10257, "kube-scheduler": 10259}
 
@@ -30,9 +38,7 @@ def components(machine: Machine) -> list[str]:
 
 
 def render(machine: Machine) -> None:
-    """Have kubeadm write the manifests, before the CA's certificate is there: it refuses one with no key."""
-    if all((RENDERED / f"{component}.yaml").exists() for component in components(machine)):
-        return
+    """Have kubeadm write the manifests, unless it has for this config."""
     local = {
         "apiVersion": "kubeadm.k8s.io/v1beta4",
         "kind": "InitConfiguration",
@@ -42,18 +48,30 @@ def render(machine: Machine) -> None:
             "criSocket": "unix:///run/containerd/containerd.sock",
         },
     }
-    config = STATE / "kubeadm.yaml"
-    write(config, yaml.safe_dump_all([local, yaml.safe_load(Path(layout.KUBEADM_CONFIG_FILE).read_text())]))
-    run(BIN / "kubeadm", "init", "phase", "control-plane", "all", "--config", config)
-    for manifest in MANIFESTS.glob("kube-*.yaml"):
-        if manifest.stem in components(machine):
-            write(RENDERED / manifest.name, manifest.read_text())
-        manifest.unlink()
+    config = STATE / "kubeadm-draft.yaml"
+    text = yaml.safe_dump_all([local, yaml.safe_load(Path(layout.KUBEADM_CONFIG_FILE).read_text())])
+    if RENDERED_FROM.exists() and RENDERED_FROM.read_text() == text:
+        return
+    RENDERED_FROM.unlink(missing_ok=True)
+    write(config, text)
+    with scratch(STATE) as folder:
+        # It gets an /etc/kubernetes of its own: it refuses a CA with no key, and overwrites manifests.
+        apart = (
+            "systemd-run",
+            "--quiet",
+            "--pipe",
+            "--collect",
+            f"--property=BindPaths={folder}:{MANIFESTS.parent}",
+        )
+        run(*apart, BIN / "kubeadm", "init", "phase", "control-plane", "all", "--config", config)
+        for component in components(machine):
+            write(RENDERED / f"{component}.yaml", (folder / MANIFESTS.name / f"{component}.yaml").read_text())
+    config.replace(RENDERED_FROM)
 
 
-def encryption_config(key: str, encrypts: bool) -> dict[str, Any]:
+def encryption_config(secrets_keys: list[SecretsKey], encrypts: bool) -> dict[str, Any]:
     """Return the config for encrypting Secrets. It reads both forms, so API servers may differ in a roll."""
-    secretbox = {"secretbox": {"keys": [{"name": "keelson", "secret": key.strip()}]}}
+    secretbox = {"secretbox": {"keys": list(map(asdict, secrets_keys))}}
     providers = [secretbox, {"identity": {}}] if encrypts else [{"identity": {}}, secretbox]
     return {
         "apiVersion": "apiserver.config.k8s.io/v1",
@@ -71,16 +89,38 @@ def place(machine: Machine) -> None:
     }
     others = [line for line in HOSTS_FILE.read_text().splitlines() if not line.endswith(layout.DOMAIN)]
     HOSTS_FILE.write_text("\n".join([*others, *(f"{ip} {name}" for name, ip in aliases.items())]) + "\n")
-    encryption = encryption_config(machine.secret(layout.SECRETS_KEY), machine.settings.encrypts_secrets)
+    encryption = encryption_config(keys.secrets_keys(machine), machine.settings.encrypts_secrets)
     write(Path(layout.ENCRYPTION_CONFIG_FILE), json.dumps(encryption))
     if machine.settings.is_master:
         _write_kubeconfigs(machine)
+    texts, read_once = {}, _read_once(machine)
     for component in components(machine):
         pod = yaml.safe_load((RENDERED / f"{component}.yaml").read_text())
         if component == API_SERVER:
             pod["spec"]["hostAliases"] = [{"ip": ip, "hostnames": [name]} for name, ip in aliases.items()]
             pod["spec"]["terminationGracePeriodSeconds"] = SHUTDOWN_SECONDS
-        write(MANIFESTS / f"{component}.yaml", yaml.safe_dump(pod))
+        command = pod["spec"]["containers"][0]["command"]
+        command[:] = [f"{SIGNER_FLAG}{issuing.SIGNER}" if a.startswith(SIGNER_FLAG) else a for a in command]
+        notes = pod["metadata"].setdefault("annotations", {})
+        notes[f"{layout.DOMAIN}/files"] = digest(read_once[component])
+        texts[MANIFESTS / f"{component}.yaml"] = yaml.safe_dump(pod)
+    # An outdated pod goes first, or its answers would pass for its successor's.
+    _stop([file.stem for file, text in texts.items() if file.exists() and file.read_text() != text])
+    for file, text in texts.items():
+        write(file, text)
+
+
+def _read_once(machine: Machine) -> dict[str, object]:
+    """Return what each component reads only when it starts. A change to that must change its pod."""
+    authorities, accounts = machine.trust.authorities, machine.trust.service_account_key
+    secrets = machine.trust.secrets_key
+    encryption = [machine.settings.encrypts_secrets, secrets.used, secrets.new]
+    files = [encryption, *map(machine.files.get, (AUDIT_POLICY, OIDC_AUTHORITY))]
+    return {
+        API_SERVER: [files, authorities.trusted, accounts.to_document()],
+        "kube-controller-manager": [authorities.to_document(), accounts.to_document()],
+        "kube-scheduler": authorities.trusted,
+    }
 
 
 def check_api_server() -> None:
@@ -109,17 +149,41 @@ def served_names() -> list[str]:
 
 def stop() -> None:
     """Stop the static pods. The API server first fails /readyz for a while, so that clients move away."""
+    for component in HEALTH_PORTS:
+        (MANIFESTS / f"{component}.yaml").unlink(missing_ok=True)
+    _stop([API_SERVER])
 
-    def closed() -> None:
+
+def stop_if_running(machine: Machine) -> None:
+    """Move clients away before the API server loses its etcd or its machine. A broken kubelet can't."""
+    if machine.settings.runs_api_server and services.is_active("kubelet"):
+        with suppress(Failure):
+            stop()
+
+
+def crashing(machine: Machine, times: int, since: float) -> str | None:
+    """Return a component whose container has restarted so many times, in a pod made after `since`."""
+    for component in components(machine) if machine.settings.runs_api_server else ():
+        for folder in POD_LOGS.glob(f"kube-system_{component}-*/{component}"):
+            restarts = max((int(log.stem) for log in folder.glob("*.log")), default=0)
+            if restarts >= times and folder.parent.stat().st_mtime >= since:
+                return component
+    return None
+
+
+def _stop(leaving: list[str]) -> None:
+    def closed(port: int) -> None:
         try:
-            _connect(layout.API_PORT).close()
+            _connect(port).close()
         except Failure:
             return
         raise Failure("it still listens")
 
-    for manifest in MANIFESTS.glob("kube-*.yaml"):
-        manifest.unlink()
-    wait_for("the API server to stop", closed, SHUTDOWN_SECONDS + 30)
+    for component in leaving:
+        (MANIFESTS / f"{component}.yaml").unlink(missing_ok=True)
+    for component in leaving:
+        port = HEALTH_PORTS.get(component, layout.API_PORT)
+        wait_for(f"{component} to stop", partial(closed, port), SHUTDOWN_SECONDS + 30)
 
 
 def _write_kubeconfigs(machine: Machine) -> None:
@@ -129,7 +193,7 @@ def _write_kubeconfigs(machine: Machine) -> None:
     ):
         # The scheduler's pod sees only its own folder, so each gets the CA beside its certificate.
         authority = profile.certificate_file.with_name("ca.crt")
-        write(authority, machine.cluster["authorities"]["kubernetes"])
+        write(authority, keys.bundle(machine, "kubernetes"))
         config = kube.kubeconfig_text(kube.LOCAL_URL, authority, profile.certificate_file, profile.key_file)
         write(Path(f"/etc/kubernetes/{name}.conf"), config)
 
@@ -143,8 +207,10 @@ def _connect(port: int) -> socket.socket:
 
 def _log(component: str) -> list[str]:
     """Return the last lines of the component's log, or of the kubelet's if the component never ran."""
-    logs = Path("/var/log/pods").glob(f"kube-system_{component}-*/{component}/*.log")
+    return [line[:400] for line in last_lines(component, 8)] or journal("kubelet")
+
+
+def last_lines(component: str, count: int) -> list[str]:
+    logs = POD_LOGS.glob(f"kube-system_{component}-*/{component}/*.log")
     newest = max(logs, key=lambda log: log.stat().st_mtime, default=None)
-    if newest is None:
-        return journal("kubelet")
-    return [line[:400] for line in newest.read_text(errors="replace").splitlines()[-8:]]
+    return newest.read_text(errors="replace").splitlines()[-count:] if newest else []

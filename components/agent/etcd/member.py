@@ -5,6 +5,7 @@ learners. A restore is a new record, with a new generation and a snapshot to beg
 """
 
 import secrets
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from ...protocol.errors import Failure
 from ...protocol.etcd import FoundingRecord, held_generations, member_names, read_record, swap_record
 from ...protocol.systemd import command_line
 from ..machine import Machine
-from ..system import BIN, attempt, install_service, run, wait_for, write
+from ..services import Service
+from ..system import BIN, attempt, install_service, wait_for, write
 from ..trust import certificates
 from . import backups, etcdctl, volumes
 from .data_folder import DataFolder
@@ -37,6 +39,7 @@ class LocalMember:
         self.data = DataFolder(self.volume)
         self.peer_url = etcdctl.peer_url(cluster, machine.identity.address)
         self.client = etcdctl.Client(cluster)
+        self._before_restart: Callable[[], None] | None = None
 
     @property
     def volume_id(self) -> str:
@@ -50,8 +53,9 @@ class LocalMember:
     def mount(self) -> None:
         volumes.mount(self.machine, self.cluster, self.volume_id, self.volume)
 
-    def start(self) -> None:
+    def start(self, before_restart: Callable[[], None] | None = None) -> None:
         """Found, join or rejoin the cluster, and wait until this member votes and has a quorum."""
+        self._before_restart = before_restart
         record, version = self._start_etcd()
         wait_for(f"this member of etcd {self.cluster} to vote", self._ensure_voting, 30, self.unit)
         bucket = self.machine.bucket
@@ -200,9 +204,14 @@ class LocalMember:
             "snapshot-count": 10000,
             "experimental-watch-progress-notify-interval": 5 * 10**9,
         }
+        if self.machine.settings.etcd_metrics:  # this listener serves no data, so it needs no certificate
+            config["listen-metrics-urls"] = f"http://{address}:{layout.ETCD_METRICS_PORTS[self.cluster]}"
         write(self._config_file, yaml.safe_dump(config))
         install_service(self.unit, command_line(BIN / "etcd", "--config-file", self._config_file), Nice="-10")
-        run("systemctl", "start", self.unit)
+        lasting = {key: value for key, value in config.items() if not key.startswith("initial-cluster")}
+        trusted = self.machine.trust.authorities.trusted  # it reloads its certificate, but not its CAs
+        service = Service(self.unit, [lasting, self.machine.settings.etcd_version, trusted])
+        service.start(before_restart=self._before_restart)
 
 
 def local_members(machine: Machine) -> list[LocalMember]:

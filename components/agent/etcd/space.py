@@ -31,6 +31,7 @@ def keep_within_quota(machine: Machine) -> None:
             defragment.defragment_cluster(machine, client, regardless=True)
             status = client.status()
         used = f"{status['dbSize'] >> 20} of {quota >> 20} MiB"
+        problems += [f"etcd {member.cluster}: {e}" for e in status.get("errors", []) if "CORRUPT" in e]
         if _is_full(status):
             problems.append(
                 f"etcd {member.cluster} is full, at {used}, and refuses writes (NOSPACE). Delete objects "

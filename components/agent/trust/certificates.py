@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
@@ -107,6 +108,18 @@ def is_current(certificate: x509.Certificate, profile: Profile, now: datetime) -
     """True if the certificate has the profile's names, and over a third of its lifetime left."""
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     return hosts_of(certificate) == profile.hosts and end - now > (end - start) / 3
+
+
+def read(file: Path) -> x509.Certificate | None:
+    return x509.load_pem_x509_certificate(file.read_bytes()) if file.exists() else None
+
+
+def is_issued_by(certificate: x509.Certificate, authority_pem: str) -> bool:
+    try:
+        certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(authority_pem.encode()))
+    except (ValueError, InvalidSignature):
+        return False
+    return True
 
 
 def sign(

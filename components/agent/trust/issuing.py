@@ -3,6 +3,7 @@
 import base64
 import secrets
 import threading
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,15 +14,17 @@ from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKey
 
 from ...protocol import layout
 from ...protocol.errors import Failure
+from ...protocol.trust import Stage, Trust
 from .. import kube
 from ..machine import Machine
 from ..system import wait_for, write
-from . import certificates
+from . import certificates, keys
 from .certificates import AUTHORITY_FILES, PKI, Profile
 
 SIGNING_REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"
 OWN_SIGNERS = f"{layout.DOMAIN}/"
+SIGNER = PKI / "signer.crt"  # for the controller manager, which refuses to sign with a bundle
 
 _issuing = threading.Lock()
 
@@ -56,8 +59,8 @@ def api_profiles(machine: Machine) -> list[Profile]:
 
 
 def install_authority(machine: Machine, authority: str) -> None:
-    """Write the certificate of this CA to disk."""
-    write(AUTHORITY_FILES[authority], machine.cluster["authorities"][authority])
+    """Write to disk each generation of this CA that the machine trusts."""
+    write(AUTHORITY_FILES[authority], keys.bundle(machine, authority))
 
 
 def ensure_for_etcd(machine: Machine) -> None:
@@ -66,12 +69,13 @@ def ensure_for_etcd(machine: Machine) -> None:
 
 def ensure_for_api(machine: Machine) -> None:
     _ensure(machine, api_profiles(machine))
-    key = machine.secret(layout.SERVICE_ACCOUNT_KEY)
-    write(PKI / "sa.key", key)
-    public = serialization.load_pem_private_key(key.encode(), None).public_key()
-    write(PKI / "sa.pub", certificates.public_pem(public))  # type: ignore[arg-type]
+    accounts = machine.trust.service_account_key
+    private = {number: keys.service_account_key(machine, number) for number in accounts.trusted}
+    write(PKI / "sa.pub", "".join(certificates.public_pem(keys.public_half(key)) for key in private.values()))
+    write(PKI / "sa.key", private[accounts.used])
     if machine.settings.is_master:
-        write(PKI / "ca.key", machine.secret(layout.AUTHORITY_KEYS["kubernetes"]))
+        write(PKI / "ca.key", keys.signer_key(machine, "kubernetes"))
+        write(SIGNER, keys.signer(machine, "kubernetes"))
     if external := machine.bucket.text(layout.PUBLIC_CERTIFICATE):
         write(Path(layout.PUBLIC_CERTIFICATE_FILE), external)
 
@@ -82,6 +86,22 @@ def renew(machine: Machine) -> None:
         ensure_for_api(machine)
 
 
+def trust_in_effect(machine: Machine) -> Trust:
+    """Return the machine's keys, as its certificates bear them out.
+
+    A master that has yet to switch may have signed one with the old CA. The operator then asks again.
+    """
+    profiles = [*etcd_profiles(machine), *api_profiles(machine)]
+    issuers = {profile.certificate_file: profile.authority for profile in profiles}
+    issuers |= dict.fromkeys(kube.KUBELET_PKI.glob("*-current.pem"), "kubernetes")
+    trust = machine.trust
+    if trust.authorities.stage is not Stage.USED or all(
+        keys.is_by_signer(machine, file, authority) for file, authority in issuers.items()
+    ):
+        return trust
+    return replace(trust, authorities=trust.authorities.at(Stage.TRUSTED))
+
+
 def earliest_expiry() -> str | None:
     files = [*PKI.rglob("*.crt"), *PKI.glob("*.pem"), *kube.KUBELET_PKI.glob("*-current.pem")]
     ends = [x509.load_pem_x509_certificates(file.read_bytes())[0].not_valid_after_utc for file in files]
@@ -90,8 +110,10 @@ def earliest_expiry() -> str | None:
 
 def sign_here(machine: Machine, profile: Profile, key: CertificatePublicKeyTypes) -> str:
     """Sign a certificate on this machine, with the CA's key from the bucket."""
-    authority_key = machine.secret(layout.AUTHORITY_KEYS[profile.authority])
-    return certificates.sign(profile, key, machine.cluster["authorities"][profile.authority], authority_key)
+    authority = profile.authority
+    return certificates.sign(
+        profile, key, keys.signer(machine, authority), keys.signer_key(machine, authority)
+    )
 
 
 def ask_masters(
@@ -128,18 +150,28 @@ def _ensure(machine: Machine, profiles: list[Profile]) -> None:
     with _issuing:
         for profile in profiles:
             install_authority(machine, profile.authority)
-            file = profile.certificate_file
-            held = x509.load_pem_x509_certificate(file.read_bytes()) if file.exists() else None
-            if held is None or not certificates.is_current(held, profile, datetime.now(UTC)):
-                write(file, _issue(machine, profile))
+            held, key = certificates.read(profile.certificate_file), _lasting_key(machine, profile)
+            if not (held and key and certificates.is_current(held, profile, datetime.now(UTC))):
+                _issue(machine, profile, key or certificates.new_key())
 
 
-def _issue(machine: Machine, profile: Profile) -> str:
-    # The key stays, so that a program which reloads the pair never finds two halves that don't match.
-    if not profile.key_file.exists():
-        write(profile.key_file, certificates.key_pem(certificates.new_key()))
+def _lasting_key(machine: Machine, profile: Profile) -> ec.EllipticCurvePrivateKey | None:
+    """Return the certificate's key, unless it goes with its CA or a crash has left the two unmatched.
+
+    A renewal keeps the key, so that a program which reloads the pair never finds halves that don't match.
+    """
+    held = certificates.read(profile.certificate_file)
+    if not (held and keys.is_by_signer(machine, profile.certificate_file, profile.authority)):
+        return None
     key = serialization.load_pem_private_key(profile.key_file.read_bytes(), None)
     assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return key if key.public_key() == held.public_key() else None
+
+
+def _issue(machine: Machine, profile: Profile, key: ec.EllipticCurvePrivateKey) -> None:
     if machine.settings.role == "api-server":
-        return ask_masters(machine, kube.as_kubelet(), OWN_SIGNERS + profile.file, profile, key)
-    return sign_here(machine, profile, key.public_key())
+        certificate = ask_masters(machine, kube.as_kubelet(), OWN_SIGNERS + profile.file, profile, key)
+    else:
+        certificate = sign_here(machine, profile, key.public_key())
+    write(profile.key_file, certificates.key_pem(key))
+    write(profile.certificate_file, certificate)

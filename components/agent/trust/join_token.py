@@ -1,5 +1,6 @@
 """The token with which a new node asks for its certificate. Masters keep one valid at all times."""
 
+import base64
 import secrets
 import string
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,7 @@ from ..machine import Machine
 LIFETIME = timedelta(hours=24)
 RBAC = "rbac.authorization.k8s.io"
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
+TOKEN_TYPE = "bootstrap.kubernetes.io/token"
 
 
 def new_token(now: datetime) -> dict[str, str]:
@@ -32,11 +34,22 @@ def rotate(machine: Machine) -> None:
     machine.bucket.swap(layout.JOIN_TOKEN, fresh, version)
 
 
+def revoke_all(machine: Machine) -> None:
+    """Publish a new join token, and delete the others, which a backup or a former admin may hold."""
+    api, fresh = kube.as_master(), new_token(datetime.now(UTC))
+    listed = api.get(f"{SECRETS}?fieldSelector=type%3D{TOKEN_TYPE}")["items"]
+    _publish(fresh)
+    machine.bucket.write(layout.JOIN_TOKEN, fresh)
+    for secret in listed:
+        if base64.b64decode(secret["data"].get("auth-extra-groups", "")) == layout.JOIN_GROUP.encode():
+            api.send("DELETE", f"{SECRETS}/{secret['metadata']['name']}", tolerate=(404,))
+
+
 def _publish(token: dict[str, Any]) -> None:
     token_id, secret = token["token"].split(".")
     document = {
         "metadata": {"name": f"bootstrap-token-{token_id}"},
-        "type": "bootstrap.kubernetes.io/token",
+        "type": TOKEN_TYPE,
         "stringData": {
             "token-id": token_id,
             "token-secret": secret,

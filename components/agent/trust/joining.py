@@ -6,7 +6,7 @@ from ...protocol.kube_api import ApiFailure
 from .. import kube
 from ..machine import Machine
 from ..system import wait_for, write
-from . import certificates, issuing
+from . import certificates, issuing, keys
 
 
 def wait_for_api_servers(machine: Machine) -> None:
@@ -31,12 +31,12 @@ def wait_for_api_servers(machine: Machine) -> None:
 
 
 def obtain_certificate(machine: Machine) -> None:
-    """Get the kubelet's first client certificate, which the kubelet then renews.
+    """Get the kubelet's first client certificate from each CA. The kubelet then renews it.
 
     The kubelet's own bootstrap would pick a key whose fingerprint can't be put in the bucket beforehand.
     """
     issuing.install_authority(machine, "kubernetes")
-    if kube.KUBELET_CERTIFICATE.exists():
+    if keys.is_by_signer(machine, kube.KUBELET_CERTIFICATE, "kubernetes"):
         return
     key, profile = certificates.new_key(), certificates.kubelet_client(machine.node_name)
     if machine.settings.is_master:
@@ -47,6 +47,8 @@ def obtain_certificate(machine: Machine) -> None:
             machine, kube.Api(kube.PROXY_URL, token=token), issuing.CLIENT_SIGNER, profile, key
         )
     # The kubelet's rotation wants the current certificate to be a link.
-    first = kube.KUBELET_PKI / "kubelet-client-first.pem"
+    first, link = kube.KUBELET_PKI / "kubelet-client-first.pem", kube.KUBELET_PKI / ".link"
     write(first, certificate + certificates.key_pem(key))
-    kube.KUBELET_CERTIFICATE.symlink_to(first)
+    link.unlink(missing_ok=True)
+    link.symlink_to(first)
+    link.replace(kube.KUBELET_CERTIFICATE)

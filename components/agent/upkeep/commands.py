@@ -1,11 +1,11 @@
-"""Carries out the operator's requests, which reach control-plane machines through the bucket."""
+"""Carries out the operator's requests, which reach machines through the bucket."""
 
 import logging
 import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -15,20 +15,23 @@ from ...protocol.errors import Failure
 from ...protocol.inspection import Inspection, ListedMember, MemberHealth
 from ...protocol.status import Phase
 from ..boot import sequence
-from ..control_plane import nodes, static_pods
+from ..change import steps as change
+from ..change import trial
+from ..control_plane import audit_log, nodes, retiring, signals, static_pods
 from ..etcd import backups, etcdctl
 from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
-from ..system import STATE, attempt, run, wait_for, write
-from ..trust import issuing
-from . import duties
+from ..system import STATE, attempt, end_agent, run, wait_for, write
+from ..trust import issuing, keys
+from . import logs, refreshing
 from .inbox import Inbox, Letter
 
 POLL_SECONDS = 2
 FAST_POLL_SECONDS, FAST_SECONDS = 0.5, 30  # after a boot or a request, another is likely
 RESUME_SECONDS = 900  # a halted machine that nobody terminated goes back to work
 LAST_REQUEST = STATE / "last-request"
-LOOKS = (requests.Inspect.action, requests.InspectNodes.action)  # they must not wait behind a backup
+# These must not wait behind a backup.
+LOOKS = [kind.action for kind in (requests.Inspect, requests.InspectNodes, requests.Ring, requests.ReadLogs)]
 
 log = logging.getLogger(__name__)
 _acting = threading.Lock()  # held for every request but those in LOOKS
@@ -47,8 +50,11 @@ def inspect(machine: Machine) -> Inspection:
 
 def synchronise(machine: Machine) -> None:
     """Reread the settings and renew certificates now, without waiting for the periodic duties."""
-    duties.refresh(machine)
+    refreshing.refresh(machine)
     issuing.renew(machine)
+    if machine.settings.is_master:
+        with suppress(Exception):  # so that a new alarm on silence finds a figure. The duty reports a failure
+            signals.publish(machine)
 
 
 def label_nodes(machine: Machine) -> None:
@@ -71,10 +77,14 @@ def remove_member(cluster: str, member_id: str) -> None:
 
 def stop_api(machine: Machine) -> None:
     sequence.halt()
-    threading.Timer(RESUME_SECONDS, _exit).start()
+    threading.Timer(RESUME_SECONDS, end_agent).start()
     machine.report_status(phase=Phase.HALTED)
     if machine.settings.runs_api_server:
         static_pods.stop()
+        try:
+            audit_log.upload(machine)
+        except Exception as error:  # a machine must stay replaceable
+            log.warning("could not upload the end of the audit log: %s", error)
 
 
 def stop_etcd(machine: Machine) -> None:
@@ -112,6 +122,16 @@ def carry_out(machine: Machine, request: requests.Request[Any]) -> object:
             stop_etcd(machine)
         case requests.Restart():
             restart(machine)
+        case requests.Apply():
+            return change.apply(machine, request)
+        case requests.TakeKeys():
+            keys.take_on_request(machine)
+        case requests.ForgetRetiredKeys(is_restored):
+            return retiring.forget_all(machine, is_restored)
+        case requests.Ring(instance_id):
+            return nodes.ring(instance_id)
+        case requests.ReadLogs(lines, program):
+            return logs.recent(machine, lines, program)
         case _:
             raise NotImplementedError(request.action)
     return None
@@ -168,7 +188,11 @@ def _answer(machine: Machine, document: dict[str, Any], reply: Callable[[object]
         reply(answer.to_document())
     finally:
         if isinstance(request, requests.Restart):  # its kubelet is stopped, and only the boot starts that
-            _exit()
+            end_agent()
+        if isinstance(request, requests.TakeKeys) and answer.error is None:
+            end_agent()
+        if isinstance(request, requests.Apply) and answer.result:
+            trial.restart_agent()
 
 
 def _inspect_member(member: LocalMember) -> MemberHealth:
@@ -178,8 +202,3 @@ def _inspect_member(member: LocalMember) -> MemberHealth:
         return MemberHealth(is_healthy=True, is_leader=member.client.is_leader(), members=members)
     except (Failure, OSError):
         return MemberHealth(is_healthy=False)
-
-
-def _exit() -> None:
-    """End the agent. systemd starts it again, and it runs the boot from its first step."""
-    os._exit(0)

@@ -2,8 +2,8 @@
 
 import time
 
-from ..boot import software
 from ..machine import Machine
+from ..software import install
 from ..system import STATE, write
 from .schedule import Duty, perform
 
@@ -20,5 +20,5 @@ def install_with_retries(machine: Machine) -> None:
 
 def _install(machine: Machine) -> None:
     if not INSTALLED.exists():
-        software.install_ssm(machine.settings)
+        install.ssm(machine)
         write(INSTALLED, "")

@@ -7,13 +7,13 @@ from botocore.exceptions import ClientError
 
 from ...protocol import layout
 from ...protocol.bucket import error_code
-from ...render.images import image_query
+from ...render.images import image_query, image_setting
 from ...spec.addresses import PREFIX_SIZE, has_existing_subnets
 from ...spec.findings import join
 from ...spec.kubelet.settings import prefix_count
 from ...spec.machines import machine_type
 from ...spec.models.cluster import ClusterSpec
-from ...spec.topology import groups, zones_of
+from ...spec.topology import groups, image_of, zones_of
 from ..access import Aws
 from .outcomes import Check, Outcome, Verdict
 
@@ -33,8 +33,11 @@ class Expected:
         }
 
     def images(self) -> Iterator[Outcome]:
+        version = self._spec.machines.image_version
         wanted = {
-            (g.machine.image, machine_type(g.machine.machine_type).architecture): g.path
+            (image_of(g, version), machine_type(g.machine.machine_type).architecture): image_setting(
+                g, version
+            )
             for g in groups(self._spec)
         }
         for (image, architecture), path in wanted.items():
@@ -51,7 +54,7 @@ class Expected:
             if newest := max(pages.search("Images"), key=lambda found: found["CreationDate"], default=None):
                 yield Outcome(Verdict.OK, f"{newest['Name']} ({newest['ImageId']})")
             else:
-                yield Outcome(Verdict.FAILS, f"{path}.image: {query.absence}")
+                yield Outcome(Verdict.FAILS, f"{path}: {query.absence}")
 
     def hosted_zone(self) -> Iterator[Outcome]:
         api = self._spec.api

@@ -3,8 +3,12 @@
 import math
 from dataclasses import replace
 
+from ...manifests import needs_issuer
+from ...protocol import machine_files
+from ...protocol.revisions import launch_part
 from ...render.names import Names, digest
-from ...render.revision import revision
+from ...render.revision import offline_revision
+from ...render.user_data import files_of
 from ...spec.addresses import has_existing_subnets
 from ...spec.models.cluster import ClusterSpec
 from ...spec.models.machines import NodeGroupSpec
@@ -14,12 +18,12 @@ from ..access import Stored
 
 class GroupNeeds(Stored):
     path: str  # of its settings in the config
-    settings: str  # a digest that changes when its machines are to be replaced
+    settings: str  # a digest that changes when a roll must launch a machine
     types: list[str]
     zones: list[int]
     min_size: int
     max_size: int
-    surge: int = 0
+    surge: int | str = 0
     on_demand_base: int = 0
     on_demand_percent: int = 100
 
@@ -35,6 +39,8 @@ class Needs(Stored):
     addresses: list[str]  # the Name tag of each Elastic IP
     makes_vpc: bool
     replace: list[str] = []
+    publishes_issuer: bool = False
+    parallel_groups: int = 1
 
 
 def needs_of(spec: ClusterSpec, names: Names) -> Needs:
@@ -49,6 +55,8 @@ def needs_of(spec: ClusterSpec, names: Names) -> Needs:
         addresses=[names.tagged(part)["Name"] for part in parts],
         makes_vpc=not network.vpc_id,
         replace=spec.replace,
+        publishes_issuer=needs_issuer(spec),
+        parallel_groups=spec.updates.parallel_groups,
     )
 
 
@@ -57,7 +65,7 @@ def _of_group(spec: ClusterSpec, group: Group, names: Names) -> GroupNeeds:
     known = replace(group, machine=group.machine.model_copy(update={"security_groups": []}))
     needs = GroupNeeds(
         path=group.path,
-        settings=digest(revision(spec, known, names, group.machine.image or "pinned"), 8),
+        settings=digest(launch_part(offline_revision(spec, known, names)) + _software(spec, group, names), 8),
         types=group.machine_types,
         zones=zones_of(spec, group),
         min_size=group.min_size,
@@ -71,3 +79,8 @@ def _of_group(spec: ClusterSpec, group: Group, names: Names) -> GroupNeeds:
                 machine.spot.on_demand_percent,
             )
     return needs
+
+
+def _software(spec: ClusterSpec, group: Group, names: Names) -> str:
+    """Return a digest of the group's software, which a launch proves even if it reaches machines in place."""
+    return machine_files.software(files_of(spec, group, names)) if spec.updates.in_place else ""

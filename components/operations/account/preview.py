@@ -1,9 +1,11 @@
-"""Refuses, in the preview, an update whose machines the account would not launch."""
+"""Refuses, in the preview, an update that the account would not let through."""
 
+from functools import partial
 from typing import Any
 
 from ..engine import warn
 from ..lookups import connection_for
+from . import public_access
 from .capacity import Capacity, Update
 from .needs import Needs
 from .outcomes import Verdict, run_checks
@@ -12,7 +14,12 @@ from .outcomes import Verdict, run_checks
 def refusals(olds: dict[str, Any], news: dict[str, Any]) -> list[str]:
     """Judge the Guard's inputs. Signing in comes first, so that a wrong identity stops all at once."""
     connection, needs = connection_for(news), Needs.model_validate(news["needs"])
-    found = run_checks(Capacity(connection.aws, connection.names, needs, _update(olds, needs)).checks)
+    checks = Capacity(connection.aws, connection.names, needs, _update(olds, needs)).checks
+    # Version 1 stored no needs. A block that came after its issuer must not stop its upgrade.
+    had_issuer = bool(olds) and ("needs" not in olds or olds["needs"].get("publishesIssuer"))
+    if needs.publishes_issuer and not had_issuer:
+        checks["public access"] = partial(public_access.check_account, connection.aws, connection.names)
+    found = run_checks(checks)
     for subject, outcome in found:
         if outcome.verdict is Verdict.WARNING:
             warn(outcome.text)

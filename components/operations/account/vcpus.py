@@ -1,11 +1,13 @@
 """Works out how many vCPUs an update has running at its peak, for each of EC2's quotas."""
 
+import heapq
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from ...spec.machines import machine_type
+from ...spec.topology import pace
 from .needs import GroupNeeds, Needs
 
 
@@ -63,22 +65,25 @@ def usage(running: Iterable[Running]) -> Counter[Quota]:
 def peak(
     needs: Needs, running: list[Running], rolling: Collection[str], *, is_full: bool = False
 ) -> Counter[Quota]:
-    """Return the vCPUs in use once every group has its size, and the largest surge of those that roll.
+    """Return the vCPUs in use once every group has its size, and the largest surges that can coincide.
 
-    Groups roll one after another. What the update drops is counted too, since that goes last.
+    What the update drops is counted too, since that goes last.
     """
     total = usage(one for one in running if one.group not in needs.groups)
-    surge: Counter[Quota] = Counter()
+    surges = []
     for name, group in needs.groups.items():
         own = [one for one in running if one.group == name]
         size = group.max_size if is_full else min(max(len(own), group.min_size), group.max_size)
         steady = usage(own) + _of_machines(group, size) - _of_machines(group, min(size, len(own)))
         if name in rolling:
             steady = usage(own) | _of_machines(group, size)
-            more = min(group.surge, size) if size else min(1, group.max_size)  # an empty group gets a canary
-            surge |= _of_machines(group, size + more) - steady
+            # An empty group gets a canary.
+            more = min(pace(group.surge, 0, size)[0], size) if size else min(1, group.max_size)
+            surges.append(_of_machines(group, size + more) - steady)
         total += steady
-    return total + surge
+    for quota in set().union(*surges):
+        total[quota] += sum(heapq.nlargest(needs.parallel_groups, (surge[quota] for surge in surges)))
+    return total
 
 
 def _of_machines(group: GroupNeeds, machines: int) -> Counter[Quota]:

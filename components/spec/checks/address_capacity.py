@@ -11,7 +11,7 @@ from ..kubelet.settings import prefix_count
 from ..models.cluster import ClusterSpec
 from ..models.machines import NodeGroupSpec
 from ..models.network import NetworkSpec
-from ..topology import NODE_ROLES, Group, zone_count, zones_of
+from ..topology import NODE_ROLES, Group, pace, zone_count, zones_of
 
 AWS_RESERVED_ADDRESSES = 5  # a subnet's first four and its last
 BALANCER_ADDRESSES = 8  # that a load balancer wants free in each of its subnets
@@ -36,8 +36,9 @@ def is_default(network: NetworkSpec, *fields: str) -> bool:
 
 def _peak_size(group: Group) -> int:
     """Return the most machines that the group can have: its maxSize, plus its surge during a roll."""
-    surge = group.machine.max_surge if isinstance(group.machine, NodeGroupSpec) and group.max_size else 0
-    return group.max_size + surge
+    if not (isinstance(group.machine, NodeGroupSpec) and group.max_size):
+        return group.max_size
+    return group.max_size + pace(group.machine.max_surge, group.machine.max_unavailable, group.max_size)[0]
 
 
 def _report_shortage(key: str, is_chosen: bool, largest: Group, message: str, report: Report) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from ..findings import Finding, Report, join
-from ..gates import check_gates, check_removed_gates
+from ..gates import check_gates, check_removed_gates, check_runtime
 from ..kubelet.capacity import check_capacity
 from ..kubelet.checks import check_kubelet, check_release
 from ..kubelet.sources import Kubelet
@@ -12,17 +12,19 @@ from ..kubelet.unused import check_unused
 from ..models.cluster import ClusterSpec
 from ..models.machines import MachineSpec, NodeSpec
 from ..readers.tags import check_tags
-from ..tables import table
 from ..topology import NODE_ROLES, Group, Role, etcd_clusters, groups, zone_count
 from ..versions import release
 from .access import check_access
 from .api import check_api
+from .drop_ins import check_drop_ins
 from .flags import check_flags
 from .iam import check_iam
 from .machines import check_machines
 from .network import check_network
 from .software import check_software
 from .unused import warn_unused
+from .upkeep import check_upkeep
+from .versions import check_versions
 
 AUTO_SCALING_GROUP_QUOTA = 500  # of a region, by default
 
@@ -53,10 +55,11 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     _check_etcd(spec, report)
     if spec.api_servers.count == 0:
         warn_unused("apiServers", spec.api_servers, "apiServers.count is 0", "apiServers.count", report)
-    if not spec.repair.enabled:
-        warn_unused("repair", spec.repair, "repair.enabled is false", "repair.enabled", report)
+    check_upkeep(spec, report)
+    _check_updates(spec, pools, report)
     for group in pools:
         check_machines(spec, group, report)
+        check_drop_ins(spec, group, report)
         if group.role in NODE_ROLES:
             _check_labels_and_taints(group, report)
     check_network(spec, all_groups, report)
@@ -78,17 +81,15 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
 
 def _check_release(spec: ClusterSpec, report: Report) -> None:
     current = release(spec.kubernetes_version)
-    newest = table("patches")[str(current.minor)]
-    if int(spec.kubernetes_version.split(".")[2]) > newest:
-        message = f"the newest patch that Keelson knows is 1.{current.minor}.{newest}"
-        report.warn("kubernetesVersion", f"{message}; machines boot only if this one exists")
+    check_versions(spec, report)
     check_gates(spec, report)
     check_flags(spec, report)
     nodes: dict[str, NodeSpec] = {"masters": spec.masters, "apiServers": spec.api_servers}
     nodes |= {join("nodeGroups", key): group for key, group in spec.node_groups.items()}
-    check_release("kubelet", spec.kubelet, current, report)
-    for path, node in nodes.items():
-        check_release(f"{path}.kubelet", node.kubelet, current, report)
+    kubelets = {"kubelet": spec.kubelet} | {f"{path}.kubelet": node.kubelet for path, node in nodes.items()}
+    for path, settings in kubelets.items():
+        check_release(path, settings, current, report)
+        check_runtime(spec, f"{path}.featureGates", settings.get("featureGates", {}), report)
 
 
 def _check_group_keys(spec: ClusterSpec, report: Report) -> None:
@@ -122,6 +123,13 @@ def _check_sizes(spec: ClusterSpec, report: Report) -> None:
     if repels and not spec.node_groups and (spec.api_servers.taints or not spec.api_servers.count):
         message = "there are no node groups and the masters are tainted, so your pods have nowhere to run"
         report.warn("nodeGroups", f"{message}; add a group, or set masters.taints to []", ["masters.taints"])
+
+
+def _check_updates(spec: ClusterSpec, pools: list[Group], report: Report) -> None:
+    if spec.machines.image_version and all(group.machine.image for group in pools):
+        report.warn("machines.imageVersion", "has no effect: every group names its own image")
+    if spec.updates.paused:
+        report.warn("updates.paused", "is on, so no change reaches the running machines")
 
 
 def _check_etcd(spec: ClusterSpec, report: Report) -> None:

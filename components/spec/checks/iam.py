@@ -10,7 +10,7 @@ from ..models.trust import ServiceAccountSpec
 from ..readers.deferred import is_placeholder
 from ..readers.names import is_dns_name, partition
 from ..readers.statements import policy_size
-from ..topology import Group, Role
+from ..topology import API_ROLES, Group, Role
 
 MANAGED_POLICY_QUOTA = 10  # of a role, by default
 MAX_INLINE_CHARACTERS = 10_240  # of all of a role's inline policies
@@ -19,8 +19,15 @@ _ACCOUNT_KEY = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 
 def own_inline_characters(spec: ClusterSpec, group: Group) -> int:
     """Return how many characters of the role's inline-policy quota Keelson's policies may use."""
-    repairs = spec.repair.enabled and group.role is Role.MASTER
-    return (5_000 if group.etcd else 3_500) + (1_000 if repairs else 0)
+    is_master, audit = group.role is Role.MASTER, spec.security.audit_log
+    extras = (
+        (1_000, spec.repair.enabled and is_master),
+        (400, spec.monitoring.cloud_watch and is_master),
+        (400, spec.backups.versioned and group.role is not Role.WORKER),
+        (400, bool(spec.backups.copy_to) and "main" in group.etcd),
+        (300, audit.enabled and audit.keep_in_bucket and group.role in API_ROLES),
+    )
+    return (5_000 if group.etcd else 3_500) + sum(size for size, applies in extras if applies)
 
 
 def check_arn(spec: ClusterSpec, path: str, arn: str, report: Report) -> None:

@@ -14,7 +14,7 @@ from ..readers.values import Location
 _FALLBACKS = {"region": "us-east-1", "clusterName": "cluster", "kubernetesVersion": "1.34.0"}
 _MISSING = {
     "region": "is required; set it with `pulumi config set aws:region eu-west-1`",
-    "kubernetesVersion": "is required; set it with `pulumi config set kubernetesVersion 1.34.3`",
+    "kubernetesVersion": "is required; set it with `pulumi config set kubernetesVersion 1.34.10`",
 }
 
 

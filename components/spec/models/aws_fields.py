@@ -30,6 +30,16 @@ _ssh_line = values.matching(
     r"([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?( .*)?",
     "a line of a .pub file, such as ssh-ed25519 AAAA...",
 )
+_topic_arn = values.matching(
+    r"arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256}",
+    "a standard SNS topic's ARN, arn:aws:sns:REGION:ACCOUNT:NAME",
+)
+# A folder goes into IAM policies, where * ? and $ have meanings.
+_FOLDER = r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[\w.=-]{1,40}){0,3}"
+_bucket_url = values.matching(
+    rf"{_FOLDER}/?", "a bucket, s3://BUCKET, with up to three folders of letters, digits and . _ = -"
+)
+_backup_url = values.matching(rf"{_FOLDER}/etcd/[\w.=-]{{1,100}}", "a backup's URL, s3://BUCKET/etcd/NAME.db")
 _price = values.matching(r"\d+(\.\d+)?", "a price in US dollars an hour, such as 0.05")
 
 
@@ -64,6 +74,9 @@ PolicyArn = Annotated[str | None, optional(or_output(_policy_arn))]
 PolicyArns = Annotated[list[str], or_empty(values.list_of(or_output(_policy_arn), unique=True))]
 Statements = Annotated[list[dict[str, Any]], or_empty(statements)]
 KeyArn = Annotated[str | None, optional(or_output(_key_arn))]
+TopicArn = Annotated[str | None, optional(or_output(_topic_arn))]
+BucketUrl = Annotated[str | None, optional(lambda value: _bucket_url(value).rstrip("/"))]
+BackupUrl = Annotated[str | None, optional(_backup_url)]
 KeyPairName = Annotated[str | None, optional(_key_pair_name)]
 SshKeys = Annotated[list[str], or_empty(values.list_of(_ssh_key, unique=True))]
 Tags = Annotated[dict[str, str], BeforeValidator(values.dotted_map_of(tag))]

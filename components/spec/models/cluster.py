@@ -6,16 +6,39 @@ from pydantic import BeforeValidator, ValidationInfo, field_validator
 
 from ..readers import names, values
 from . import aws_fields, fields
-from .effects import Baseline, Scope, in_place, nothing, refused, refused_if, replaces, section, setting
+from .effects import (
+    Action,
+    Baseline,
+    Scope,
+    in_place,
+    nothing,
+    refused,
+    refused_if,
+    replaces,
+    restarts,
+    section,
+    setting,
+)
 from .fields import NodeName, Settings
-from .machines import UPDATES_TAGS, ApiServersSpec, EtcdSpec, MastersSpec, NodeGroupSpec
+from .machines import (
+    BY_FIELD,
+    UPDATES_TAGS,
+    ApiServersSpec,
+    EtcdSpec,
+    MachineDefaultsSpec,
+    MastersSpec,
+    NodeGroupSpec,
+)
 from .network import ApiSpec, NetworkSpec
 from .software import AddonsSpec, MirrorsSpec
 from .trust import AccessSpec, IamSpec, SecuritySpec
+from .updates import UpdatesSpec
+from .upkeep import BackupsSpec, MonitoringSpec, RepairSpec, RotationSpec
 
 DAY = 24 * 3600
 
 _KUBE_PROXY_UPDATED = "kube-proxy's config is updated."
+_IS_A_PATCH = "only the patch version changes"
 _SETS_TIMEOUT = nothing("Sets how long Keelson waits.")
 
 
@@ -29,52 +52,22 @@ def _version_objection(before: str, after: str) -> str | None:
 
 
 class ComponentSpec(Settings):
-    extra_args: fields.Flags = setting("More flags, by name without dashes.", replaces(), default={})
+    extra_args: fields.Flags = setting("More flags, by name without dashes.", restarts(), default={})
     feature_gates: fields.Gates = setting(
-        "Feature gates that override the cluster's.", replaces(), default={}
+        "Feature gates that override the cluster's.", restarts(), default={}
+    )
+
+
+class KubeProxyMetricsSpec(Settings):
+    enabled: fields.Switch = setting(
+        "Serve metrics to nodes and pods, on port 10249.", in_place(_KUBE_PROXY_UPDATED), default=False
     )
 
 
 class KubeProxySpec(Settings):
+    metrics: KubeProxyMetricsSpec = section(KubeProxyMetricsSpec, "kube-proxy's metrics.")
     feature_gates: fields.Gates = setting(
         "Feature gates that override the cluster's.", in_place(_KUBE_PROXY_UPDATED), default={}
-    )
-
-
-class BackupsSpec(Settings):
-    interval_minutes: fields.Whole = setting(
-        "Time between etcd backups.",
-        in_place("Machines pick up the new schedule."),
-        default=60,
-        ge=1,
-        le=31 * DAY // 60,
-    )
-    keep: fields.Whole = setting(
-        "How many backups to keep.",
-        in_place("Backups beyond this number are deleted."),
-        default=168,
-        ge=1,
-        le=100_000,
-    )
-    keep_after_destroy: fields.Switch = setting(
-        "Whether backups, and the keys needed to use them, survive `pulumi destroy`.",
-        nothing("Decides whether a destroy deletes the backups."),
-        default=True,
-    )
-
-
-class RepairSpec(Settings):
-    enabled: fields.Switch = setting(
-        "Have the masters replace a worker that stays NotReady.",
-        in_place("The masters gain or lose the right to terminate workers."),
-        default=False,
-    )
-    after_minutes: fields.Whole = setting(
-        "How long a worker may be NotReady before it is replaced.",
-        in_place("The masters pick up the new time."),
-        default=10,
-        ge=1,
-        le=DAY // 60,
     )
 
 
@@ -103,13 +96,19 @@ class ClusterSpec(Settings):
         ),
     )
     kubernetes_version: fields.Version = setting(
-        "The full version, such as 1.34.3.",
-        replaces(
+        "The full version, such as 1.34.10.",
+        restarts(
             Scope.NODES,
+            only_if=_IS_A_PATCH,
             but=refused_if(
                 "it skips a minor version or goes back one", _version_objection, Baseline.COMPLETED
             ),
         ),
+    )
+    containerd_version: fields.ContainerdVersion = setting(
+        "A release of containerd, from 2.1.0 on. Unset: Debian's package, which is 1.7.",
+        restarts(Scope.NODES, least=Action.DRAIN_AND_RESTART, only_if=_IS_A_PATCH),
+        default=None,
     )
     feature_gates: fields.Gates = setting(
         "Feature gates for every Kubernetes component.",
@@ -129,8 +128,12 @@ class ClusterSpec(Settings):
     kube_proxy: KubeProxySpec = section(KubeProxySpec, "Settings of kube-proxy.")
     node_name: NodeName = setting("What nodes are named after.", replaces(Scope.NODES), default="ip")
     kubelet: fields.Kubelet = setting(
-        "KubeletConfiguration fields for every node.", replaces(Scope.NODES), default={}
+        "KubeletConfiguration fields for every node.", restarts(Scope.NODES, only_if=BY_FIELD), default={}
     )
+    containerd: fields.Containerd = setting(
+        "Settings of containerd for every node.", restarts(Scope.NODES, only_if=BY_FIELD), default={}
+    )
+    machines: MachineDefaultsSpec = section(MachineDefaultsSpec, "Defaults for every machine.")
     node_groups: Annotated[dict[str, NodeGroupSpec], BeforeValidator(values.as_map)] = setting(
         "Groups of workers, by name.",
         in_place("A group is added, or drained and deleted.", adds_machines=True),
@@ -143,6 +146,14 @@ class ClusterSpec(Settings):
     security: SecuritySpec = section(SecuritySpec, "Encryption and auditing.")
     mirrors: MirrorsSpec = section(MirrorsSpec, "Where machines download from.")
     backups: BackupsSpec = section(BackupsSpec, "Backups of etcd.")
+    restore_from: aws_fields.BackupUrl = setting(
+        "A backup that a new cluster begins from: s3://BUCKET/etcd/NAME.db.",
+        nothing("Is read only when the cluster is founded."),
+        default=None,
+    )
+    rotation: RotationSpec = section(RotationSpec, "Counters that replace the cluster's keys.")
+    monitoring: MonitoringSpec = section(MonitoringSpec, "Alarms on the cluster's health.")
+    updates: UpdatesSpec = section(UpdatesSpec, "How changes reach running machines.")
     repair: RepairSpec = section(RepairSpec, "Replacing workers that stay unwell.")
     timeouts: TimeoutsSpec = section(TimeoutsSpec, "How long an update waits.")
     deletion_protection: fields.Switch = setting(

@@ -1,6 +1,6 @@
 """How a field declares a setting: its default, its description, and what changing it does to a cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import Any
@@ -18,8 +18,13 @@ class Action(StrEnum):
     IN_PLACE = "in place"
     RESTART = "restart"
     DRAIN_AND_RESTART = "drain and restart"
+    REBOOT = "reboot"
     REPLACE = "replace"
     REFUSE = "refuse"
+
+
+def strongest(actions: Iterable[Action]) -> Action:
+    return max(actions, key=list(Action).index, default=Action.NOTHING)
 
 
 class Scope(StrEnum):
@@ -30,6 +35,7 @@ class Scope(StrEnum):
     NODES = "every node"
     API_SERVERS = "masters and API-server nodes"
     MASTERS = "masters"
+    ETCD_HOSTS = "the machines that hold etcd"
     LISTED = "the machines that it lists"
 
 
@@ -58,6 +64,8 @@ class Effect:
     baseline: Baseline = Baseline.ATTEMPTED
     when: str = ""  # in an exception, the changes that it covers
     but: "Effect | None" = None  # the exception: some changes have this effect instead
+    least: Action | None = None  # what `updates.inPlace` does instead of replacing
+    least_if: str = ""  # the changes for which it does
 
     @property
     def cases(self) -> tuple["Effect", ...]:
@@ -67,12 +75,14 @@ class Effect:
     def __str__(self) -> str:
         """Describe the effect for the reference and the schema: "in place; refuse if it shrinks"."""
         words = [self.action, self.scope, self.when and f"if {self.when}"]
+        if self.least:
+            words += [f"(in place: {self.least}{f' if {self.least_if}' if self.least_if else ''})"]
         return " ".join(filter(None, words)) + (f"; {self.but}" if self.but else "")
 
 
-def nothing(text: str, *, when: str = "") -> Effect:
+def nothing(text: str, *, when: str = "", but: Effect | None = None) -> Effect:
     """Nothing that runs changes. `text` says what reads the value later."""
-    return Effect(Action.NOTHING, text, when=when)
+    return Effect(Action.NOTHING, text, when=when, but=but)
 
 
 def in_place(text: str, *, adds_machines: bool = False, but: Effect | None = None) -> Effect:
@@ -97,6 +107,18 @@ def replaces(
     setting replaces no machine. `hash_default` is for the settings whose default version 1 counted too.
     """
     return Effect(Action.REPLACE, text, scope, adds_machines, at_launch, hash_default, when=when, but=but)
+
+
+def restarts(
+    scope: Scope = Scope.SECTION,
+    text: str = "",
+    *,
+    least: Action = Action.RESTART,
+    only_if: str = "",
+    but: Effect | None = None,
+) -> Effect:
+    """Like `replaces`, but `updates.inPlace` does less. render/difference.py must know the value."""
+    return Effect(Action.REPLACE, text, scope, but=but, least=least, least_if=only_if)
 
 
 def refused(reason: str, baseline: Baseline = Baseline.ATTEMPTED) -> Effect:

@@ -10,10 +10,12 @@ from ..findings import listed
 from ..readers import names, values
 from ..readers.audit_rules import audit_rule
 from ..readers.cloud_config import cloud_config
+from ..readers.containerd_fields import containerd_settings
 from ..readers.deferred import or_output
 from ..readers.kubelet_fields import kubelet_overrides
 
 MAX_ZONES = 6
+MAX_GROUP_SIZE = 5000  # the most nodes that Kubernetes supports
 
 
 def optional(reader: values.Reader[Any]) -> BeforeValidator:
@@ -47,6 +49,15 @@ def _zones(value: object) -> int | list[str]:
     return zones
 
 
+def _number_or_share(value: object) -> int | str:
+    if isinstance(value, str) and value.endswith("%"):
+        percent = values.whole(value[:-1].strip()) if value[:-1].strip().isdecimal() else None
+        if percent is None or percent > 100:
+            raise values.expected("a whole percentage, from 0% to 100%", value)
+        return f"{percent}%" if percent else 0
+    return values.whole_between(0, MAX_GROUP_SIZE)(value)
+
+
 def _flag(name: str, value: object) -> str:
     names.flag_name(name)
     if isinstance(value, list | dict):
@@ -74,6 +85,9 @@ _image = values.matching(
     r"ami-([0-9a-f]{8}|[0-9a-f]{17})|debian-13-([a-z]+-)?(amd64|arm64)-[0-9a-z-]+",
     "an AMI id, or the name of a Debian 13 image such as debian-13-amd64-20250814-2204",
 )
+_image_version = values.matching(
+    r"\d{8}-\d{1,6}", "the date and build that end the name of a Debian image, such as 20260101-2345"
+)
 _certificate_arn = values.matching(
     r"arn:aws[a-z-]*:acm:[a-z0-9-]+:\d{12}:certificate/[\w-]+",
     "an ACM certificate's ARN, arn:aws:acm:REGION:ACCOUNT:certificate/ID",
@@ -95,9 +109,12 @@ Switch = Annotated[bool, BeforeValidator(values.boolean)]
 Cidr = Annotated[IPv4Network, BeforeValidator(names.cidr)]
 Gates = Annotated[dict[str, bool], BeforeValidator(values.map_of(lambda _, value: values.boolean(value)))]
 Kubelet = Annotated[dict[str, Any], BeforeValidator(kubelet_overrides)]
+Containerd = Annotated[dict[str, Any], BeforeValidator(containerd_settings)]
+NumberOrShare = Annotated[int | str, BeforeValidator(_number_or_share)]
 Region = Annotated[str, BeforeValidator(names.region)]
 ClusterName = Annotated[str, BeforeValidator(names.cluster_name)]
 Version = Annotated[str, BeforeValidator(names.kubernetes_version)]
+ContainerdVersion = Annotated[str | None, optional(names.containerd_version)]
 Zones = Annotated[int | list[str], BeforeValidator(_zones)]
 Domain = Annotated[str, BeforeValidator(names.dns_name)]
 HostedZone = Annotated[str | None, optional(names.zone_name)]
@@ -108,6 +125,7 @@ CertificateArn = Annotated[str | None, optional(or_output(_certificate_arn))]
 Pem = Annotated[str | None, optional(_pem)]
 InstanceType = Annotated[str, BeforeValidator(names.machine_type_name)]
 Image = Annotated[str | None, optional(_image)]
+ImageVersion = Annotated[str | None, optional(_image_version)]
 InstanceIds = Annotated[list[str], or_empty(values.list_of(_instance_id))]
 LabelKey = Annotated[str, BeforeValidator(names.label_key)]
 LabelValue = Annotated[str, BeforeValidator(names.label_value)]

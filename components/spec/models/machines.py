@@ -6,11 +6,11 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from ..readers import names, values
 from . import aws_fields, fields
-from .effects import Baseline, Scope, in_place, nothing, refused_if, replaces, section, setting
-from .fields import Settings
+from .effects import Baseline, Scope, in_place, nothing, refused_if, replaces, restarts, section, setting
+from .fields import MAX_GROUP_SIZE, Settings
 
 MAX_VOLUME_GIB = 16384
-MAX_GROUP_SIZE = 5000  # the most nodes that Kubernetes supports
+BY_FIELD = "the field needs no more"
 
 
 class Taint(Settings):
@@ -33,7 +33,9 @@ Taints = Annotated[list[Taint], BeforeValidator(values.list_of(lambda taint: tai
 
 UPDATES_TAGS = in_place("AWS tags are updated.")
 UPDATES_IAM = in_place("IAM roles and policies are updated.")
-_UPDATES_TAINTS = in_place("Running nodes' taints are updated. A NoExecute taint evicts pods.")
+_UPDATES_TAINTS = in_place(
+    "Running nodes' taints are updated. A new NoExecute taint evicts pods, node by node."
+)
 _RESIZES_GROUP = in_place("The group is resized. Machines that it loses are drained first.")
 _SETS_PACE = nothing("Sets the pace of this group's rolls.")
 _REPLACES_AT_LAUNCH = replaces(at_launch=True)
@@ -55,6 +57,14 @@ def _volume_objection(before: int, after: int) -> str | None:
     return None
 
 
+class MachineDefaultsSpec(Settings):
+    image_version: fields.ImageVersion = setting(
+        "Debian 13's image for groups that name none. Unset: the newest at creation, then pinned.",
+        replaces(Scope.ALL),
+        default=None,
+    )
+
+
 class MachineSpec(Settings):
     machine_type: fields.InstanceType = setting(
         "The EC2 instance type.",
@@ -66,7 +76,7 @@ class MachineSpec(Settings):
         default="m6i.large",
     )
     image: fields.Image = setting(
-        "An AMI id or Debian image name. Unset: the newest Debian 13 at creation, then pinned.",
+        "An AMI id or Debian image name. Unset: as machines.imageVersion says.",
         replaces(),
         default=None,
     )
@@ -113,7 +123,10 @@ class NodeSpec(MachineSpec):
     taints: Taints = setting("The nodes' taints.", _UPDATES_TAINTS, default=[])
     node_name: fields.OwnNodeName = setting("Overrides the cluster's nodeName.", replaces(), default=None)
     kubelet: fields.Kubelet = setting(
-        "KubeletConfiguration fields, merged over the cluster's.", replaces(), default={}
+        "KubeletConfiguration fields, merged over the cluster's.", restarts(only_if=BY_FIELD), default={}
+    )
+    containerd: fields.Containerd = setting(
+        "Settings of containerd, merged over the cluster's.", restarts(only_if=BY_FIELD), default={}
     )
 
 
@@ -198,11 +211,16 @@ class NodeGroupSpec(NodeSpec):
     max_size: fields.OptionalWhole = setting(
         "The most machines. Unset: minSize.", _RESIZES_GROUP, default=None, ge=0, le=MAX_GROUP_SIZE
     )
-    max_surge: fields.Whole = setting(
-        "Extra machines during a roll.", _SETS_PACE, default=1, ge=0, le=MAX_GROUP_SIZE
+    max_surge: fields.NumberOrShare = setting(
+        "Extra machines during a roll: a number, or a share such as 25%, rounded up.", _SETS_PACE, default=1
     )
-    max_unavailable: fields.Whole = setting(
-        "Machines that may be missing during a roll.", _SETS_PACE, default=0, ge=0, le=MAX_GROUP_SIZE
+    max_unavailable: fields.NumberOrShare = setting(
+        "Machines that may be missing during a roll: a number, or a share, rounded down.",
+        _SETS_PACE,
+        default=0,
+    )
+    update_order: fields.Whole = setting(
+        "A group rolls once those with lower numbers have.", _SETS_PACE, default=0, ge=-1000, le=1000
     )
 
     @field_validator("taints", mode="before")
@@ -251,6 +269,15 @@ class EventsEtcdSpec(EtcdClusterSpec):
         return self.enabled and super().uses(name)
 
 
+class EtcdMetricsSpec(Settings):
+    enabled: fields.Switch = setting(
+        "Serve metrics to nodes and pods over HTTP: main on port 2383, and events on 2384.",
+        restarts(Scope.ETCD_HOSTS),
+        default=False,
+    )
+
+
 class EtcdSpec(Settings):
     main: EtcdClusterSpec = section(EtcdClusterSpec, "The cluster that holds Kubernetes' state.")
     events: EventsEtcdSpec = section(EventsEtcdSpec, "The optional cluster for events.")
+    metrics: EtcdMetricsSpec = section(EtcdMetricsSpec, "etcd's metrics.")

@@ -1,7 +1,7 @@
 """The settings that say what else runs in a cluster, and where its software comes from."""
 
 from . import fields
-from .effects import Scope, in_place, replaces, section, setting
+from .effects import Scope, in_place, replaces, restarts, section, setting
 from .fields import Settings
 
 
@@ -21,8 +21,13 @@ class AddonsSpec(Settings):
 
 
 class MirrorsSpec(Settings):
+    keep_in_bucket: fields.Switch = setting(
+        "Have the masters keep what machines download in the cluster's bucket, and machines boot from there.",
+        in_place("New machines boot from the bucket, or stop doing so."),
+        default=False,
+    )
     files: fields.MirrorUrl = setting(
-        "https://HOST/PATH is fetched as <this>/HOST/PATH.", replaces(Scope.ALL), default=None
+        "https://HOST/PATH is fetched as <this>/HOST/PATH.", restarts(Scope.ALL), default=None
     )
     packages: fields.MirrorUrl = setting("A mirror of Debian's archive.", replaces(Scope.ALL), default=None)
     security_packages: fields.MirrorUrl = setting(

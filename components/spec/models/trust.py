@@ -6,7 +6,7 @@ from pydantic import BeforeValidator
 
 from ..readers import values
 from . import aws_fields, fields
-from .effects import Scope, in_place, refused, replaces, section, setting
+from .effects import Scope, in_place, refused, replaces, restarts, section, setting
 from .fields import Settings
 from .machines import UPDATES_IAM
 
@@ -43,22 +43,22 @@ class IamSpec(Settings):
 
 class OidcSpec(Settings):
     issuer_url: fields.HttpsUrl = setting(
-        "The OpenID provider. Unset: no such login.", replaces(), default=None
+        "The OpenID provider. Unset: no such login.", restarts(), default=None
     )
-    client_id: fields.OptionalText = setting("The audience that tokens must have.", replaces(), default=None)
-    username_claim: fields.Text = setting("The claim that names the user.", replaces(), default="sub")
+    client_id: fields.OptionalText = setting("The audience that tokens must have.", restarts(), default=None)
+    username_claim: fields.Text = setting("The claim that names the user.", restarts(), default="sub")
     username_prefix: fields.Text = setting(
-        "Put before each user's name. Use - for no prefix.", replaces(), default="oidc:"
+        "Put before each user's name. Use - for no prefix.", restarts(), default="oidc:"
     )
     groups_claim: fields.Text = setting(
-        "The claim that lists the user's groups.", replaces(), default="groups"
+        "The claim that lists the user's groups.", restarts(), default="groups"
     )
     groups_prefix: fields.Text = setting(
-        "Put before each group's name. Use - for no prefix.", replaces(), default="oidc:"
+        "Put before each group's name. Use - for no prefix.", restarts(), default="oidc:"
     )
-    required_claims: fields.TextMap = setting("Claims that a token must have.", replaces(), default={})
+    required_claims: fields.TextMap = setting("Claims that a token must have.", restarts(), default={})
     certificate_authority: fields.Authority = setting(
-        "The PEM certificates of the provider's CA. Unset: the public ones.", replaces(), default=None
+        "The PEM certificates of the provider's CA. Unset: the public ones.", restarts(), default=None
     )
     admin_groups: fields.Texts = setting(
         "The provider's groups, without the prefix, that get cluster-admin.",
@@ -91,15 +91,20 @@ class AccessSpec(Settings):
 
 
 class AuditLogSpec(Settings):
-    enabled: fields.Switch = setting("Keep an audit log on each API server.", replaces(), default=False)
+    enabled: fields.Switch = setting("Keep an audit log on each API server.", restarts(), default=False)
     rules: fields.AuditRules = setting(
-        "Rules of an audit Policy, which come before Keelson's own.", replaces(), default=[]
+        "Rules of an audit Policy, which come before Keelson's own.", restarts(), default=[]
     )
     max_age_days: fields.Whole = setting(
-        "How long old files are kept.", replaces(), default=30, ge=1, le=3650
+        "How long old files are kept.", restarts(), default=30, ge=1, le=3650
     )
-    max_files: fields.Whole = setting("How many old files are kept.", replaces(), default=10, ge=1, le=1000)
-    max_size_mb: fields.Whole = setting("The size of each file.", replaces(), default=100, ge=1, le=10_000)
+    max_files: fields.Whole = setting("How many old files are kept.", restarts(), default=10, ge=1, le=1000)
+    max_size_mb: fields.Whole = setting("The size of each file.", restarts(), default=100, ge=1, le=10_000)
+    keep_in_bucket: fields.Switch = setting(
+        "Upload the log to the backup bucket each minute, where it stays for maxAgeDays.",
+        in_place("API servers begin or cease to upload their audit logs."),
+        default=False,
+    )
 
     def uses(self, name: str) -> bool:
         return self.enabled
@@ -107,7 +112,7 @@ class AuditLogSpec(Settings):
 
 class SecuritySpec(Settings):
     encrypt_secrets: fields.Switch = setting(
-        "Write Secrets to etcd encrypted.", replaces(Scope.API_SERVERS), default=True
+        "Write Secrets to etcd encrypted.", restarts(Scope.API_SERVERS), default=True
     )
     audit_log: AuditLogSpec = section(AuditLogSpec, "The API's audit log.", Scope.API_SERVERS)
     kms_key_arn: aws_fields.KeyArn = setting(

@@ -35,6 +35,7 @@ _OWNED_FILES = (
     "/etc/kubernetes/manifests/kube-scheduler.yaml",
     "/etc/kubernetes/pki/*",
     "/etc/systemd/networkd.conf.d/keelson.conf",
+    "/etc/systemd/system/containerd.service.d/10-keelson.conf",
     "/etc/systemd/system/etcd-*.service",
     "/etc/systemd/system/keelson-*.service",
     "/etc/systemd/system/kubelet.service",

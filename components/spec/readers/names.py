@@ -98,6 +98,18 @@ def kubernetes_version(value: object) -> str:
     return version
 
 
+def containerd_version(value: object) -> str:
+    version = str(value).removeprefix("v")
+    parts = re.fullmatch(r"([1-9])\.(0|[1-9][0-9]?)\.(0|[1-9][0-9]?)", version)
+    if not parts:
+        raise expected('a full version such as "2.1.9"', value)
+    if parts[1] != "2" or parts[2] == "0":
+        raise ValueError(
+            f"{version} is not supported; choose 2.1 or a later 2.x, or unset it for Debian's 1.7"
+        )
+    return version
+
+
 def machine_type_name(value: object) -> str:
     name = text(value)
     if name not in table("machines"):

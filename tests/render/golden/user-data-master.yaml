@@ -11,7 +11,7 @@ write_files:
       "group": "master-0",
       "role": "master",
       "architecture": "amd64",
-      "etcd_version": "3.5.30",
+      "etcd_version": "3.5.33",
       "etcd_members": [
         "main"
       ],
@@ -26,11 +26,15 @@ write_files:
         "name_by": "ip",
         "prefix_count": 7,
         "vpc_cidr": "10.0.0.0/16",
-        "pulls_from_ecr": false
+        "pulls_from_ecr": false,
+        "containerd_version": null,
+        "containerd": {}
       },
       "files_mirror": null,
       "ssm": false,
-      "encrypts_secrets": true
+      "encrypts_secrets": true,
+      "changes_in_place": false,
+      "etcd_metrics": false
     }
 - path: /etc/keelson/kubelet.yaml
   permissions: '0600'

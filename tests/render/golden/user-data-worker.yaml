@@ -20,11 +20,15 @@ write_files:
         "name_by": "ip",
         "prefix_count": 7,
         "vpc_cidr": "10.0.0.0/16",
-        "pulls_from_ecr": false
+        "pulls_from_ecr": false,
+        "containerd_version": null,
+        "containerd": {}
       },
       "files_mirror": null,
       "ssm": false,
-      "encrypts_secrets": false
+      "encrypts_secrets": false,
+      "changes_in_place": false,
+      "etcd_metrics": false
     }
 - path: /etc/keelson/kubelet.yaml
   permissions: '0600'

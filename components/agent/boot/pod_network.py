@@ -1,40 +1,18 @@
-"""Configures containerd and the pod network."""
+"""Sets up the pod network, in which pods get addresses from the prefixes of the node's interface."""
 
 import json
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
+from ...protocol.bucket import error_code
 from ...protocol.errors import Failure, PermanentFailure
 from .. import metadata
 from ..machine import Machine
-from ..system import run, write
+from ..system import STATE, run, wait_for, write
 
-CNI_BIN = Path("/opt/cni/bin")  # where network plugins' own installers expect it
-DEBIAN_CNI_BIN = Path("/usr/lib/cni")
-CRI = 'plugins."io.containerd.grpc.v1.cri"'
-
-
-def containerd_config(pause_image: str) -> str:
-    tables: dict[str, dict[str, object]] = {
-        CRI: {"sandbox_image": pause_image},
-        f"{CRI}.cni": {"bin_dir": str(CNI_BIN), "conf_dir": "/etc/cni/net.d"},
-        f"{CRI}.containerd.runtimes.runc": {"runtime_type": "io.containerd.runc.v2"},
-        f"{CRI}.containerd.runtimes.runc.options": {"SystemdCgroup": True},
-    }
-    lines = ["version = 2"]
-    for table, values in tables.items():
-        lines += [f"[{table}]", *(f"{key} = {json.dumps(value)}" for key, value in values.items())]
-    return "\n".join(lines) + "\n"
-
-
-def start_containerd(machine: Machine) -> None:
-    CNI_BIN.mkdir(parents=True, exist_ok=True)
-    for plugin in DEBIAN_CNI_BIN.iterdir():
-        if not (CNI_BIN / plugin.name).exists():
-            (CNI_BIN / plugin.name).symlink_to(plugin)
-    changed = write(Path("/etc/containerd/config.toml"), containerd_config(machine.node.pause_image))
-    run("systemctl", "restart" if changed else "start", "containerd")
+ASKED = STATE / "asked-for-prefixes"
+FINAL_REFUSALS = ("InsufficientCidrBlocks", "PrivateIpAddressLimitExceeded")
 
 
 def cni_config(address: str, subnet: str, prefixes: list[str]) -> dict[str, Any]:
@@ -80,7 +58,7 @@ def masquerade_rules(address: str, subnet: str, vpc_cidr: str) -> dict[str, Any]
     }
 
 
-def configure_pod_network(machine: Machine) -> None:
+def configure(machine: Machine) -> None:
     run("sysctl", "--write", "net.ipv4.ip_forward=1")
     # When it restarts, systemd-networkd deletes routes that it didn't make: the pods' among them.
     keep_routes = "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n"
@@ -89,12 +67,35 @@ def configure_pod_network(machine: Machine) -> None:
     if not wanted:
         return
     interface = f"network/interfaces/macs/{machine.identity.mac}"
-    prefixes = (metadata.read(f"{interface}/ipv4-prefix") or "").split()
-    if len(prefixes) < wanted:
-        # A roll adds prefixes to a fixed interface after the launch; a worker's come with the launch.
-        failure = PermanentFailure if machine.settings.role == "worker" else Failure
-        raise failure(f"the network interface has {len(prefixes)} IPv4 prefixes, and its pods need {wanted}")
+    # A machine whose maxPods was lowered in place has more than it uses.
+    prefixes = sorted(_prefixes(machine, interface, wanted), key=IPv4Network)[:wanted]
     address, subnet = machine.identity.address, metadata.require(f"{interface}/subnet-ipv4-cidr-block")
     rules = masquerade_rules(address, subnet, machine.node.vpc_cidr)
     run("nft", "--json", "--file", "-", stdin=json.dumps(rules))
     write(Path("/etc/cni/net.d/10-keelson.conflist"), json.dumps(cni_config(address, subnet, prefixes)))
+
+
+def _prefixes(machine: Machine, interface: str, wanted: int) -> list[str]:
+    """Return the interface's prefixes, once it has enough. A roll adds those of a fixed interface."""
+
+    def listed() -> list[str]:
+        return (metadata.read(f"{interface}/ipv4-prefix") or "").split()
+
+    def enough() -> list[str]:
+        if len(found := listed()) < wanted:
+            raise Failure(f"the network interface has {len(found)} IPv4 prefixes, and its pods need {wanted}")
+        return found
+
+    # No page of AWS's says that a group honours its template's count of prefixes.
+    if machine.settings.role == "worker" and not ASKED.exists() and (lacking := wanted - len(listed())) > 0:
+        _ask_for_prefixes(machine, metadata.require(f"{interface}/interface-id"), lacking)
+    return wait_for("the pods' addresses", enough)
+
+
+def _ask_for_prefixes(machine: Machine, interface_id: str, count: int) -> None:
+    try:
+        machine.ec2.assign_private_ip_addresses(NetworkInterfaceId=interface_id, Ipv4PrefixCount=count)
+    except Exception as error:
+        failure = PermanentFailure if error_code(error) in FINAL_REFUSALS else Failure
+        raise failure(f"the network interface lacks {count} IPv4 prefixes for its pods: {error}") from None
+    write(ASKED, "")  # instance metadata shows them only later

@@ -1,0 +1,31 @@
+"""Moves container images between registries, archives and containerd."""
+
+from pathlib import Path
+
+from ...protocol.containerd import HOSTS_FOLDER
+from ..system import run
+
+ARCHIVE = "image.tar"
+_FOR_THE_KUBELET = ("ctr", "--namespace=k8s.io")
+_APART = ("ctr", "--namespace=keelson")  # the kubelet must not find an image for another processor
+
+
+def item_name(architecture: str, image: str) -> str:
+    return f"images/{architecture}/{image}"
+
+
+def present() -> list[str]:
+    return run(*_FOR_THE_KUBELET, "images", "list", "--quiet").split()
+
+
+def load(folder: Path) -> None:
+    run(*_FOR_THE_KUBELET, "images", "import", folder / ARCHIVE, timeout=300)
+
+
+def collect(architecture: str, image: str, folder: Path) -> list[Path]:
+    """Fetch an image from its registry into an archive in the folder."""
+    platform = f"--platform=linux/{architecture}"
+    run(*_APART, "content", "fetch", platform, f"--hosts-dir={HOSTS_FOLDER}", image, timeout=600)
+    run(*_APART, "images", "export", platform, folder / ARCHIVE, image, timeout=300)
+    run(*_APART, "images", "remove", image)
+    return [folder / ARCHIVE]
