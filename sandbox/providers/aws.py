@@ -18,6 +18,8 @@ TERRAFORM_NAMES = {
 }
 # The property that Pulumi fills with a generated name, where that isn't `name`.
 NAME_PROPERTIES = {"aws_s3_bucket": "bucket"}
+# Terraform's attributes to which Pulumi gives another name.
+RENAMED = {"aws_cloudwatch_metric_alarm": {"alarm_name": "name"}}
 
 # Every other setting says who to be or where to connect, which the sandbox decides.
 HONOURED_SETTINGS = ("region", "defaultTags", "ignoreTags", "skipRegionValidation")

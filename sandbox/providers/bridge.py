@@ -184,7 +184,9 @@ class Bridge(Provider):
     def _kind(self, token: str, schemas: Any) -> Kind:
         if token not in self._kinds:
             entry = find_schema(token, schemas)
-            self._kinds[token] = Kind(entry.name, shapes.of_block(entry.schema.block, sdk.properties(token)))
+            renamed = aws.RENAMED.get(entry.name, {})
+            shape = shapes.of_block(entry.schema.block, sdk.properties(token), renamed)
+            self._kinds[token] = Kind(entry.name, shape)
         return self._kinds[token]
 
 

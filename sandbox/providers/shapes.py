@@ -1,6 +1,7 @@
 """Joins a Terraform schema with Pulumi's names for its fields."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,8 +34,9 @@ class Field:
     block: bool = False
 
 
-def of_block(block: Any, properties: dict[str, Property]) -> Shape:
+def of_block(block: Any, properties: dict[str, Property], renamed: Mapping[str, str] = {}) -> Shape:
     names = pulumi_names([part.name for part in (*block.attributes, *block.blocks)], list(properties))
+    names |= renamed
     fields = {}
     for attribute in block.attributes:
         name = names.get(attribute.name)
