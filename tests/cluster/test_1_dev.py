@@ -127,7 +127,7 @@ def test_a_worker_cannot_connect_to_etcd(dev):
 
 
 def test_a_worker_cannot_read_a_ca_key(dev):
-    read = 'print(machine.secret(layout.AUTHORITY_KEYS["kubernetes"]))'
+    read = 'print(machine.bucket.text(layout.AUTHORITY_KEYS["kubernetes"]))'
     assert "PRIVATE KEY" in python_on(dev, dev.machine("master-0"), read).stdout
     assert "AccessDenied" in python_on(dev, workers(dev)[0], read).stderr
 

@@ -265,7 +265,7 @@ def test_tags_change_in_place_and_a_scaled_group_keeps_its_size(cluster):
 def pinned_to(cluster, instance, name):
     """A pod on that machine, which its budget keeps there."""
     pod = workloads.pod(name, cluster.address(instance), "sleep", "3600")
-    if "mirrors" in cluster.settings:
+    if "images" in cluster.settings["mirrors"]:
         pod["spec"]["containers"][0]["image"] = f"{MIRROR}/images/library/{workloads.IMAGE}"
     cluster.apply(pod, workloads.guarded_service(name, replicas=1, min_available=1)[-1])
     cluster.kubectl("wait", "--for=condition=Ready", f"pod/{name}", "--timeout=90s")
