@@ -5,9 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..protocol.redaction import redacted_document
 from ..render.limits import user_data_errors
 from ..spec.changes import facts, possible_reverts, refusals
 from ..spec.findings import Finding
+from ..spec.loading.load import SECRETS
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import groups
 from .diagram import diagram
@@ -15,7 +17,7 @@ from .effects import Effect, Kind, effect_of, effect_of_opaque
 from .etcd_steps import EtcdStep, etcd_steps
 from .outage import Outage, outages
 from .rolls import ChangeInPlace, Roll, rolls
-from .settings import Change, changes_between, readable
+from .settings import ABSENT, Change, changes_between, readable
 from .side import Side
 from .text import codes
 
@@ -90,8 +92,8 @@ def _update(review: Review, old: Side, new: Side, before: ClusterSpec, after: Cl
             causes[reason].append(roll)
     for change in changes:
         effect = _effect(review, change, causes[change.path])
-        values = readable(change.old), readable(change.new)
-        review.settings.append(Setting(change.path, *values, effect.kind, effect.text))
+        old_value, new_value = (_shown(change.steps, value) for value in (change.old, change.new))
+        review.settings.append(Setting(change.path, old_value, new_value, effect.kind, effect.text))
     for key in old.opaque | new.opaque:
         if old.opaque.get(key) != new.opaque.get(key):
             effect = _HELD_UP if review.errors else effect_of_opaque(key)
@@ -101,6 +103,17 @@ def _update(review: Review, old: Side, new: Side, before: ClusterSpec, after: Cl
         if new.encryption.get(key) != value:
             message = "changes, which is safe only if `pulumi stack change-secrets-provider` did it"
             review.warnings.append(Finding(key, message))
+
+
+def _shown(steps: tuple[str, ...], value: Any) -> Any:
+    """Return a value for the review, which anyone may read. Free text may hold a credential by mistake."""
+    if steps[0] == SECRETS:
+        return None if value is ABSENT else HIDDEN
+    is_free_text = steps[0] == "nodeGroups" or not {"cloudConfig", "configFiles", "pluginValues"}.isdisjoint(
+        steps
+    )
+    found = readable(value)
+    return redacted_document({steps[-1]: found})[steps[-1]] if is_free_text else found
 
 
 def _refuse(review: Review, old_errors: list[Finding], refused: list[Finding]) -> None:

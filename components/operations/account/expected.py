@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 from ...protocol import layout
 from ...protocol.bucket import error_code
 from ...render.images import image_query, image_setting
-from ...spec.addresses import PREFIX_SIZE, has_existing_subnets
+from ...spec.addresses import PREFIX_SIZE, has_existing_subnets, zone_names
 from ...spec.findings import join
 from ...spec.kubelet.settings import prefix_count
 from ...spec.machines import machine_type
@@ -109,9 +109,9 @@ class Expected:
         for group in groups(spec):
             zones = zones_of(spec, group)
             for index in range(group.min_size):
-                needed[spec.network.zones[zones[index % len(zones)]]] += (
-                    1 + prefix_count(spec, group) * PREFIX_SIZE
-                )
+                zone = zone_names(spec.network)[zones[index % len(zones)]]
+                if group.zone is not None or not spec.network.subnets[zone].worker_ids:
+                    needed[zone] += 1 + prefix_count(spec, group) * PREFIX_SIZE
         ours = [{"Name": f"tag:{layout.CLUSTER_TAG}", "Values": [spec.cluster_name]}]
         held: Counter[str] = Counter()
         for one in (

@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from ..checks.cluster import run_checks
-from ..findings import ConfigError, Finding, Report, shown, suggestion
+from ..checks.secrets import check_secrets
+from ..findings import ConfigError, Finding, Report, join, shown, suggestion
 from ..models.cluster import ClusterSpec
-from ..readers import names
-from ..readers.values import decoded, plain, unknown_key
+from ..readers import names, secrets
+from ..readers.values import decoded, faults_of, plain, unknown_key
 from .parse import keys_of, parse
 from .stack_file import read_stack_file
 from .yaml_loader import MAX_BYTES
 
 NAMESPACE = "keelson"
 CERTIFICATE_KEY = "apiCertificateKey"
+SECRETS = "secrets"
 # Pulumi hands a program its whole config in one environment variable, which Linux caps at this size.
 MAX_ENVIRONMENT_BYTES = 128 * 1024
 
@@ -81,6 +83,7 @@ def _load(
         config["clusterName"] = _default_cluster_name(stack_name, report)
     spec = parse(config, report)
     run_checks(spec, report)
+    check_secrets(spec, spec.secrets, report)
     if spec.api.certificate and not has_key:
         fix = f"pulumi config set --secret {CERTIFICATE_KEY} < key.pem"
         report.error("api.certificate", f"needs its private key; run `{fix}`", [CERTIFICATE_KEY])
@@ -115,7 +118,8 @@ def _own_settings(
             config[name] = _setting(name, value, key in secret_keys)
             size += len(json.dumps(json.dumps(config[name], separators=(",", ":"), default=str)))
         except ValueError as error:
-            report.error(path, str(error))
+            for location, message in faults_of(error):
+                report.error(join(path, *location), message)
             report.mark_unread(path)
     if size > MAX_ENVIRONMENT_BYTES:
         report.warn(
@@ -154,6 +158,8 @@ def _setting(name: str, value: object, is_secret: bool) -> Any:
     if isinstance(value, str) and len(value) > MAX_BYTES:
         raise ValueError(f"is larger than the limit of {MAX_BYTES // 2**20} MiB")
     value = plain(value)
+    if name == SECRETS:
+        return secrets.fingerprints(value, is_secret)
     is_secret = is_secret or _holds_ciphertext(value)
     if name == CERTIFICATE_KEY:
         if not is_secret:
@@ -161,7 +167,8 @@ def _setting(name: str, value: object, is_secret: bool) -> Any:
         return "present"
     if is_secret:
         raise ValueError(
-            "holds a secret, but its values end up in user data and previews; set them without --secret"
+            "holds a secret, but its values end up in user data and previews; set them without --secret. "
+            f"A credential goes in {secrets.how_to_set()}, and a setting names it by {{secret: NAME}}"
         )
     if isinstance(value, dict | list | str):
         return decoded(value)
