@@ -66,8 +66,9 @@ class EtcdCluster(ControlPlanePool):
         spec, cluster = self.shared.spec, self.cluster
         assert host.zone is not None
         settings = etcd_clusters(spec)[cluster]
-        # Left out, the provider would keep a former value.
-        iops, throughput = GP3_DEFAULTS if settings.volume_type == "gp3" else (None, None)
+        # The provider keeps what is left out, so a stack that names gp3 gets its defaults back.
+        is_reset = settings.volume_type == "gp3" and "volume_type" in settings.model_fields_set
+        iops, throughput = GP3_DEFAULTS if is_reset else (None, None)
         return aws.ebs.Volume(
             f"{self.part_name}-{host.name}",
             availability_zone=self.shared.network.node_subnets[host.zone].zone,

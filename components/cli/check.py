@@ -34,7 +34,7 @@ def check(file: Path, as_json: bool) -> None:
     errors, warnings, room = _findings(file)
     if as_json:
         report = {"errors": list(map(asdict, errors)), "warnings": list(map(asdict, warnings))}
-        click.echo(json.dumps({**report, "workersThatFit": room}, indent=2))
+        click.echo(json.dumps(report if room is None else {**report, "workersThatFit": room}, indent=2))
     else:
         for label, colour, findings in (("error", "red", errors), ("warning", "yellow", warnings)):
             for finding in findings:

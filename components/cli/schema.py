@@ -123,6 +123,8 @@ def _setting(field: FieldInfo, definitions: dict[str, Schema]) -> Schema:
         }
     elif has_type(field, fields.Secrets):
         found = _map(_SECRET)
+    elif field.alias == "stubDomains":  # `pulumi config set --path` splits a domain at its dots
+        found = _map({"type": ["array", "object", "string"]})
     elif has_type(field, fields.Gates):
         found = _ref("FeatureGates")
     elif has_type(field, fields.CloudConfig):

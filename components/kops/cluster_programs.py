@@ -21,8 +21,9 @@ _KUBE_PROXY = {
 # kOps names these after their flags.
 _FLAGS = {
     "clusterAutoscaler": (
-        "balanceSimilarNodeGroups expander ignoreDaemonsetsUtilization maxNodeProvisionTime newPodScaleUpDelay "
-        "scaleDownDelayAfterAdd scaleDownUnneededTime scaleDownUnreadyTime scaleDownUtilizationThreshold "
+        "balanceSimilarNodeGroups expander ignoreDaemonsetsUtilization maxNodeProvisionTime "
+        "newPodScaleUpDelay scaleDownDelayAfterAdd scaleDownUnneededTime scaleDownUnreadyTime "
+        "scaleDownUtilizationThreshold "
         "skipNodesWithCustomControllerPods skipNodesWithLocalStorage skipNodesWithSystemPods"
     ),
     "cloudControllerManager": "concurrentNodeSyncs",

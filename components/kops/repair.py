@@ -148,7 +148,7 @@ def _mend_addresses(error: Finding, draft: Draft, ledger: Ledger, keep_plugin: b
 def _drop_named_items(
     errors: list[Finding], places: dict[str, Location], draft: Draft, ledger: Ledger
 ) -> bool:
-    """Take out of a list the one item that an error names, so that the others stay. Return whether any was."""
+    """Take out of a list the one item that an error names, so that the others stay. True if any went."""
     has_dropped = False
     for error in errors:
         place = places.get(error.path, ())

@@ -23,7 +23,7 @@ def checked_vpc_id(owner: pulumi.Resource, spec: NetworkSpec) -> str:
     )
     if not vpc.enable_dns_support:
         raise pulumi.RunError(f"network.vpcId: {spec.vpc_id} has DNS resolution off; turn it on")
-    held = {one.cidr_block for one in vpc.cidr_block_associations if one.state == "associated"}
+    held = {one.cidr_block for one in vpc.cidr_block_associations or [] if one.state == "associated"}
     faults = [
         f"network.additionalCidrs: {spec.vpc_id} lacks the range {cidr}. Add it to that VPC first"
         for cidr in spec.additional_cidrs

@@ -1,5 +1,6 @@
 """Fetches the stack's secrets from the bucket, and keeps them out of all that the agent reports."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def forget_unused(machine: Machine) -> None:
 def scrubbed(text: str) -> str:
     """Hide each secret, and each long word of one: a program that can't parse a file may quote a part."""
     values = [file.read_text().strip() for file in KEPT.glob("*")]
-    words = {word.strip("\"',") for one in values for word in one.replace(",", " ").split()}
+    words = {word for one in values for word in re.split(r"""[\s"',{}\[\]]+""", one)}
     telling = {word for word in words if len(word) >= SHORTEST_WORD and not word.endswith(":")}
     for secret in sorted(filter(None, {*values, *telling}), key=len, reverse=True):
         text = text.replace(secret, HIDDEN)

@@ -35,7 +35,7 @@ def _dns(kubelet: Kubelet) -> None:
         elif address.is_link_local or address in network.service_cidr:
             kubelet.warn(f"pods look up names at {server}, so you must run a DNS server there", "clusterDNS")
         else:
-            message = f"{server} is no Service of this cluster, whose DNS is at {own}"
+            message = f"{server} is outside network.serviceCidr, and the cluster's DNS is at {own}"
             kubelet.error(
                 f"{message}; remove it, or name a node-local cache's link-local address", "clusterDNS"
             )

@@ -41,7 +41,9 @@ _SETS_PACE = nothing("Sets the pace of this group's rolls.")
 _REPLACES_AT_LAUNCH = replaces(at_launch=True)
 _REPLACES_AS_IN_VERSION_1 = replaces(at_launch=True, hash_default=True)
 _INHERITED = replaces(Scope.ALL)
-_MODIFIES_VOLUMES = in_place("The members' volumes are modified while in use.")
+_MODIFIES_VOLUMES = in_place(
+    "The members' volumes are modified in use. A value that is removed stays, unless volumeType is set."
+)
 _FOR_LATER_LAUNCHES = "Applies to machines that are launched from now on."
 _RESIZES_CONTROL_PLANE = "Sets which control-plane machines there are."
 # An API server's flags list the etcd members that it uses.

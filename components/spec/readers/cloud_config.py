@@ -13,7 +13,7 @@ from .values import Location, Reader, list_of, record
 
 _OWNED_KEYS = {
     "manage_etc_hosts": "Keelson keeps etcd's names in /etc/hosts",
-    "swap": "set the group's swapSize, which also lets the kubelet start",
+    "swap": "Keelson sets it from the group's swapSize",
     "power_state": "a machine that stops while it joins counts as broken",
     "disable_ec2_metadata": "a machine gets its identity and credentials there",
     **dict.fromkeys(("merge_how", "merge_type"), "Keelson merges this into its own cloud-config"),
