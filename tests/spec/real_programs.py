@@ -1,6 +1,6 @@
 """Starts the real control plane with sets of flags, and prints whether each program came up.
 
-Run it in a network namespace of its own: real_programs.py FOLDER. The folder holds bin/, the keys and sets.json.
+Run it in a network namespace of its own, on a folder with bin/, the keys and sets.json.
 """
 
 import json

@@ -30,8 +30,8 @@ SECTIONS = {
 BY_TYPE = {
     "bool": ["true", "false", "yes"],
     "duration": ["0s", "1ms", "30s", "10m", "100h", "30"],
-    **dict.fromkeys(("int", "int32", "Level"), ["0", "1", "50", "100000", "1.5"]),
-    **dict.fromkeys(("float", "float32"), ["0", "0.01", "0.6", "50", "half"]),
+    **dict.fromkeys(("int", "int32", "Level"), ("0", "1", "50", "100000", "1.5")),
+    **dict.fromkeys(("float", "float32"), ("0", "0.01", "0.6", "50", "half")),
 }
 BY_NAME = {
     "audit-log-format": ["json", "legacy", "xml"],
@@ -92,7 +92,7 @@ def tried(folder, sets):
     for name, path in programs.items():
         (folder / "bin" / name).symlink_to(path)
     certificate, key = folder / "tls.crt", folder / "tls.key"
-    making = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    making = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
     naming = ["-subj", "/O=system:masters/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run([*making, *naming, "-keyout", key, "-out", certificate], check=True, capture_output=True)
     server = {"server": "https://127.0.0.1:6443", "certificate-authority": str(certificate)}
