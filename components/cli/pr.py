@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO, Any
 
 import click
 
-from ..review import repository
+from ..review import drift as drifts
+from ..review import promotion, repository
 from ..review.comments import Run, comment_on_run, heading
 from ..review.compare import compare
 from ..review.errors import ReviewError
@@ -17,9 +19,13 @@ from ..review.github import GitHub
 from ..review.markdown import markdown
 from ..review.preview import Preview, parse_preview
 from ..review.repository import STACK_NAME, Stack
+from ..review.risks.kinds import KINDS
+from ..review.side import Side
 from ..review.text import code
+from ..spec.models.workflow import WorkflowSpec
 
 SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary of over 1 MiB
+ACCEPTING = "Accept-risk"
 NAME_RULE = "a stack's name has up to 100 letters, digits, hyphens, underscores and periods"
 
 
@@ -64,16 +70,55 @@ def _append(variable: str, text: str) -> None:
             file.write(text)
 
 
-def _output_matrix(stacks: list[Stack]) -> str:
-    """Set the step's output `stacks` to a job matrix, and return it. The region picks an STS endpoint."""
+def _output_matrix(stacks: list[Stack], name: str = "stacks", followed: Collection[str] = ()) -> str:
+    """Set one of the step's outputs to a job matrix, and return it. The region picks an STS endpoint."""
     matrix = json.dumps(
         [
-            {"stack": s.name, "key": s.key, "region": s.new.spec.region if s.new.spec else "us-east-1"}
-            for s in stacks
+            {
+                "stack": one.name,
+                "key": one.key,
+                "region": one.new.spec.region if one.new.spec else "us-east-1",
+                "environment": _workflow(one.new).environment,
+                "verify": one.name in followed,
+            }
+            for one in stacks
         ]
     )
-    _append("GITHUB_OUTPUT", f"stacks={matrix}\n")
+    _append("GITHUB_OUTPUT", f"{name}={matrix}\n")
     return matrix
+
+
+def _workflow(side: Side) -> WorkflowSpec:
+    return side.spec.workflow if side.spec else WorkflowSpec()
+
+
+def _every_stack() -> dict[str, Stack]:
+    return {stack.name: stack for stack in repository.affected(None, _commit("HEAD")).stacks}
+
+
+def _order(every: dict[str, Stack]) -> dict[str, list[str]]:
+    """Return the stacks that come before each. It fails unless they can be put in order."""
+    after = {name: _workflow(stack.new).after for name, stack in every.items()}
+    promotion.waves(after)
+    return after
+
+
+def _risk_kinds(_context: click.Context, _parameter: click.Parameter, text: str) -> set[str]:
+    kinds = set(text.replace(",", " ").split())
+    if unknown := sorted(kinds - {*KINDS, "any"}):
+        raise click.BadParameter(f"{unknown[0]} is no kind of risk; choose among {', '.join(KINDS)}, or any")
+    return set(KINDS) if "any" in kinds else kinds
+
+
+def _accepted_risks() -> set[str]:
+    """Return the kinds that the pull request's description names in lines such as "Accept-risk: outage"."""
+    event = json.loads(Path(path).read_bytes()) if (path := os.environ.get("GITHUB_EVENT_PATH")) else {}
+    seen = re.sub(r"(?s)<!--.*?-->", "", event.get("pull_request", {}).get("body") or "")
+    return {
+        kind
+        for line in re.findall(rf"(?im)^{ACCEPTING}:(.*)", seen)
+        for kind in re.findall(r"\w+", line.lower())
+    }
 
 
 def _commit(revision: str) -> str:
@@ -91,9 +136,28 @@ def _pulumi(verb: str, stack: str, *flags: str, capture: bool = False) -> subpro
         raise ReviewError(f"can't run pulumi: {error.strerror}") from None
 
 
+def _previewed(stack: str, *flags: str) -> Preview:
+    click.echo(f"Previewing {stack} ...")
+    result = _pulumi("preview", stack, "--json", *flags, capture=True)
+    try:
+        found = parse_preview(result.stdout)
+    except ReviewError:
+        found = None
+    if found is None or (result.returncode and not found.messages("error")):
+        return Preview.failed(f"`pulumi preview` ended with status {result.returncode}; see the job's log")
+    return found
+
+
 @pr.command()
 @click.option("--base", default="HEAD^1", show_default=True, help="What HEAD branched from.")
-def check(base: str) -> None:
+@click.option(
+    "--fail-on",
+    default="",
+    metavar="KINDS",
+    callback=_risk_kinds,
+    help="Fail on these kinds of risk, unless the pull request accepts them. Separate them by commas.",
+)
+def check(base: str, fail_on: set[str]) -> None:
     """Check and diff each stack that HEAD affects, with no credentials. Exits with 1 if one is refused."""
     start = repository.git("merge-base", _commit(base), "HEAD").decode().strip()
     found = repository.affected(start, _commit("HEAD"))
@@ -102,12 +166,17 @@ def check(base: str) -> None:
     room = SUMMARY_BYTES // (len(reviews) + 1)
     for stack, review in zip(found.stacks, reviews, strict=True):
         pages.append(heading(stack.name) + markdown(review, limit=room))
+    unaccepted = fail_on.intersection(risk.kind for review in reviews for risk in review.risks)
+    if unaccepted := unaccepted and unaccepted - _accepted_risks():
+        line = f"{ACCEPTING}: {', '.join(kind for kind in KINDS if kind in unaccepted)}"
+        pages.insert(0, f"**To go on, add this line to the pull request's description:** {code(line)}\n")
     text = "\n".join(pages) or "No stack is affected.\n"
     click.echo(text, nl=False)
     _append("GITHUB_STEP_SUMMARY", text)
     # A refused change is still previewed: Pulumi knows what runs, and may allow it as a revert.
     _output_matrix([stack for stack in found.stacks if not stack.new.is_absent and not stack.new.errors])
-    if found.misnamed or any(review.errors for review in reviews):
+    _order(_every_stack())
+    if found.misnamed or unaccepted or any(review.errors for review in reviews):
         raise SystemExit(1)
 
 
@@ -128,14 +197,7 @@ def gate(environment: str) -> None:
 @click.option("--out", type=click.File("w", "utf-8"), required=True, help="The file to write.")
 def preview(stack: str, out: IO[str]) -> None:
     """Run `pulumi preview`, and write what a comment needs of it: no value of any resource or setting."""
-    click.echo(f"Previewing {stack} ...")
-    result = _pulumi("preview", stack, "--json", capture=True)
-    try:
-        found = parse_preview(result.stdout)
-    except ReviewError:
-        found = None
-    if found is None or (result.returncode and not found.messages("error")):
-        found = Preview.failed(f"`pulumi preview` ended with status {result.returncode}; see the job's log")
+    found = _previewed(stack)
     out.write(found.model_dump_json())
     for message in found.messages("error"):
         click.echo(f"error: {message}", err=True)
@@ -170,14 +232,59 @@ def stacks(since: str, only: str) -> None:
     chosen = [stack for stack in found.stacks if not stack.new.is_absent and only in ("", stack.name)]
     if only and not chosen:
         raise ReviewError(f"there is no file for the stack {code(only)}")
-    click.echo(_output_matrix(chosen))
+    every = _every_stack()
+    after = {only: []} if only else _order(every)
+    names = promotion.to_apply([stack.name for stack in chosen], after)
+    # With an error, a stack's order is unknown, and a later one might go first.
+    if broken := [name for name in sorted(names) if len(names) > 1 and _is_order_unread(every[name].new)]:
+        raise ReviewError(f"the order of {broken[0]} can't be read: {every[broken[0]].new.errors[0]}")
+    followed, ordered = (
+        {first for name in names for first in after[name]},
+        promotion.waves({n: after[n] for n in names}),
+    )
+    for number, wave in enumerate([*ordered, *[[]] * (promotion.WAVES - len(ordered))], 1):
+        _output_matrix([every[name] for name in wave], f"wave{number}", followed)
+    click.echo(_output_matrix([every[name] for wave in ordered for name in wave], followed=followed))
+
+
+def _is_order_unread(side: Side) -> bool:
+    return side.spec is None or any(error.path.startswith("workflow") for error in side.errors)
 
 
 @pr.command()
 @_stack_option
-def apply(stack: str) -> None:
-    """Run `pulumi up`, unless the stack's file was deleted while the job was queued."""
-    if repository.Tree(_commit("HEAD")).side(stack).is_absent:
+@click.option("--planned", default="", help="The commit at which the stacks before this one were applied.")
+def apply(stack: str, planned: str) -> None:
+    """Run `pulumi up`, unless the stack's file was deleted or changed while the job was queued."""
+    side = repository.Tree(_commit("HEAD")).side(stack)
+    if side.is_absent:
         click.echo(f"The stack {stack} has no file any more, so nothing is applied.")
         return
+    if earlier := _workflow(side).after:
+        if not planned:
+            raise ReviewError(
+                f"{stack} must wait for {earlier[0]}, and this workflow knows no order. "
+                "Copy the workflows that `keelson init` writes"
+            )
+        chain = {stack, *promotion.earlier_than(stack, _order(_every_stack()))}
+        if moved := [
+            s.name for s in repository.affected(_commit(planned), _commit("HEAD")).stacks if s.name in chain
+        ]:
+            raise ReviewError(
+                f"a later merge has changed {moved[0]}, so its run applies {stack} once {earlier[0]} has passed"
+            )
     raise SystemExit(_pulumi("up", stack, "--yes", "--diff", "--suppress-outputs").returncode)
+
+
+@pr.command()
+@_stack_option
+def drift(stack: str) -> None:
+    """Report cloud resources and machines that differ from the stack's config. Exits with 1 if any do."""
+    lines = drifts.drift(_previewed(stack, "--refresh"))
+    text = heading(stack) + (
+        "".join(f"- {line}\n" for line in lines[:500]) or "Nothing differs from the config.\n"
+    )
+    click.echo(text, nl=False)
+    _append("GITHUB_STEP_SUMMARY", text)
+    if lines:
+        raise SystemExit(1)

@@ -16,7 +16,8 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from ..spec.catalogue import effect_of, has_type, scope_below
-from ..spec.loading.load import CERTIFICATE_KEY, NAMESPACE
+from ..spec.loading.layers import EXTENDS, NAMESPACE
+from ..spec.loading.load import CERTIFICATE_KEY
 from ..spec.models import aws_fields, fields
 from ..spec.models.cluster import ClusterSpec
 from ..spec.models.effects import Scope
@@ -191,6 +192,10 @@ def _config(definitions: dict[str, Schema]) -> Schema:
     settings[CERTIFICATE_KEY] = {
         "description": "The key of api.certificate. Set it with `pulumi config set --secret`.",
         **_SECRET,
+    }
+    settings[EXTENDS] = {
+        "description": "Files whose settings this one shares, relative to it. The last wins, and this one over all.",
+        **_list({"type": "string"}),
     }
     # Editors offer only `properties`, so each setting is offered in one spelling and accepted in all three.
     spellings = {

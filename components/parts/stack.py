@@ -9,6 +9,7 @@ from pulumi.runtime import config
 from ..operations.access import AwsAccess
 from ..render.limits import all_errors
 from ..spec.findings import ConfigError
+from ..spec.loading.layers import place_of_program
 from ..spec.loading.load import SECRETS, load_config
 from ..spec.models.cluster import ClusterSpec
 
@@ -26,7 +27,9 @@ def load_stack() -> ClusterArgs:
     """Return the arguments that the stack's config describes, or end the program with all its errors."""
     values = config.get_config_env() | config.CONFIG.get()
     try:
-        loaded = load_config(values, pulumi.get_stack(), list(filter(config.is_config_secret, values)))
+        loaded = load_config(
+            values, pulumi.get_stack(), list(filter(config.is_config_secret, values)), place_of_program()
+        )
     except ConfigError as refusal:
         raise pulumi.RunError(str(ConfigError(all_errors(refusal)))) from None
     for warning in loaded.warnings:

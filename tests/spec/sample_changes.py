@@ -179,6 +179,8 @@ USUAL = {
     "workerIds": Change(None, ["subnet-2222222a"], _OWN_VPC),
     "pluginVersion": Change(None, "3.32.2"),
     "pluginValues": Change(None, {"podLabels": {"team": "net"}}),
+    "workflow.after": Change(None, ["staging"]),
+    "workflow.environment": Change(None, "keelson-prod"),
     "nodePortCidrs": Change(None, ["10.0.0.0/16"]),
     "version": Change(None, "1.34.9"),
     "networkPolicy.enabled": Change(False, True, {"network.plugin": "vpc"}),

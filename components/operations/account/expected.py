@@ -18,6 +18,20 @@ from ..access import Aws
 from .outcomes import Check, Outcome, Verdict
 
 
+def newest_image(aws: Aws, image: str | None, architecture: str) -> dict[str, str] | None:
+    query = image_query(image, architecture)
+    pages = (
+        aws.client("ec2")
+        .get_paginator("describe_images")
+        .paginate(
+            Filters=[{"Name": name, "Values": [value]} for name, value in query.filters.items()],
+            IncludeDeprecated=True,
+            **({"Owners": query.owners} if query.owners else {}),
+        )
+    )
+    return max(pages.search("Images"), key=lambda found: found["CreationDate"], default=None)
+
+
 class Expected:
     def __init__(self, aws: Aws, spec: ClusterSpec) -> None:
         self._aws, self._spec = aws, spec
@@ -41,20 +55,10 @@ class Expected:
             for g in groups(self._spec)
         }
         for (image, architecture), path in wanted.items():
-            query = image_query(image, architecture)
-            pages = (
-                self._aws.client("ec2")
-                .get_paginator("describe_images")
-                .paginate(
-                    Filters=[{"Name": name, "Values": [value]} for name, value in query.filters.items()],
-                    IncludeDeprecated=True,
-                    **({"Owners": query.owners} if query.owners else {}),
-                )
-            )
-            if newest := max(pages.search("Images"), key=lambda found: found["CreationDate"], default=None):
+            if newest := newest_image(self._aws, image, architecture):
                 yield Outcome(Verdict.OK, f"{newest['Name']} ({newest['ImageId']})")
             else:
-                yield Outcome(Verdict.FAILS, f"{path}: {query.absence}")
+                yield Outcome(Verdict.FAILS, f"{path}: {image_query(image, architecture).absence}")
 
     def hosted_zone(self) -> Iterator[Outcome]:
         api = self._spec.api

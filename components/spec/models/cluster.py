@@ -36,6 +36,7 @@ from .software import AddonsSpec, MirrorsSpec
 from .trust import AccessSpec, IamSpec, SecuritySpec
 from .updates import UpdatesSpec
 from .upkeep import BackupsSpec, MonitoringSpec, RepairSpec, RotationSpec
+from .workflow import WorkflowSpec
 
 DAY = 24 * 3600
 
@@ -145,6 +146,7 @@ class ClusterSpec(Settings):
     rotation: RotationSpec = section(RotationSpec, "Counters that replace the cluster's keys.")
     monitoring: MonitoringSpec = section(MonitoringSpec, "Alarms on the cluster's health.")
     updates: UpdatesSpec = section(UpdatesSpec, "How changes reach running machines.")
+    workflow: WorkflowSpec = section(WorkflowSpec, "How a merge reaches this stack.")
     repair: RepairSpec = section(RepairSpec, "Replacing workers that stay unwell.")
     timeouts: TimeoutsSpec = section(TimeoutsSpec, "How long an update waits.")
     deletion_protection: fields.Switch = setting(
