@@ -1,4 +1,4 @@
-"""Writes prices.json from AWS's Pricing API: Linux on demand, EBS, NAT gateways, load balancers and addresses.
+"""Writes prices.json from AWS's Pricing API: machines, EBS, NAT gateways, load balancers and addresses.
 
 Usage: python tools/prices.py REGION...
 

@@ -186,9 +186,8 @@ def _add_stack(folder: Path, topology: str, stack: str, stacks_folder: str) -> N
     if taken := [
         other for kind in (".yaml", ".yml", ".json") if os.path.lexists(other := path.with_suffix(kind))
     ]:
-        raise click.ClickException(
-            f"Nothing was written, since {click.format_filename(taken[0])} is in the way. Name another --stack."
-        )
+        name = click.format_filename(taken[0])
+        raise click.ClickException(f"Nothing was written, since {name} is in the way. Name another --stack.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x") as file:
@@ -214,7 +213,7 @@ def _add_stack(folder: Path, topology: str, stack: str, stacks_folder: str) -> N
     help="Where the project's requirements get Keelson.  [default: where it was installed from]",
 )
 def init(folder: Path, topology: str, stack: str | None, source: str | None) -> None:
-    """Write a Pulumi project with one stack into DIR, or add a stack to the one there. Nothing is overwritten."""
+    """Write a Pulumi project into DIR, or add a stack to the one there. Nothing is overwritten."""
     if not re.fullmatch(STACK_NAME, stack := topology if stack is None else stack):
         raise click.BadParameter("takes up to 100 letters, digits, -, _ and .", param_hint="--stack")
     if stacks_folder := _stacks_folder(folder):

@@ -194,7 +194,7 @@ def _config(definitions: dict[str, Schema]) -> Schema:
         **_SECRET,
     }
     settings[EXTENDS] = {
-        "description": "Files whose settings this one shares, relative to it. The last wins, and this one over all.",
+        "description": "Files whose settings this one shares, relative to it. Later ones win.",
         **_list({"type": "string"}),
     }
     # Editors offer only `properties`, so each setting is offered in one spelling and accepted in all three.

@@ -39,7 +39,8 @@ class Cost:
 def cost(old: ClusterSpec | None, new: ClusterSpec) -> Cost:
     region = new.region if new.region in table("prices") else FALLBACK_REGION
     prices = table("prices")[region]
-    return Cost(old and _estimate(old, prices["usd"]), _estimate(new, prices["usd"]), region, prices["date"])
+    before = _estimate(old, prices["usd"]) if old else None
+    return Cost(before, _estimate(new, prices["usd"]), region, prices["date"])
 
 
 def _estimate(spec: ClusterSpec, prices: dict[str, float]) -> Estimate:

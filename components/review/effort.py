@@ -13,8 +13,8 @@ from .rolls import ChangeInPlace, Roll
 # In minutes. Nothing has been timed on AWS, so these are the sandbox's, with room for EC2's own delays.
 BOOT, DRAIN, HANDOVER, RESTART, SERVER_RESTART, PULUMI = 4, 1, 2, 0.5, 1.5, 1
 ASSUMPTIONS = (
-    f"a boot takes {BOOT} minutes, a drain {DRAIN}, a restart {RESTART} and an API server's {SERVER_RESTART}, "
-    "and no disruption budget holds a drain up"
+    f"a boot takes {BOOT} minutes, a drain {DRAIN}, a restart {RESTART} "
+    f"and an API server's {SERVER_RESTART}, and no disruption budget holds a drain up"
 )
 ROTATION_STAGES = 3
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..spec.models.effects import Action
 from .compare import HIDDEN, Review, Setting
-from .cost import LEFT_OUT
+from .cost import LEFT_OUT, Cost
 from .effort import ASSUMPTIONS
 from .etcd_steps import WORDING
-from .risks.kinds import TITLES
+from .risks.kinds import TITLES, Risk
 from .text import code, codes, counted, table_row
 
 if TYPE_CHECKING:
@@ -123,10 +123,10 @@ class _Page:
         for verb, names in (("Adds", review.added), ("Removes", review.removed)):
             said += [f"{verb} {codes(names)}."] if names else []
         if review.restarts and not (rolling or review.replace or kinds):
-            said.append("No machine is replaced.")
+            said.append("No machine is replaced. No pod is evicted.")
         if any(outage.of == "api" and outage.certain for outage in review.outages):
             said.append("**The API goes down.**")
-        return said
+        return [*said, *_cost_change(review.cost)]
 
     def _losses(self) -> list[str]:
         rows = [
@@ -137,12 +137,7 @@ class _Page:
         return self._table(("Resource", "Type", "Action", "Loses"), rows)
 
     def _risks(self) -> list[str]:
-        return self._list(
-            [
-                f"**{TITLES[risk.kind]}{'' if risk.certain or risk.kind == 'unjudged' else ', perhaps'}:** {risk.message}"
-                for risk in self.review.risks
-            ]
-        )
+        return self._list(list(map(_risk_line, self.review.risks)))
 
     def _effort(self) -> list[str]:
         effort = self.review.effort
@@ -236,6 +231,18 @@ class _Page:
         ]
         table = self._table(("Action", "Resource", "Type", "Properties"), rows)
         return [f"{total}.", "<details><summary>Each resource</summary>", *table, "</details>"]
+
+
+def _risk_line(risk: Risk) -> str:
+    doubt = "" if risk.certain or risk.kind == "unjudged" else ", perhaps"
+    return f"**{TITLES[risk.kind]}{doubt}:** {risk.message}"
+
+
+def _cost_change(cost: Cost | None) -> list[str]:
+    if not (cost and cost.before and cost.after) or cost.before.unknown != cost.after.unknown:
+        return []
+    ends = sorted({round(cost.after.low - cost.before.low), round(cost.after.high - cost.before.high)})
+    return [f"USD a month: {' to '.join(f'{end:+,}' for end in ends)}."] if any(ends) else []
 
 
 def _span(ends: tuple[int, int]) -> str:

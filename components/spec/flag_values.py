@@ -72,6 +72,14 @@ def _number_up_to(high: float) -> Reader[None]:
     return read
 
 
+def _lasting(seconds: float) -> Reader[None]:
+    def read(value: str) -> None:
+        if units.seconds(units.duration(value)) < seconds:
+            raise values.expected(f"at least {seconds:g}s", value)
+
+    return read
+
+
 def _address(value: str) -> None:
     if not names.is_address(value):
         raise values.expected("an IP address", value)
@@ -141,7 +149,11 @@ _BY_NAME: dict[str, Reader[Any]] = {
     "audit-log-format": one_of("json", "legacy"),
     "*-webhook-version": one_of("v1", "v1beta1"),
     "authorization-mode": _authorization_mode,
+    "attach-detach-reconcile-sync-period request-timeout": _lasting(1),
+    "*concurrent-service-endpoint-syncs": _integer(1, 50),
     "concurrent-* mirroring-concurrent-*": _integer(1, INT32),
+    "horizontal-pod-autoscaler-sync-period log-flush-frequency": _lasting(0.001),
+    "legacy-service-account-token-clean-up-period": _lasting(0.001),
     "cors-allowed-origins": _each(_cors_origin),
     "strict-transport-security-directives": _each(_hsts_directive),
     "goaway-chance": _number_up_to(0.02),

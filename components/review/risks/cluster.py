@@ -97,7 +97,7 @@ def _version(change: Changed) -> Iterator[Risk]:
     if (minor := change.new.rpartition(".")[0]) != change.old.rpartition(".")[0]:
         yield Risk(
             "unjudged",
-            f"Kubernetes {minor} can't be left again, and may drop APIs that your workloads use.",
+            f"There is no way back from Kubernetes {minor}, which may drop APIs that your workloads use.",
             False,
         )
 

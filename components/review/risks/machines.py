@@ -67,10 +67,8 @@ def _size(change: Changed) -> Iterator[Risk]:
     if new.max_size < old.max_size:
         is_certain = new.max_size < old.min_size
         had = f"{old.min_size} to {old.max_size}" if old.min_size < old.max_size else old.max_size
-        yield Risk(
-            "capacity",
-            f"{code(key)} goes from {had} machines to {'at most ' * bool(new.max_size)}{new.max_size or 'none'}.",
-        )
+        has = f"at most {new.max_size}" if new.max_size else "none"
+        yield Risk("capacity", f"{code(key)} goes from {had} machines to {has}.")
         yield Risk(
             "eviction", f"Pods on the machines that {code(key)} loses need room elsewhere.", is_certain
         )

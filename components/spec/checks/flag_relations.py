@@ -32,6 +32,8 @@ def _check_shared(path: str, flags: dict[str, str], report: Report) -> None:
         report.warn(
             join(path, compaction), "zero turns the API server's compaction off, and etcd can fill up"
         )
+    if flags.get("kube-api-burst") == "0" and float(flags.get("kube-api-qps", 1)) > 0:
+        report.error(join(path, "kube-api-burst"), "must be at least 1, or no request could ever be sent")
     if flags.get("logging-format") == "json" and flags.get("vmodule"):
         report.error(join(path, "vmodule"), "works only with logging-format text")
     if flags.get("contention-profiling", "false") not in FALSE and flags.get("profiling", "false") in FALSE:
@@ -47,6 +49,18 @@ def _check_api_server(path: str, flags: dict[str, str], report: Report) -> None:
     ):
         message = f"with {limits[1]} at 0 too, priority and fairness has no seats to share out; raise one"
         report.error(join(path, limits[0]), message)
+    for backend in ("log", "webhook"):
+        sizes = {
+            f"audit-{backend}-truncate-max-batch-size": 10 * 2**20,
+            f"audit-{backend}-truncate-max-event-size": 100 * 2**10,
+        }
+        batch, event = (int(flags.get(flag, default)) for flag, default in sizes.items())
+        if not batch >= event > 0:
+            report.error(
+                join(path, next(flag for flag in sizes if flag in flags)),
+                f"a batch must hold an event of 1 byte or more, but their limits are {batch} and {event}",
+                [join(path, flag) for flag in sizes],
+            )
     ciphers = flags.get("tls-cipher-suites")
     if ciphers and _ECDSA_CIPHER not in ciphers.split(",") and flags.get("tls-min-version") != "VersionTLS13":
         why = "the API's certificate is ECDSA, so no client of TLS 1.2 could connect, nor the health check"

@@ -61,7 +61,7 @@ def project_around(folder: Path) -> Path | None:
 
 def place_of(stack_file: Path) -> Place:
     project = project_around(stack_file.parent)
-    return Place(str(stack_file.parent), project and str(project))
+    return Place(str(stack_file.parent), str(project) if project else None)
 
 
 def place_of_program() -> Place:
@@ -139,7 +139,7 @@ def _project_config(document: Any, file: str, report: Report) -> Config:
     found: Config = {}
     for key, entry in declared.items() if isinstance(declared, dict) else ():
         full = key if ":" in key else f"{document.get('name')}:{key}"
-        if not (full.startswith(f"{NAMESPACE}:") or full.startswith("aws:")):
+        if not full.startswith((f"{NAMESPACE}:", "aws:")):
             continue
         if _name(full) == EXTENDS:
             report.error(EXTENDS, f"can't be in {file}; set it in each stack's file")

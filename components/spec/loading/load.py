@@ -133,7 +133,7 @@ def _own_settings(
 
 
 def _check_size(values: Mapping[str, object], report: Report) -> None:
-    """Warn of a stack that is too large for Pulumi to pass on. Its bases don't count: the program reads them."""
+    """Warn of a stack that is too large for Pulumi to pass on. Its bases are read, not passed."""
     compact = partial(json.dumps, separators=(",", ":"), default=str, skipkeys=True)
     size = sum(len(compact(value if isinstance(value, str) else compact(value))) for value in values.values())
     if size > MAX_ENVIRONMENT_BYTES:
