@@ -205,7 +205,7 @@ def test_ha_lives_under_the_printed_policy(rehearsal):
         rehearsal.sandbox("policy", "-", stdin=printed)
 
     hold_to("apply")
-    rehearsal.run("keelson", "doctor")
+    rehearsal.run("keelson", "doctor", "--file", rehearsal.stack_file)
     rehearsal.up()
     before = rehearsal.machines()
     rehearsal.configure(kubelet={"maxPods": 130}, tags={"team": "shop"})
@@ -227,7 +227,7 @@ def test_doctor_and_verify_on_single(running):
 
 def test_doctor_and_verify_on_prod(rehearsal):
     rehearsal.begin("prod")
-    rehearsal.run("keelson", "doctor")
+    rehearsal.run("keelson", "doctor", "--file", rehearsal.stack_file)
     rehearsal.up()
     rehearsal.run("keelson", "doctor")
     assert_verified(rehearsal, not_tried=["a load balancer", "a volume", "the autoscaler's pods", "metrics"])
