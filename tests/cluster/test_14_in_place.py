@@ -89,7 +89,8 @@ def test_kubelet_settings_that_need_only_a_restart(ha):
         ha.up()
     assert_workers_run(ha, kubelet_samples.RESTART)
     ha.assert_settled()
-    ha.settings = {key: value for key, value in ha.settings.items() if key != "kubelet"}
+    # Room for more pods takes more prefixes, and so new machines.
+    ha.settings = ha.settings | {"kubelet": {"maxPods": kubelet_samples.RESTART["maxPods"]}}
     ha.up()
 
 
