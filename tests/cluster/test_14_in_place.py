@@ -36,12 +36,14 @@ def ha(running):
 
 
 def containers(cluster):
-    """Return the ids of each pod's containers, by its name and node."""
+    """Return the ids of each pod's containers, by its name and node. Those of gone nodes linger a while."""
+    nodes = {node["metadata"]["name"] for node in cluster.nodes().values()}
     return {
         (pod["metadata"]["name"], pod["spec"].get("nodeName")): [
             found.get("containerID") for found in pod["status"].get("containerStatuses", [])
         ]
         for pod in cluster.get("pods", "--all-namespaces")["items"]
+        if pod["spec"].get("nodeName") in nodes
     }
 
 
