@@ -36,12 +36,14 @@ def ha(running):
 
 
 def containers(cluster):
-    """Return the ids of each pod's containers, by its name and node."""
+    """Return the ids of each pod's containers, by its name and node. Those of gone nodes linger a while."""
+    nodes = {node["metadata"]["name"] for node in cluster.nodes().values()}
     return {
         (pod["metadata"]["name"], pod["spec"].get("nodeName")): [
             found.get("containerID") for found in pod["status"].get("containerStatuses", [])
         ]
         for pod in cluster.get("pods", "--all-namespaces")["items"]
+        if pod["spec"].get("nodeName") in nodes
     }
 
 
@@ -89,7 +91,8 @@ def test_kubelet_settings_that_need_only_a_restart(ha):
         ha.up()
     assert_workers_run(ha, kubelet_samples.RESTART)
     ha.assert_settled()
-    ha.settings = {key: value for key, value in ha.settings.items() if key != "kubelet"}
+    # Room for more pods takes more prefixes, and so new machines.
+    ha.settings = ha.settings | {"kubelet": {"maxPods": kubelet_samples.RESTART["maxPods"]}}
     ha.up()
 
 
