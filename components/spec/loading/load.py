@@ -32,7 +32,8 @@ FILE_KEYS = ("config", "encryptedkey", "encryptionsalt", "environment", "secrets
 class Loaded:
     spec: ClusterSpec
     warnings: list[Finding]
-    values: dict[str, Any] = field(default_factory=dict)  # by Pulumi's keys, with those that the stack shares
+    # By Pulumi's keys as they were spelt, with those that the stack shares.
+    values: dict[str, Any] = field(default_factory=dict, compare=False)
 
 
 class RefusedSpecError(ConfigError):
