@@ -2,6 +2,7 @@
 
 from ..findings import Report, join, listed
 from ..flag_values import FALSE
+from ..gates import Gates
 from ..models.cluster import ClusterSpec
 from ..readers import units
 
@@ -9,8 +10,9 @@ _TAKEN_PORTS = {6443: "the API's", 7443: "the API proxy's", 10250: "the kubelet'
 _ECDSA_CIPHER = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"
 
 
-def _check_shared(path: str, flags: dict[str, str], report: Report) -> None:
-    for prefix in ("leader-elect", "coordinated-leadership"):
+def _check_shared(path: str, flags: dict[str, str], gates: Gates, report: Report) -> None:
+    elections = {"leader-elect": True, "coordinated-leadership": gates.enabled("CoordinatedLeaderElection")}
+    for prefix, is_held in elections.items():
         defaults = {
             f"{prefix}-lease-duration": "15s",
             f"{prefix}-renew-deadline": "10s",
@@ -18,7 +20,8 @@ def _check_shared(path: str, flags: dict[str, str], report: Report) -> None:
         }
         timings = {flag: flags.get(flag, default) for flag, default in defaults.items()}
         lease, renew, retry = map(units.seconds, timings.values())
-        if not lease > renew > 1.2 * retry > 0:
+        # The API server checks the order of its timings even if it holds no election.
+        if not (lease > renew > 1.2 * retry > 0 if is_held else lease > renew > retry):
             report.error(
                 join(path, next(flag for flag in timings if flag in flags)),
                 "the lease must outlast the renew deadline, which must be over 1.2 retry periods, "
@@ -87,7 +90,7 @@ def check_node_ports(spec: ClusterSpec, flags: dict[str, str], report: Report) -
         report.error("access.nodePortCidrs", f"{message}; begin service-node-port-range above 10259")
 
 
-def check_relations(component: str, path: str, flags: dict[str, str], report: Report) -> None:
-    _check_shared(path, flags, report)
+def check_relations(component: str, path: str, flags: dict[str, str], gates: Gates, report: Report) -> None:
+    _check_shared(path, flags, gates, report)
     if component == "kube-apiserver":
         _check_api_server(path, flags, report)

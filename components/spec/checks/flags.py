@@ -131,12 +131,11 @@ def _check_audit_flags(spec: ClusterSpec, path: str, flags: dict[str, str], repo
             report.warn(join(path, flag), f"has no effect while {switch} is false", [switch])
 
 
-def _idle_prefixes(spec: ClusterSpec, gates: Gates) -> tuple[str, ...]:
+def _idle_prefixes(spec: ClusterSpec) -> tuple[str, ...]:
     """Return how the flags of features that are off begin. The program doesn't relate their values."""
     features = {
         "audit-log-": spec.security.audit_log.enabled,
         "audit-webhook-": AUDIT_WEBHOOK in spec.kube_api_server.config_files,
-        "coordinated-leadership-": gates.enabled("CoordinatedLeaderElection"),
     }
     return tuple(prefix for prefix, is_on in features.items() if not is_on)
 
@@ -163,8 +162,8 @@ def check_flags(spec: ClusterSpec, report: Report) -> None:
                 report.mark_unread(join(path, flag))
             else:
                 valid[flag] = value
-        idle = _idle_prefixes(spec, gates)
-        check_relations(component, path, {f: v for f, v in valid.items() if not f.startswith(idle)}, report)
+        in_use = {flag: value for flag, value in valid.items() if not flag.startswith(_idle_prefixes(spec))}
+        check_relations(component, path, in_use, gates, report)
         check_node_ports(spec, valid, report)
         _check_oidc_flags(spec, path, valid, report)
         _check_audit_flags(spec, path, valid, report)
