@@ -60,6 +60,9 @@ def node(aws):
     wait_until(lambda: bool(control.world().instances), "the group to launch", 30)
     (instance,) = control.world().instances
     eventually(instance.id, "test -f /var/lib/cloud/instance/boot-finished")
+    # As the AMI does, the image lists suites that a mirror of the main one lacks.
+    assert attempt(instance.id, "apt-get update").returncode == 100
+    on(instance.id, "sed -Ei 's/ trixie-(updates|backports)//g' /etc/apt/sources.list.d/debian.sources")
     return instance
 
 
