@@ -26,6 +26,7 @@ MOUNT = """
 mount --mkdir LABEL=lent /mnt/lent
 for folder; do mount --mkdir --bind "/mnt/lent$folder" "$folder"; done
 apt-get update -qq && apt-get install -qqy nftables
+modprobe loop  # as the check of the host does, before `make test` and `keelson-sandbox start`
 """
 
 
