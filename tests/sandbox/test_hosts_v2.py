@@ -15,6 +15,8 @@ from tests.sandbox.machine_rig import build_vpc, client, launch, on, works
 pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 GIB = 20
+# These need a third machine, for which the virtual machine's 3 GiB have no room.
+TOO_LARGE = "outlives_reboots_and_machines or does_not_fit"
 # What the host has, by the same paths. The cache's conda packages are left out: `tools` has their files.
 LENT = [Path(sys.base_prefix), ROOT, *(cache_dir() / name for name in ("authority", "mirror", "tools"))]
 FILL = """
@@ -68,6 +70,7 @@ def test_the_sandbox_works_on_cgroup_v2(host):
         "-m",
         "pytest",
         "--basetemp=/var/tmp/tests",
+        f"-knot ({TOO_LARGE})",
         "tests/sandbox/test_hosts_machines.py",
     ]
     done = subprocess.run(
