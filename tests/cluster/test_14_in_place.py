@@ -17,6 +17,8 @@ from tests.cluster.watch import PLANNED_SECONDS, watched
 pytestmark = [pytest.mark.machines, pytest.mark.long]
 
 IN_PLACE = {"updates": {"inPlace": True}}
+# A leader exits when it can't renew its lease at its own machine's API server.
+WITH_THE_API_SERVER = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 CHANGES = [
     {"kubelet": {"kubeAPIQPS": 25, "imageGCHighThresholdPercent": 90}},
     {"kubelet": {"kubeAPIQPS": None, "maxPods": 60}},
@@ -105,9 +107,17 @@ def test_a_cpu_manager_policy(ha):
 
 
 def test_an_api_server_flag(ha):
-    with in_place(ha, "an API-server flag, in place", ("kube-apiserver",)):
-        ha.up_as_foretold(kubeApiServer={"extraArgs": {"event-ttl": "2h"}})
-    assert {ha.api_server_flags(master)["event-ttl"] for master in MASTERS} == {"2h"}
+    def other_pods():
+        pods = ha.get(
+            "pods", "--namespace=kube-system", "--selector=tier=control-plane,component!=kube-apiserver"
+        )
+        return {pod["metadata"]["uid"] for pod in pods["items"]}
+
+    before = other_pods()
+    with in_place(ha, "an API-server flag, in place", WITH_THE_API_SERVER):
+        ha.up_as_foretold(kubeApiServer={"extraArgs": {"event-ttl": "3h"}})
+    assert other_pods() == before
+    assert {ha.api_server_flags(master)["event-ttl"] for master in MASTERS} == {"3h"}
 
 
 def test_a_patch_upgrade(ha):
@@ -145,7 +155,7 @@ def test_a_setting_that_breaks_the_kubelet_undoes_itself_with_the_operator_gone(
 
 def test_a_flag_that_breaks_the_api_server_undoes_itself(ha):
     good = ha.settings
-    with in_place(ha, "a flag breaks an API server, and is undone", ("kube-apiserver",)):
+    with in_place(ha, "a flag breaks an API server, and is undone", WITH_THE_API_SERVER):
         assert "cors-allowed-origins" in ha.up(succeeds=False, **BROKEN).partition("Diagnostics:")[2]
         ha.settings = good
         ha.up()
