@@ -122,11 +122,17 @@ def test_an_api_server_flag(ha):
 
 def test_a_patch_upgrade(ha):
     """The sandbox serves one build for every patch of a minor, so the kubelets' own version can't show it."""
+
+    def kubelets():
+        program = "readlink /proc/$(systemctl show --property=MainPID --value kubelet)/exe"
+        return {ha.on(machine, "sh", "-c", program).stdout for machine in ha.nodes()}
+
+    before = kubelets()
     with in_place(ha, "a patch upgrade, in place", ("kube-",)):
-        ha.up_as_foretold(kubernetesVersion="1.34.11")
+        ha.up_as_foretold(kubernetesVersion="1.34.12")
     system = ha.get("pods", "--namespace=kube-system", "--selector=tier=control-plane")["items"]
-    assert {pod["spec"]["containers"][0]["image"].rpartition(":")[2] for pod in system} == {"v1.34.11"}
-    assert any("v1.34.11" in line and "kubelet" in line for line in ha.status()["substitutions"])
+    assert {pod["spec"]["containers"][0]["image"].rpartition(":")[2] for pod in system} == {"v1.34.12"}
+    assert len(kubelets() - before) == 1 and kubelets().isdisjoint(before)
 
 
 def test_a_setting_that_breaks_the_kubelet_undoes_itself_with_the_operator_gone(ha):
