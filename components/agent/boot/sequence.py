@@ -73,6 +73,7 @@ def steps(settings: Settings) -> list[Step]:
         (node, "get the kubelet's certificate", joining.obtain_certificate),
         (api, "get the API server's certificates", issuing.ensure_for_api),
         (api, "reach etcd", etcdctl.wait_for_endpoints),
+        (api, "replace the static pods that run", static_pods.place_if_running),
         (node, "start the kubelet", kubelet.start),  # first, since only it can stop an outdated static pod
         (api, "place the static pods", static_pods.place),
         (api, "start the control plane", static_pods.wait_until_serving),

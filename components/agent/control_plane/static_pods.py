@@ -116,6 +116,17 @@ def place(machine: Machine) -> None:
         write(file, text)
 
 
+def place_if_running(machine: Machine) -> None:
+    """Place the manifests before a running kubelet restarts.
+
+    One that has just started takes a pod whose manifest goes for an orphan, and kills it without its grace
+    period. A broken kubelet stops nothing, and leaves the pods to its successor.
+    """
+    if services.is_active("kubelet"):
+        with suppress(Failure):
+            place(machine)
+
+
 def _read_once(machine: Machine) -> dict[str, object]:
     """Return what each component reads only when it starts. A change to that must change its pod."""
     authorities, accounts = machine.trust.authorities, machine.trust.service_account_key
