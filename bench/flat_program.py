@@ -75,6 +75,8 @@ def _declaration(variable: str, name: str, resource: Resource, options: str) -> 
     if resource.get("external"):
         call = f"get({name!r}, {resource['id']!r}, opts={options})"
         return [f"import {module}", f"{variable} = {module}.{title}.{call}"]
+    if kind.startswith(PROVIDERS):  # the state holds a provider's switches as text
+        inputs |= {key: value == "true" for key, value in inputs.items() if value in ("true", "false")}
     parameters = inspect.signature(getattr(import_module(module), title)._internal_init).parameters
     spellings = {parameter.replace("_", "").lower(): parameter for parameter in parameters}
     # The state also has what the provider added, for which the class has no argument.
