@@ -200,15 +200,12 @@ def account(kind: str) -> None:
 
 
 @main.command()
-@click.argument("state", type=click.Choice(["off", "on", "by-proxy"]))
+@click.argument("state", type=click.Choice(["off", "on"]))
 def sites(state: str) -> None:
-    """Take the download sites, the apt archive and the public registries down, or bring them back.
-
-    With by-proxy, they and AWS's APIs answer only the operator's host, on which you can run a proxy.
-    """
+    """Take the download sites, the apt archive and the public registries down, or bring them back."""
     from . import control
 
-    control.set_download_sites(state)
+    control.set_download_sites(state == "on")
 
 
 @main.command()

@@ -52,7 +52,6 @@ config:
     ebsCsi: {enabled: true}
     clusterAutoscaler: {enabled: true}
     metricsServer: {enabled: true}
-    networkPolicy: {enabled: true}
   keelson:access:
     ssm: true
   keelson:security:

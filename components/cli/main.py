@@ -8,7 +8,6 @@ import click
 
 COMMANDS = (
     "check",
-    "completion",
     "diff",
     "doctor",
     "downloads",
@@ -17,7 +16,6 @@ COMMANDS = (
     "init",
     "kubeconfig",
     "logs",
-    "outdated",
     "policy",
     "pr",
     "render",
@@ -51,6 +49,5 @@ def _load(name: str) -> click.Command:
 
 
 @click.group(cls=LazyCommands)
-@click.version_option(package_name="keelson", message="keelson %(version)s")
 def main() -> None:
     """Checks and inspects Keelson stacks. Changes are made by `pulumi up`."""

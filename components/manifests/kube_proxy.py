@@ -1,13 +1,12 @@
 """Builds kube-proxy. It reaches the API through the node's local proxy, as no Service works before it."""
 
 from ..protocol import kubeconfig, layout
-from ..render.documents import ordered, to_yaml
+from ..render.documents import to_yaml
 from ..render.mirrors import mirrored
-from ..spec.kubelet.settings import merged
 from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import component_gates
 from .objects import ACCOUNT_FILES, Object, binding, config_map, manifest
-from .workloads import daemon_set, field_variable, resources
+from .workloads import daemon_set, field_variable
 
 FOLDER = "/var/lib/kube-proxy"
 
@@ -28,7 +27,7 @@ def objects(spec: ClusterSpec) -> list[Object]:
         ],
         "env": [field_variable("NODE", "spec.nodeName")],
         "securityContext": {"privileged": True},
-        "resources": resources({"requests": {"cpu": "50m"}}, spec.kube_proxy.resources),
+        "resources": {"requests": {"cpu": "50m"}},
         "readinessProbe": {"httpGet": {"path": "/livez", "port": 10256}, "periodSeconds": 3},
         "volumeMounts": [{"name": "config", "mountPath": FOLDER, "readOnly": True}],
     }
@@ -65,7 +64,4 @@ def _files(spec: ClusterSpec) -> dict[str, str]:
         "certificate-authority": f"{ACCOUNT_FILES}/ca.crt",
     }
     access = kubeconfig.document("here", server, {"tokenFile": f"{ACCOUNT_FILES}/token"})
-    return {
-        "config.yaml": to_yaml(merged(config, ordered(spec.kube_proxy.config))),
-        "kubeconfig": to_yaml(access),
-    }
+    return {"config.yaml": to_yaml(config), "kubeconfig": to_yaml(access)}

@@ -6,7 +6,7 @@ from ..plan.group_facts import Launch, Shares
 
 # Pulumi only adds versions. The default one is the proven one, and the roll moves it.
 PROVEN_VERSION = "$Default"
-ON_DEMAND_STRATEGY, SPOT_STRATEGY = "prioritized", Shares.spot_strategy
+ON_DEMAND_STRATEGY, SPOT_STRATEGY = "prioritized", "price-capacity-optimized"
 
 
 def launch_of(policy: dict[str, Any] | None, version: int) -> Launch:
@@ -18,12 +18,7 @@ def launch_of(policy: dict[str, Any] | None, version: int) -> Launch:
     return Launch(
         version,
         types,
-        Shares(
-            found["OnDemandBaseCapacity"],
-            found["OnDemandPercentageAboveBaseCapacity"],
-            price,
-            found.get("SpotAllocationStrategy", SPOT_STRATEGY),
-        ),
+        Shares(found["OnDemandBaseCapacity"], found["OnDemandPercentageAboveBaseCapacity"], price),
     )
 
 
@@ -43,7 +38,7 @@ def as_arguments(template_id: str, launch: Launch) -> dict[str, Any]:
                 "OnDemandAllocationStrategy": ON_DEMAND_STRATEGY,
                 "OnDemandBaseCapacity": launch.shares.on_demand_base,
                 "OnDemandPercentageAboveBaseCapacity": launch.shares.on_demand_percent,
-                "SpotAllocationStrategy": launch.shares.spot_strategy,
+                "SpotAllocationStrategy": SPOT_STRATEGY,
                 "SpotMaxPrice": str(price or ""),  # left out, the former price would stay
             },
         }

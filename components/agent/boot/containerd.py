@@ -4,10 +4,9 @@ from pathlib import Path
 
 from ...protocol import containerd
 from ...protocol.errors import PermanentFailure
-from ...protocol.systemd import command_line, environment, unit_file
+from ...protocol.systemd import command_line, unit_file
 from ..machine import Machine
 from ..services import Service
-from ..software import registries
 from ..system import BIN, UNITS, install_service, run, write
 
 DEBIAN_CNI_BIN = Path("/usr/lib/cni")
@@ -18,14 +17,10 @@ OPEN_FILES = 1_048_576
 def start(machine: Machine) -> None:
     node = machine.node
     _link_cni_plugins()
-    _install_unit(node.containerd_version is not None, machine.settings.proxy)
-    registries.write_hosts(machine)
-    logins = registries.logins(machine)
+    _install_unit(is_release=node.containerd_version is not None)
     drop_ins = {str(file): file.read_text() for file in Path(containerd.DROP_IN_FOLDER).glob("*.toml")}
     try:
-        config = containerd.config(
-            node.containerd_version, node.pause_image, drop_ins, node.containerd, logins
-        )
+        config = containerd.config(node.containerd_version, node.pause_image, drop_ins, node.containerd)
     except containerd.BadDropIn as error:
         raise PermanentFailure(str(error)) from None
     write(Path(containerd.CONFIG_FILE), text := containerd.to_toml(config))
@@ -40,8 +35,8 @@ def _link_cni_plugins() -> None:
             (folder / plugin.name).symlink_to(plugin)
 
 
-def _install_unit(is_release: bool, proxy: dict[str, str]) -> None:
-    limit = unit_file({"Service": {"LimitNOFILE": str(OPEN_FILES), "Environment": environment(proxy)}})
+def _install_unit(is_release: bool) -> None:
+    limit = unit_file({"Service": {"LimitNOFILE": str(OPEN_FILES)}})
     write(UNITS / "containerd.service.d/10-keelson.conf", limit, 0o644)
     if is_release:
         install_service(

@@ -30,13 +30,9 @@ def checks(space: Workspace, spec: ClusterSpec, probes: list[Probe]) -> dict[str
     }
 
     def check(app: str) -> Result:
-        return unready(space, app) or tries[app][1](space, probes)
+        return _unready(space, app) or tries[app][1](space, probes)
 
-    return {
-        tries[addon.account][0]: partial(check, addon.account)
-        for addon in catalog.addons(spec)
-        if addon.account in tries
-    }
+    return {tries[addon.account][0]: partial(check, addon.account) for addon in catalog.addons(spec)}
 
 
 def roles(space: Workspace, spec: ClusterSpec, connection: ClusterConnection) -> Result | None:
@@ -64,7 +60,7 @@ def roles(space: Workspace, spec: ClusterSpec, connection: ClusterConnection) ->
     return judged(faults, f"STS took the tokens of {len(accounts)} service accounts") if accounts else None
 
 
-def unready(space: Workspace, app: str) -> Result | None:
+def _unready(space: Workspace, app: str) -> Result | None:
     """Return why an add-on can't be tried, or None if one of its pods is ready."""
     reasons: list[str | None] = []
 

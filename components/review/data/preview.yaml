@@ -2,9 +2,7 @@
 # to the repository: comment.yaml posts the comments.
 name: Keelson preview
 
-on:
-  pull_request:
-    types: [opened, reopened, synchronize, edited] # a description may accept a risk
+on: pull_request
 
 permissions:
   contents: read
@@ -26,9 +24,7 @@ jobs:
           persist-credentials: false
       - run: python3 -m venv .venv && .venv/bin/pip install --quiet -r requirements.txt
       - id: check
-        run: .venv/bin/keelson pr check --fail-on="$FAIL_ON"
-        env:
-          FAIL_ON: ${{ vars.KEELSON_FAIL_ON }}
+        run: .venv/bin/keelson pr check
 
   preview:
     name: preview ${{ matrix.stack }}

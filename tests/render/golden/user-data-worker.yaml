@@ -22,8 +22,7 @@ write_files:
         "vpc_cidr": "10.0.0.0/16",
         "pulls_from_ecr": false,
         "containerd_version": null,
-        "containerd": {},
-        "registries": {}
+        "containerd": {}
       },
       "files_mirror": null,
       "ssm": false,

@@ -1,1 +1,0 @@
-"""Says what a change puts at risk, worst first."""
