@@ -43,7 +43,7 @@ test: host-for-test setup
 	$(PYTEST) -m 'not long' tests/cluster
 
 drills: host-for-test setup
-	$(PYTEST) --numprocesses=auto --dist=worksteal -m simulation $(CHOSEN) tests/faults; $(ALLOW_NONE)
+	$(PYTEST) --numprocesses=auto --dist=worksteal -m simulation $(CHOSEN) tests/faults tests/bench; $(ALLOW_NONE)
 	$(PYTEST) -m '(drill or long) and not simulation' -v $(CHOSEN); $(ALLOW_NONE)
 
 bench: host-for-test setup

@@ -49,7 +49,7 @@ class Addons(Component):
             lambda vpc_id: as_input(cloud_config(spec, vpc_id))
         )
         for addon in catalog.addons(spec):
-            self._apply_all(addon.objects(Site(spec, args.names, config)), self._role(addon))
+            self._apply_all(catalog.addon_objects(addon, Site(spec, args.names, config)), self._role(addon))
         self.register_outputs({})
 
     def _install_plugin(self) -> None:
@@ -102,7 +102,8 @@ class Addons(Component):
         body["metadata"] = manifest["metadata"] | {"annotations": notes}
         name = f"{self.part_name}-{manifest['metadata']['name'].replace(':', '-')}"
         opts = self._in_cluster(needs)
-        if (manifest["kind"], manifest["metadata"]["name"]) == ("Deployment", coredns.NAME):
+        is_dns = (manifest["kind"], manifest["metadata"]["name"]) == ("Deployment", coredns.NAME)
+        if is_dns and not self._args.spec.core_dns.replicas:
             opts.ignore_changes = ["spec.replicas"]  # users and autoscalers scale it
         made: pulumi.Resource = getattr(module, manifest["kind"])(name, **body, opts=opts)
         return made

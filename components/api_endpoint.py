@@ -12,6 +12,7 @@ from .parts.outputs import as_input, when_known
 from .parts.shared import FixedAddress, SharedResources
 from .protocol import layout
 from .render import firewall
+from .spec.topology import zone_count
 
 RECORD_TTL = 60
 TLS_POLICY = "ELBSecurityPolicy-TLS13-1-2-2021-06"
@@ -107,7 +108,7 @@ class ApiEndpoint(Component):
             name=shared.names.of_balancer(scheme[:3]),
             load_balancer_type="network",
             internal=scheme == "internal",
-            subnets=[subnet.id for subnet in subnets],
+            subnets=[subnet.id for subnet in subnets[: zone_count(shared.spec)]],  # where its targets are
             security_groups=[shared.firewall.groups[firewall.BALANCER].id],
             enable_cross_zone_load_balancing=True,
             tags=shared.names.tags,

@@ -33,6 +33,8 @@ class ClusterBase(Component):
         check_cluster(args)
         super().__init__("Cluster", name, pulumi.ResourceOptions.merge(opts, tagging(args.spec.tags)))
         self.spec, self._access = args.spec, args.access
+        if args.secrets.keys() != args.spec.secrets.keys():
+            self.spec = args.spec.model_copy(update={"secrets": dict.fromkeys(args.secrets, "set")})
         self.names = Names(self.spec.cluster_name, self.spec.region, self._account())
         self.guard = self.new_guard(
             name, self.spec, self.child(depends_on=outputs_checked(self.spec, self.spec))
@@ -40,7 +42,7 @@ class ClusterBase(Component):
         protected = self.guarded(protect=self.spec.deletion_protection)
         self.pki = Pki(f"{name}-pki", protected, self.aws_inputs, self.spec.rotation)
         self.network = Network(f"{name}-network", NetworkArgs(self.spec.network, self.names), protected)
-        self.shared = self._shared_resources(args.api_certificate_key)
+        self.shared = self._shared_resources(args)
         # What a new node reads from the bucket as it boots. `Masters` publishes it.
         self.boot_config: list[pulumi.Resource] = []
         self.whole_spec = self.spec  # with the node groups that the program has added so far
@@ -108,11 +110,13 @@ class ClusterBase(Component):
                 f"Check aws:region and your credentials ({error})"
             ) from None
 
-    def _shared_resources(self, api_certificate_key: pulumi.Input[str] | None) -> SharedResources:
+    def _shared_resources(self, args: ClusterArgs) -> SharedResources:
         name, spec, names, guarded = self.part_name, self.spec, self.names, self.guarded()
         network = self.network
         firewall = Firewall(f"{name}-firewall", FirewallArgs(spec, names, network.vpc_id), guarded)
-        store = Store(f"{name}-store", StoreArgs(spec, names, self.pki, api_certificate_key), guarded)
+        store = Store(
+            f"{name}-store", StoreArgs(spec, names, self.pki, args.api_certificate_key, args.secrets), guarded
+        )
         roles = Roles(f"{name}-roles", RolesArgs(spec, names, store.backups.id), guarded)
         images = Images(f"{name}-images", store, guarded, spec.machines.image_version)
         leftovers = Leftovers(

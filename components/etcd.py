@@ -15,6 +15,8 @@ from .protocol import layout
 from .spec.findings import listed
 from .spec.topology import Group, Role, etcd_clusters, etcd_hosts
 
+GP3_DEFAULTS = (3000, 125)
+
 
 @dataclass(frozen=True)
 class EtcdClusterArgs:
@@ -63,11 +65,17 @@ class EtcdCluster(ControlPlanePool):
     def _volume(self, host: Group) -> aws.ebs.Volume:
         spec, cluster = self.shared.spec, self.cluster
         assert host.zone is not None
+        settings = etcd_clusters(spec)[cluster]
+        # The provider keeps what is left out, so a stack that names gp3 gets its defaults back.
+        is_reset = settings.volume_type == "gp3" and "volume_type" in settings.model_fields_set
+        iops, throughput = GP3_DEFAULTS if is_reset else (None, None)
         return aws.ebs.Volume(
             f"{self.part_name}-{host.name}",
             availability_zone=self.shared.network.node_subnets[host.zone].zone,
-            size=etcd_clusters(spec)[cluster].volume_size,
-            type="gp3",
+            size=settings.volume_size,
+            type=settings.volume_type,
+            iops=settings.volume_iops or iops,
+            throughput=settings.volume_throughput or throughput,
             encrypted=True,
             kms_key_id=as_input(spec.security.kms_key_arn),
             final_snapshot=cluster == "main" and spec.backups.keep_after_destroy,

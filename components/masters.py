@@ -87,6 +87,7 @@ class Masters(ControlPlanePool):
             boot_seconds = cluster.spec.timeouts.boot_seconds
             document["repair"] = {"afterMinutes": repair.after_minutes, "bootSeconds": boot_seconds}
         optional = {
+            "additionalCidrs": sorted(map(str, spec.network.additional_cidrs)),
             "rotation": spec.rotation.generations,
             "isRecovered": bool(spec.restore_from),
             "publishesToCloudWatch": spec.monitoring.cloud_watch,

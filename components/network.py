@@ -12,7 +12,13 @@ from .parts.existing_network import checked_vpc_id, internet_gateway_id
 from .parts.outputs import as_input, when_known
 from .parts.subnets import ANYWHERE, Subnet
 from .render.names import Names
-from .spec.addresses import ZONES_WITHOUT_NITRO, edge_subnet, has_existing_subnets, node_subnet
+from .spec.addresses import (
+    ZONES_WITHOUT_NITRO,
+    additional_subnet,
+    edge_subnet,
+    has_existing_subnets,
+    node_subnet,
+)
 from .spec.models.network import NetworkSpec
 from .spec.readers.deferred import is_placeholder
 
@@ -33,6 +39,8 @@ class Network(Component):
         self.zones = self._find_zones(args.spec.zones)
         self.routes: list[pulumi.Resource] = []
         self.node_subnets: list[Subnet] = []
+        self.worker_subnets: list[list[Subnet]] = []
+        self._ranges: list[pulumi.Resource] = []
         self.public_subnets = self.node_subnets if self.is_public else []
         self._tables: list[tuple[pulumi.Input[str], pulumi.Input[str]]] = []
         self.vpc_id: pulumi.Input[str]
@@ -44,6 +52,12 @@ class Network(Component):
             self.vpc_id = vpc.id
             gateway = aws.ec2.InternetGateway(name, vpc_id=vpc.id, tags=tags, opts=self.child())
             self.routes.append(gateway)
+            self._ranges += [
+                aws.ec2.VpcIpv4CidrBlockAssociation(
+                    f"{name}-{more}", vpc_id=vpc.id, cidr_block=str(more), opts=self.child()
+                )
+                for more in args.spec.additional_cidrs
+            ]
             self._make_subnets(gateway.id)
         edges = [] if self.is_public else self.public_subnets
         self.subnet_ids = _as_map([(subnet.zone, subnet.id) for subnet in self.node_subnets])
@@ -65,6 +79,9 @@ class Network(Component):
         for zone in self.zones:
             given = self._spec.subnets[zone]
             self.node_subnets.append(Subnet(as_input(given.id), zone))
+            self.worker_subnets.append(
+                [Subnet(as_input(one), zone) for one in given.worker_ids or [str(given.id)]]
+            )
             if given.edge_id and not self.is_public:
                 self.public_subnets.append(Subnet(as_input(given.edge_id), zone))
 
@@ -89,8 +106,16 @@ class Network(Component):
                     f"nodes-{index}", zone, node_subnet(spec, index), table, is_public=self.is_public
                 )
             )
+            self.worker_subnets.append(self._additional_subnets(index, table) or self.node_subnets[-1:])
         if private_tables:
             self._s3_endpoint(private_tables)
+
+    def _additional_subnets(self, index: int, table: aws.ec2.RouteTable) -> list[Subnet]:
+        zone = self.node_subnets[index].zone
+        return [
+            self._subnet(f"nodes-{index}-{cidr}", zone, additional_subnet(cidr, index), table, is_public=None)
+            for cidr in self._spec.additional_cidrs
+        ]
 
     def _find_zones(self, wanted: int | list[str]) -> list[str]:
         found = aws.get_availability_zones(
@@ -110,7 +135,14 @@ class Network(Component):
                 f"network.zones: asks for {wanted}, but this account has {', '.join(offered)} in "
                 f"{self._names.region}. Choose among those"
             )
-        return offered[:wanted] if isinstance(wanted, int) else wanted
+        first = offered[:wanted] if isinstance(wanted, int) else wanted
+        if unfit := [zone for zone in self._spec.additional_zones if zone in first or zone not in offered]:
+            free = ", ".join(zone for zone in offered if zone not in first) or "no other zone"
+            raise pulumi.RunError(
+                f"network.additionalZones: can't add {unfit[0]}. The cluster is in {', '.join(first)}, and "
+                f"this account also has {free}"
+            )
+        return [*first, *self._spec.additional_zones]
 
     def _route_table(self, part: str, **default_route: pulumi.Input[str]) -> aws.ec2.RouteTable:
         name = f"{self.part_name}-{part}"
@@ -127,24 +159,37 @@ class Network(Component):
         return table
 
     def _subnet(
-        self, part: str, zone: str, cidr: IPv4Network, table: aws.ec2.RouteTable, *, is_public: bool
+        self,
+        part: str,
+        zone: pulumi.Input[str],
+        cidr: IPv4Network,
+        table: aws.ec2.RouteTable,
+        *,
+        is_public: bool | None,
     ) -> Subnet:
+        """Make a subnet. With `is_public` None it is for no load balancer, as each takes one in a zone."""
         name = f"{self.part_name}-{part}"
         balancers = "kubernetes.io/role/elb" if is_public else "kubernetes.io/role/internal-elb"
+        for_balancers = {} if is_public is None else {self._names.kubernetes_tag: "owned", balancers: "1"}
         subnet = aws.ec2.Subnet(
             name,
             vpc_id=self.vpc_id,
             availability_zone=zone,
             cidr_block=str(cidr),
-            tags=self._names.tagged(part) | {self._names.kubernetes_tag: "owned", balancers: "1"},
+            tags=self._names.tagged(part) | for_balancers,
             # A zone that AWS adds later may sort before this one, and must not move it.
-            opts=self.child(ignore_changes=["availabilityZone"] if isinstance(self._spec.zones, int) else []),
+            opts=self.child(
+                ignore_changes=["availabilityZone"], depends_on=self._ranges if is_public is None else None
+            ),
         )
         link = aws.ec2.RouteTableAssociation(
             name, subnet_id=subnet.id, route_table_id=table.id, opts=self.child()
         )
         self.routes.append(link)
-        return Subnet(subnet.id, subnet.availability_zone)
+        if isinstance(self._spec.zones, int) or not isinstance(zone, str):
+            return Subnet(subnet.id, subnet.availability_zone)
+        actual = subnet.availability_zone.apply(partial(_as_named, zone))
+        return Subnet(pulumi.Output.all(subnet.id, actual).apply(lambda known: str(known[0])), actual)
 
     def _nat(self, index: int, subnet: Subnet, gateway: list[pulumi.Resource]) -> aws.ec2.NatGateway:
         name, tags = f"{self.part_name}-nat-{index}", self._names.tagged(f"nat-{index}")
@@ -167,6 +212,16 @@ class Network(Component):
             opts=self.child(),
         )
         self.routes.append(endpoint)
+
+
+def _as_named(named: str, actual: str) -> str:
+    """Refuse names that have taken the place of a count, unless they are those of the subnets' zones."""
+    if actual != named:
+        raise pulumi.RunError(
+            f"network.zones: names {named} where the cluster has {actual}. List the zones of the `subnetIds` "
+            "output, or set the count again"
+        )
+    return actual
 
 
 def _as_map(pairs: list[tuple[pulumi.Input[str], pulumi.Input[str]]]) -> pulumi.Output[dict[str, str]]:

@@ -10,6 +10,7 @@ from .parts.component import Component
 from .parts.machines import Machines, pin_first_versions
 from .parts.preflight import check_addition, outputs_checked
 from .parts.shared import SharedResources
+from .spec.models.inheritance import with_defaults
 from .spec.models.machines import NodeGroupSpec
 from .spec.topology import Group, node_group
 
@@ -65,6 +66,7 @@ class NodeGroup(Component):
             raise pulumi.RunError(
                 f"NodeGroup {self.part_name}: the cluster already has a group {key}; choose another key"
             )
+        spec = with_defaults(before.machines, spec)
         whole = cluster.whole_spec = before.model_copy(
             update={"node_groups": {**before.node_groups, key: spec}}
         )

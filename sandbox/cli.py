@@ -200,12 +200,15 @@ def account(kind: str) -> None:
 
 
 @main.command()
-@click.argument("state", type=click.Choice(["off", "on"]))
+@click.argument("state", type=click.Choice(["off", "on", "by-proxy"]))
 def sites(state: str) -> None:
-    """Take the download sites, the apt archive and the public registries down, or bring them back."""
+    """Take the download sites, the apt archive and the public registries down, or bring them back.
+
+    With by-proxy, they and AWS's APIs answer only the operator's host, on which you can run a proxy.
+    """
     from . import control
 
-    control.set_download_sites(state == "on")
+    control.set_download_sites(state)
 
 
 @main.command()

@@ -55,8 +55,8 @@ def set_operator_policy(policy: object) -> None:
     _ask("set_operator_policy", policy)
 
 
-def set_download_sites(are_up: bool) -> None:
-    _ask("set_download_sites", are_up)
+def set_download_sites(state: str) -> None:
+    _ask("set_download_sites", state)
 
 
 def power_off_all() -> None:

@@ -52,6 +52,7 @@ config:
     ebsCsi: {enabled: true}
     clusterAutoscaler: {enabled: true}
     metricsServer: {enabled: true}
+    networkPolicy: {enabled: true}
   keelson:access:
     ssm: true
   keelson:security:

@@ -1,4 +1,5 @@
-# Runs `pulumi up` for each stack that a merge affects.
+# Runs `pulumi up` for each stack that a merge affects, in the order of their `workflow.after`.
+# A wave starts only if every stack of the one before was applied, and passed `keelson verify` if any waits for it.
 name: Keelson apply
 
 on:
@@ -17,11 +18,14 @@ permissions:
 # it dropped would never be applied.
 jobs:
   stacks:
-    if: vars.KEELSON_APPLY_ROLE != '' && github.ref == 'refs/heads/main'
+    if: (vars.KEELSON_APPLY_ROLE != '' || vars.KEELSON_APPLY == 'on') && github.ref == 'refs/heads/main'
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     outputs:
-      stacks: ${{ steps.list.outputs.stacks }}
+      wave1: ${{ steps.list.outputs.wave1 }}
+      wave2: ${{ steps.list.outputs.wave2 }}
+      wave3: ${{ steps.list.outputs.wave3 }}
+      wave4: ${{ steps.list.outputs.wave4 }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -34,28 +38,29 @@ jobs:
           SINCE: ${{ github.event.before }}
           ONLY: ${{ inputs.stack }}
 
-  apply:
+  wave1:
     name: apply ${{ matrix.stack }}
     needs: stacks
-    if: needs.stacks.outputs.stacks != '[]'
+    if: needs.stacks.outputs.wave1 != '[]'
     strategy:
       fail-fast: false
       matrix:
-        include: ${{ fromJSON(needs.stacks.outputs.stacks) }}
-    concurrency:
+        include: ${{ fromJSON(needs.stacks.outputs.wave1) }}
+    concurrency: &one-at-a-time
       group: keelson-apply-${{ matrix.key }}
       cancel-in-progress: false
-    environment: keelson-apply
-    permissions:
+    environment: ${{ matrix.environment }}
+    permissions: &aws
       contents: read
       id-token: write
     runs-on: ubuntu-24.04
     timeout-minutes: 360
-    steps:
+    steps: &apply
       - uses: actions/checkout@v4
         with:
           # The branch as it is now, not as it was pushed: this job may stand in for a newer one.
           ref: ${{ github.ref }}
+          fetch-depth: 0
           persist-credentials: false
       - run: python3 -m venv .venv && .venv/bin/pip install --quiet -r requirements.txt
       - uses: pulumi/actions@v6 # with no command, it only installs the CLI
@@ -64,9 +69,57 @@ jobs:
           role-to-assume: ${{ vars.KEELSON_APPLY_ROLE }}
           aws-region: ${{ matrix.region }}
           role-duration-seconds: 21600 # a roll can outlast the default hour
-      - run: .venv/bin/keelson pr apply --stack="$STACK"
-        env:
+      - run: .venv/bin/keelson pr apply --stack="$STACK" --planned="$GITHUB_SHA"
+        env: &pulumi
           STACK: ${{ matrix.stack }}
           PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+      - if: matrix.verify
+        run: .venv/bin/keelson verify --stack="$STACK"
+        env: *pulumi
+
+  wave2:
+    name: apply ${{ matrix.stack }}
+    needs: [stacks, wave1]
+    if: needs.stacks.outputs.wave2 != '[]'
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(needs.stacks.outputs.wave2) }}
+    concurrency: *one-at-a-time
+    environment: ${{ matrix.environment }}
+    permissions: *aws
+    runs-on: ubuntu-24.04
+    timeout-minutes: 360
+    steps: *apply
+
+  wave3:
+    name: apply ${{ matrix.stack }}
+    needs: [stacks, wave1, wave2]
+    if: needs.stacks.outputs.wave3 != '[]'
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(needs.stacks.outputs.wave3) }}
+    concurrency: *one-at-a-time
+    environment: ${{ matrix.environment }}
+    permissions: *aws
+    runs-on: ubuntu-24.04
+    timeout-minutes: 360
+    steps: *apply
+
+  wave4:
+    name: apply ${{ matrix.stack }}
+    needs: [stacks, wave1, wave2, wave3]
+    if: needs.stacks.outputs.wave4 != '[]'
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(needs.stacks.outputs.wave4) }}
+    concurrency: *one-at-a-time
+    environment: ${{ matrix.environment }}
+    permissions: *aws
+    runs-on: ubuntu-24.04
+    timeout-minutes: 360
+    steps: *apply

@@ -2,7 +2,9 @@
 # to the repository: comment.yaml posts the comments.
 name: Keelson preview
 
-on: pull_request
+on:
+  pull_request:
+    types: [opened, reopened, synchronize, edited] # a description may accept a risk
 
 permissions:
   contents: read
@@ -24,7 +26,9 @@ jobs:
           persist-credentials: false
       - run: python3 -m venv .venv && .venv/bin/pip install --quiet -r requirements.txt
       - id: check
-        run: .venv/bin/keelson pr check
+        run: .venv/bin/keelson pr check --fail-on="$FAIL_ON"
+        env:
+          FAIL_ON: ${{ vars.KEELSON_FAIL_ON }}
 
   preview:
     name: preview ${{ matrix.stack }}

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from .upkeep import commands, duties, schedule, ssm
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="keelson: %(message)s")
     logging.getLogger("botocore").setLevel(logging.WARNING)
+    if (files := trial.present_files()) and (proxy := machine_files.settings(files).proxy):
+        os.environ.update(metadata.proxy_environment(proxy))
     metadata.exempt_from_proxies()
     if sys.argv[1:] == [ecr.COMMAND]:
         _print_ecr_credentials()

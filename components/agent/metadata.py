@@ -1,6 +1,7 @@
 """Reads EC2's instance metadata service (IMDSv2)."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from urllib.parse import urlsplit
@@ -34,6 +35,12 @@ def exempt_from_proxies() -> None:
     if exempt != "*":
         hosts = ",".join(filter(None, [exempt, urlsplit(endpoint()).hostname]))
         os.environ.update(no_proxy=hosts, NO_PROXY=hosts)
+
+
+def proxy_environment(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the stack's proxy variables in both cases, as programs differ, with instance metadata exempt."""
+    found = {**variables, "NO_PROXY": f"{variables['NO_PROXY']},{urlsplit(endpoint()).hostname}"}
+    return found | {name.lower(): value for name, value in found.items()}
 
 
 def endpoint() -> str:

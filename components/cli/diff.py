@@ -12,6 +12,7 @@ from ..review.errors import ReviewError
 from ..review.markdown import markdown
 from ..review.side import read_side, stack_named_by
 from ..spec.findings import Finding
+from ..spec.loading.layers import place_of
 
 if TYPE_CHECKING:
     from ..review.preview import Preview
@@ -30,6 +31,8 @@ def _preview(file: Path) -> "Preview":
 
 def _document(review: Review, preview: "Preview | None") -> dict[str, Any]:
     document = asdict(review)
+    del document["shares_config"]
+    document["machines"] = document.pop("effort")
     for restart in document["restarts"]:
         restart |= {"mayDrain": restart.pop("may_drain"), "stopsServers": restart.pop("stops_servers")}
     if preview:
@@ -55,7 +58,14 @@ def diff(old: Path, new: Path, as_json: bool, preview_file: Path | None, stack: 
     preview = _preview(preview_file) if preview_file else None
     # Both files are of one stack, whatever they are called, so they get the same default clusterName.
     name = stack or stack_named_by(new.name) or stack_named_by(old.name)
-    review = compare(read_side(old, name or "cluster"), read_side(new, name or "cluster"))
+    # A pipe has no folder, so it shares the other file's bases.
+    places = [place_of(one if one.is_file() else other) for one, other in ((old, new), (new, old))]
+    review = compare(
+        *(read_side(str(one), name or "cluster", at) for one, at in zip((old, new), places, strict=True))
+    )
+    if places[0] == places[1] and review.shares_config:
+        message = "both files have the same bases and Pulumi.yaml here; `keelson pr check` compares those too"
+        review.warnings.append(Finding("", message))
     if not name and any(error.path == "clusterName" for error in review.errors):
         review.warnings.append(
             Finding("clusterName", "if unset, it is the stack's name; give that with --stack")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import re
 import shlex
 import shutil
@@ -15,6 +16,10 @@ from subprocess import CalledProcessError
 
 import click
 
+from ..spec.findings import ConfigError, Report
+from ..spec.loading.layers import NAMESPACE
+from ..spec.loading.stack_file import read_stack_file
+from ..spec.models.workflow import STACK_NAME
 from .schema import SCHEMA_FILE, schema_text
 
 PACKAGE = Path(__file__).parent.parent
@@ -71,10 +76,25 @@ def _own_requirement(source: str | None) -> str:
     return requirement(origin)
 
 
-def _files(topology: str, own_requirement: str) -> dict[str, str]:
-    stack = f"Pulumi.{topology}.yaml"
+def _stack_file(topology: str, stack: str, stacks_folder: str = "stacks") -> dict[str, str]:
     # Without the blank line, Pulumi would put its encryptionsalt above it.
-    modeline = f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n\n"
+    modeline = f"# yaml-language-server: $schema={posixpath.relpath(SCHEMA_FILE, stacks_folder)}\n\n"
+    text = _NOT_TOPOLOGY.sub("", (DATA / f"Pulumi.{topology}.yaml").read_text()).lstrip("\n")
+    own_name = text.replace(f"api.{topology}.", f"api.{stack.lower().replace('_', '-')}.")
+    return {posixpath.normpath(f"{stacks_folder}/Pulumi.{stack}.yaml"): modeline + own_name}
+
+
+def _stacks_folder(folder: Path) -> str | None:
+    """Return where a project of Keelson's in this folder keeps its stacks, or None if there is none."""
+    try:
+        project = read_stack_file(folder / "Pulumi.yaml", Report())
+    except ConfigError:
+        return None
+    is_ours = isinstance(project, dict) and project.get("name") == NAMESPACE
+    return str(project.get("stackConfigDir") or ".") if is_ours else None
+
+
+def _files(topology: str, stack: str, own_requirement: str) -> dict[str, str]:
     requirements = [
         "# Keep this a URL: on a package index, the name keelson may be someone else's.",
         own_requirement,
@@ -83,7 +103,7 @@ def _files(topology: str, own_requirement: str) -> dict[str, str]:
     return {
         "Pulumi.yaml": (DATA / "project.yaml").read_text(),
         "__main__.py": (DATA / "program.py").read_text(),
-        f"stacks/{stack}": modeline + _NOT_TOPOLOGY.sub("", (DATA / stack).read_text()).lstrip("\n"),
+        **_stack_file(topology, stack),
         SCHEMA_FILE: schema_text(),
         "requirements.txt": "\n".join(requirements) + "\n",
         ".gitignore": f"{ENVIRONMENT}/\n__pycache__/\n",
@@ -144,20 +164,37 @@ def _sandbox_command() -> str:
     return own.name if not own.exists() or (found and own.samefile(found)) else shlex.quote(str(own))
 
 
-def _next_steps(folder: Path, topology: str) -> str:
+def _next_steps(folder: Path, stack: str) -> str:
     sandbox = _sandbox_command()
     return f"""
 Rehearse it on this machine, with no AWS account:
 
   cd {shlex.quote(click.format_filename(folder))}
   {sandbox} start
-  {sandbox} run -- pulumi up -s {topology}
+  {sandbox} run -- pulumi up -s {stack}
   {sandbox} stop
 
-To deploy it to AWS, edit stacks/Pulumi.{topology}.yaml, and then:
+To deploy it to AWS, edit stacks/Pulumi.{stack}.yaml, and then:
 
-  pulumi stack init {topology}
+  pulumi stack init {stack}
   pulumi up"""
+
+
+def _add_stack(folder: Path, topology: str, stack: str, stacks_folder: str) -> None:
+    ((name, text),) = _stack_file(topology, stack, stacks_folder).items()
+    path = folder / name
+    if taken := [
+        other for kind in (".yaml", ".yml", ".json") if os.path.lexists(other := path.with_suffix(kind))
+    ]:
+        name = click.format_filename(taken[0])
+        raise click.ClickException(f"Nothing was written, since {name} is in the way. Name another --stack.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x") as file:
+            file.write(text)
+    except OSError as error:
+        raise click.ClickException(f"Nothing was written: {error}") from None
+    click.echo(f"Wrote {click.format_filename(path)}.\n{_next_steps(folder, stack)}")
 
 
 @click.command()
@@ -167,17 +204,25 @@ To deploy it to AWS, edit stacks/Pulumi.{topology}.yaml, and then:
     type=click.Choice(TOPOLOGIES),
     default="dev",
     show_default=True,
-    help="The cluster to start from, and the stack's name.",
+    help="The cluster to start from.",
 )
+@click.option("--stack", help="The stack's name.  [default: the topology's]")
 @click.option(
     "--source",
     metavar="URL",
     help="Where the project's requirements get Keelson.  [default: where it was installed from]",
 )
-def init(folder: Path, topology: str, source: str | None) -> None:
-    """Write a Pulumi project with one stack into DIR. Nothing is overwritten."""
+def init(folder: Path, topology: str, stack: str | None, source: str | None) -> None:
+    """Write a Pulumi project into DIR, or add a stack to the one there. Nothing is overwritten."""
+    if not re.fullmatch(STACK_NAME, stack := topology if stack is None else stack):
+        raise click.BadParameter("takes up to 100 letters, digits, -, _ and .", param_hint="--stack")
+    if stacks_folder := _stacks_folder(folder):
+        if source:
+            raise click.BadParameter("is for a new project; edit requirements.txt", param_hint="--source")
+        _add_stack(folder, topology, stack, stacks_folder)
+        return
     own_requirement = _own_requirement(source)
-    files = _files(topology, own_requirement)
+    files = _files(topology, stack, own_requirement)
     environment = folder / ENVIRONMENT
     try:
         if obstacles := _obstacles(folder, list(files)):
@@ -197,4 +242,4 @@ def init(folder: Path, topology: str, source: str | None) -> None:
             "\nrequirements.txt gets Keelson from a path on this machine. "
             "Change that to a URL before colleagues or the workflows use the project."
         )
-    click.echo(_next_steps(folder, topology))
+    click.echo(_next_steps(folder, stack))

@@ -16,11 +16,11 @@ from ..operations.connection import ClusterConnection
 from ..operations.errors import OPERATIONAL_ERRORS
 from ..protocol.bucket import error_code
 from ..render.names import Names
-from ..spec.findings import ConfigError, Report
+from ..spec.findings import ConfigError
+from ..spec.loading.layers import place_of_program
 from ..spec.loading.load import load_config
-from ..spec.loading.stack_file import read_stack_file
 from ..spec.models.cluster import ClusterSpec
-from .stack_file import load_spec
+from .stack_file import load_stack_file
 
 OBJECTS = "**keelson:index:Addons$kubernetes:**"  # as a pattern of URNs
 
@@ -62,15 +62,16 @@ def _connecting(command: Callable[..., None], *, passes_spec: bool) -> Callable[
 
 def _connect(stack: str | None, file: Path | None) -> tuple[ClusterSpec, ClusterConnection]:
     if file:
-        spec, values = load_spec(file), read_stack_file(file, Report())["config"]
+        loaded = load_stack_file(file)
     else:
         stack = stack or _pulumi("stack", "--show-name").strip()
         config = json.loads(_pulumi("config", "--json", "--show-secrets", "--stack", stack))
         values = {key: entry["value"] for key, entry in config.items()}
         secret = [key for key, entry in config.items() if entry["secret"]]
-        spec = load_config(values, stack.rpartition("/")[2], secret).spec
+        loaded = load_config(values, stack.rpartition("/")[2], secret, place_of_program())
+    spec = loaded.spec
     try:
-        access = AwsAccess.from_config(values)
+        access = AwsAccess.from_config(loaded.values)
     except ValidationError:
         raise click.ClickException(
             "The file's aws: settings can't be read. If they are secret, use --stack."

@@ -8,6 +8,7 @@ import click
 
 COMMANDS = (
     "check",
+    "completion",
     "diff",
     "doctor",
     "downloads",
@@ -16,6 +17,7 @@ COMMANDS = (
     "init",
     "kubeconfig",
     "logs",
+    "outdated",
     "policy",
     "pr",
     "render",
@@ -49,5 +51,6 @@ def _load(name: str) -> click.Command:
 
 
 @click.group(cls=LazyCommands)
+@click.version_option(package_name="keelson", message="keelson %(version)s")
 def main() -> None:
     """Checks and inspects Keelson stacks. Changes are made by `pulumi up`."""

@@ -16,7 +16,8 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from ..spec.catalogue import effect_of, has_type, scope_below
-from ..spec.loading.load import CERTIFICATE_KEY, NAMESPACE
+from ..spec.loading.layers import EXTENDS, NAMESPACE
+from ..spec.loading.load import CERTIFICATE_KEY
 from ..spec.models import aws_fields, fields
 from ..spec.models.cluster import ClusterSpec
 from ..spec.models.effects import Scope
@@ -39,6 +40,12 @@ _SWITCH: Schema = {
 # YAML keeps the spelling of whole numbers and booleans, but turns 1.30 into 1.3.
 _TEXT: Schema = {"type": ["string", "integer", "boolean"]}
 _TEXT_OR_NUMBER: Schema = {"type": ["string", "number", "boolean"]}
+_SECRET: Schema = {
+    "type": "object",
+    "properties": {"secure": {"type": "string"}},
+    "required": ["secure"],
+    "additionalProperties": False,
+}
 _KUBELET_UNITS = {
     "duration": " A duration, such as 30s.",
     "quantity": " A quantity, such as 10Mi.",
@@ -115,6 +122,10 @@ def _setting(field: FieldInfo, definitions: dict[str, Schema]) -> Schema:
             "minimum": 0,
             "maximum": fields.MAX_GROUP_SIZE,
         }
+    elif has_type(field, fields.Secrets):
+        found = _map(_SECRET)
+    elif field.alias == "stubDomains":  # `pulumi config set --path` splits a domain at its dots
+        found = _map({"type": ["array", "object", "string"]})
     elif has_type(field, fields.Gates):
         found = _ref("FeatureGates")
     elif has_type(field, fields.CloudConfig):
@@ -149,7 +160,7 @@ def _kubelet_value(kind: Any, path: str) -> Schema:
     if isinstance(kind, str):
         return _ref("Switch") if kind == "bool" else _WHOLE if "int" in kind else _TEXT_OR_NUMBER
     if isinstance(kind, dict):
-        inner = {name: f"{path}.{name}" for name in kind if f"{path}.{name}" not in OWNED}
+        inner = {name: f"{path}.{name}" for name in kind}
         return _map(False, **{name: _kubelet_value(kind[name], place) for name, place in inner.items()})
     if path == "featureGates":
         return _ref("FeatureGates")
@@ -162,9 +173,10 @@ def _kubelet_value(kind: Any, path: str) -> Schema:
 def _kubelet() -> Schema:
     kinds = {name: kind for known in table("kubelet").values() for name, kind in known.items()}
     named = {}
-    for name in sorted(kinds.keys() - OWNED.keys()):
+    for name in sorted(kinds):
         having = ", ".join(f"1.{minor}" for minor, known in table("kubelet").items() if name in known)
         description = f"In the KubeletConfiguration of {having}.{_KUBELET_UNITS.get(str(kinds[name]), '')}"
+        description += f" It must agree with Keelson's: {OWNED[name]}." if name in OWNED else ""
         named[name] = {"description": description} | _kubelet_value(kinds[name], name)
     return _map(False, **named)
 
@@ -179,10 +191,11 @@ def _config(definitions: dict[str, Schema]) -> Schema:
     region = settings.pop("region")
     settings[CERTIFICATE_KEY] = {
         "description": "The key of api.certificate. Set it with `pulumi config set --secret`.",
-        "type": "object",
-        "properties": {"secure": {"type": "string"}},
-        "required": ["secure"],
-        "additionalProperties": False,
+        **_SECRET,
+    }
+    settings[EXTENDS] = {
+        "description": "Files whose settings this one shares, relative to it. Later ones win.",
+        **_list({"type": "string"}),
     }
     # Editors offer only `properties`, so each setting is offered in one spelling and accepted in all three.
     spellings = {

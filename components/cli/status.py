@@ -10,7 +10,8 @@ from ..operations.health import Health, observe
 from ..protocol import machine_files, revisions
 from ..protocol.instances import Instance
 from ..protocol.status import Status
-from .live import with_cluster
+from ..spec.models.cluster import ClusterSpec
+from .live import with_stack
 from .table import table
 
 COLUMNS = ("group", "instance", "address", "zone", "revision", "state")
@@ -18,10 +19,10 @@ COLUMNS = ("group", "instance", "address", "zone", "revision", "state")
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
-@with_cluster
-def status(connection: ClusterConnection, as_json: bool) -> None:
+@with_stack
+def status(spec: ClusterSpec, connection: ClusterConnection, as_json: bool) -> None:
     """Show machines, etcd members, the last backup and the earliest expiry. Exit with 1 if health is bad."""
-    health = observe(connection)
+    health = observe(connection, spec)
     click.echo(json.dumps(_document(health), indent=2) if as_json else _text(health))
     if health.is_bad:
         sys.exit(1)

@@ -121,5 +121,10 @@ def carry_shell(manifest: Manifest, draft: Draft) -> None:
             spec["sshAccess"],
         ):
             field.omit("there is no bastion; access.ssm gives a shell through Session Manager", Kind.CHANGED)
-    else:
+    elif draft.get("access.sshKeyName") or draft.get("access.sshPublicKeys"):
         _carry_ranges(spec["sshAccess"], "access.sshCidrs", draft)
+    else:
+        spec["sshAccess"].omit(
+            "no key could log in, so port 22 stays closed; with a key, set access.sshCidrs"
+        )
+    _carry_ranges(spec["nodePortAccess"], "access.nodePortCidrs", draft)

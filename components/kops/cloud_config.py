@@ -38,6 +38,21 @@ def asset_text(asset: Field) -> str:
         return ""
 
 
+def asset_at(manifest: Manifest, path: Field) -> Field | None:
+    specs = (manifest.spec, *(group.spec for group in manifest.with_role("Master")))
+    assets = (asset for spec in specs for asset in spec["fileAssets"].each())
+    return next((asset for asset in assets if asset_path(asset) == path.text()), None)
+
+
+def use_asset(asset: Field, path: Field) -> None:
+    path.use_all()
+    asset["content"].use_all()
+    for key in ("path", "isBase64"):
+        asset[key].use()
+    for key in ("name", "roles", "mode"):
+        asset[key].needs_no_setting("Keelson places this file itself")
+
+
 def _file_name(field: Field) -> str:
     """Return a safe file name for a list entry, made from its position if it has no name."""
     return re.sub(r"[^\w.@-]", "-", field["name"].text()) or f"kops-{field.location[-1]}"

@@ -11,6 +11,8 @@ from ..spec.models.cluster import ClusterSpec
 from ..spec.readers.names import partition
 from ..spec.tables import table
 from .api import carry_api, carry_shell
+from .cautions import drop_credentials, note_old_cluster
+from .cluster_programs import carry_programs
 from .components import carry_components
 from .documents import parse
 from .draft import Draft
@@ -21,6 +23,7 @@ from .ledger import Kind, Location, Note
 from .leftovers import list_leftovers
 from .manifest import Manifest, manifest_of
 from .network import Layout, carry_network
+from .node_settings import carry_containerd, carry_proxy
 from .repair import config_of, repair
 from .security import carry_security
 from .software import carry_addons, carry_mirrors, carry_version
@@ -100,7 +103,11 @@ def _carry(manifest: Manifest, layout: Layout, plugin: str | None) -> Draft:
     carry_node_groups(manifest, layout, draft)
     carry_iam(manifest, draft)
     carry_addons(manifest, draft)
+    carry_programs(manifest, draft)
     carry_mirrors(manifest, draft)
+    carry_containerd(manifest.spec["containerd"], (), draft)
+    carry_proxy(manifest, draft)
+    drop_credentials(manifest, draft)
     _move_to_region(manifest, layout, draft)
     draft.settings = {key: draft.settings[key] for key in keys_of(ClusterSpec) if key in draft.settings}
     return draft
@@ -118,6 +125,7 @@ def convert(source: bytes, region: str | None = None, plugin: str | None = None)
         raise ConfigError(ledger.errors)
     list_leftovers(manifest)
     warnings = repair(draft, ledger, keep_plugin=plugin is not None)
+    note_old_cluster(manifest, draft)
     subnets = (draft.get("network.subnets") or {}).values()
     if draft.get("network.vpcId") and not all("id" in subnet for subnet in subnets):
         reason = (

@@ -1,5 +1,6 @@
 """Holds the stack's settings while they are imported, and the kOps fields that each came from."""
 
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -22,6 +23,13 @@ def _after_removal(place: Location, removed: Location) -> Location | None:
     if isinstance(step, int) and isinstance(gone, int) and step > gone:
         return (*place[:depth], step - 1, *place[depth + 1 :])
     return None if step == gone else place
+
+
+def locations_in(value: Any, location: Location = ()) -> Iterator[Location]:
+    yield location
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from locations_in(item, (*location, step))
 
 
 class Draft:

@@ -5,9 +5,17 @@ from ..spec.models.upkeep import BackupsSpec
 from ..spec.readers import units
 from .draft import Draft
 from .groups import carry_kms_key, carry_machines, merge_pool, quorum_size
-from .ledger import Field
+from .ledger import Field, Kind
 from .manifest import InstanceGroup, Manifest
 from .network import Layout
+
+_OPTIONS = {
+    f"ETCD_{option.upper().replace('-', '_')}": option
+    for option in (
+        *("election-timeout", "heartbeat-interval", "log-level", "max-request-bytes"),
+        *("max-txn-ops", "metrics", "quota-backend-bytes", "snapshot-count"),
+    )
+}
 
 
 def _carry_placement(
@@ -50,6 +58,21 @@ def _carry_volumes(members: list[Field], name: str, draft: Draft) -> None:
         if member["encryptedVolume"].boolean():
             member["encryptedVolume"].needs_no_setting("volumes are always encrypted")
         carry_kms_key(member["kmsKeyId"], draft)
+        for key in ("volumeType", "volumeIops", "volumeThroughput"):
+            draft.copy(("etcd", name, key), member[key])
+
+
+def _carry_options(cluster: Field, draft: Draft) -> None:
+    for variable in cluster["manager"]["env"].each():
+        if option := _OPTIONS.get(variable["name"].text()):
+            draft.put(
+                ("etcd", "options", option), variable["value"].text(), variable["name"], variable["value"]
+            )
+    if cluster["manager"]["listenMetricsURLs"].each():
+        draft.put("etcd.metrics.enabled", True)
+        cluster["manager"]["listenMetricsURLs"].omit(
+            "main's are on port 2383, and events' on 2384", Kind.CHANGED
+        )
 
 
 def _carry_backups(manager: Field, draft: Draft) -> None:
@@ -80,6 +103,7 @@ def carry_etcd(manifest: Manifest, layout: Layout, draft: Draft) -> None:
             draft.put("etcd.events.enabled", True, cluster["name"])
         else:
             _carry_backups(cluster["manager"], draft)
+        _carry_options(cluster, draft)
         hosts += _carry_placement(manifest, layout, cluster, name, draft)
         _carry_volumes(cluster["etcdMembers"].each(), name, draft)
     for group in manifest.with_role("Etcd"):

@@ -11,6 +11,7 @@ from .ledger import Field, Kind, Location
 from .machine_types import usable_type
 from .manifest import InstanceGroup, Manifest
 from .network import Layout
+from .node_settings import carry_containerd, carry_volumes
 
 _KOPS_NODE_VOLUME_GIB = 128
 _GROUP_LABEL = "kops.k8s.io/instancegroup"
@@ -78,6 +79,8 @@ def carry_machines(
     else:
         spec["additionalSecurityGroups"].omit("security groups belong to a VPC, and this stack has a new one")
     draft.copy_map((*target, "tags"), spec["cloudLabels"])
+    draft.copy((*target, "cpuCredits"), spec["cpuCredits"])
+    carry_volumes(spec, target, draft)
     carry_policies(manifest, group.role, target, draft)
     carry_cloud_config(manifest, group, (*target, "cloudConfig"), draft)
 
@@ -88,13 +91,24 @@ def carry_kms_key(field: Field, draft: Draft) -> None:
         field.note("security.kmsKeyArn is one key for all of the cluster's volumes and buckets")
 
 
-def _carry_node(group: InstanceGroup, target: Location, is_alone: bool, draft: Draft) -> None:
-    for key, label in group.spec["nodeLabels"].entries().items():
+def _carry_node(
+    manifest: Manifest, group: InstanceGroup, target: Location, is_alone: bool, draft: Draft
+) -> None:
+    # kOps merges the kubelet's own taints and labels into the group's.
+    kubelets = (
+        manifest.spec["masterKubelet" if group.role == "Master" else "kubelet"],
+        group.spec["kubelet"],
+    )
+    labels: dict[str, Field] = {}
+    for holder in (*kubelets, group.spec):
+        labels |= holder["nodeLabels"].entries()
+        draft.copy_texts((*target, "taints"), holder["taints"])
+    for key, label in labels.items():
         if key == _GROUP_LABEL and not is_alone:
             label.omit("these groups become one, so their own names don't apply")
         else:
             draft.put((*target, "labels", key), label.text(), label)
-    draft.copy_texts((*target, "taints"), group.spec["taints"])
+    carry_containerd(group.spec["containerd"], target, draft)
     carry_kubelet(group.spec["kubelet"], (*target, "kubelet"), draft)
 
 
@@ -130,11 +144,28 @@ def quorum_size(count: int, most: int) -> int:
     return min(count | 1, most)
 
 
+def _has_own_etcd(manifest: Manifest) -> bool:
+    """True if every etcd cluster has members on dedicated hosts, so that the masters hold no quorum."""
+    hosts = {group.name for group in manifest.with_role("Etcd")}
+    homes = [
+        {member["instanceGroup"].text() for member in cluster["etcdMembers"].each()}
+        for cluster in manifest.spec["etcdClusters"].each()
+    ]
+    return bool(homes) and all(names & hosts for names in homes)
+
+
 def carry_control_plane(manifest: Manifest, layout: Layout, draft: Draft) -> None:
     for role, name in (("Master", "masters"), ("APIServer", "apiServers")):
         groups = manifest.with_role(role)
         had = count = sum(group.min_size for group in groups)
-        if role == "Master" and (count := quorum_size(had, 5)) != had:
+        if (
+            role == "Master"
+            and (count := quorum_size(had, 5)) != had
+            and _has_own_etcd(manifest)
+            and 0 < had < 5
+        ):
+            count = had
+        elif count != had:
             groups[0].spec["minSize"].note(f"there are {count} masters, not {had}: Keelson builds 1, 3 or 5")
         if not count:
             for group in groups:
@@ -144,7 +175,7 @@ def carry_control_plane(manifest: Manifest, layout: Layout, draft: Draft) -> Non
         merge_pool(groups, layout, count, name)
         for group in groups:
             carry_machines(manifest, layout, group, (name,), draft)
-            _carry_node(group, (name,), len(groups) == 1, draft)
+            _carry_node(manifest, group, (name,), len(groups) == 1, draft)
     # A group's own settings came first, and so they win.
     carry_kubelet(manifest.spec["masterKubelet"], ("masters", "kubelet"), draft)
 
@@ -158,6 +189,7 @@ def _carry_spot(spec: Field, target: Location, draft: Draft) -> None:
         draft.copy((*target, "onDemandBase"), base)
         draft.copy((*target, "onDemandPercent"), share)
         draft.copy((*target, "maxPrice"), price)
+        draft.copy((*target, "allocationStrategy"), policy["spotAllocationStrategy"])
     else:
         for field in (base, share, price):
             field.needs_no_setting("all of the group's machines are on demand")
@@ -203,4 +235,4 @@ def carry_node_groups(manifest: Manifest, layout: Layout, draft: Draft) -> None:
             draft.put((*target, "rootVolumeSize"), _KOPS_NODE_VOLUME_GIB)
         _carry_spot(spec, (*target, "spot"), draft)
         _carry_roll(manifest, group, target, draft)
-        _carry_node(group, target, True, draft)
+        _carry_node(manifest, group, target, True, draft)

@@ -16,6 +16,7 @@ _SAME = {
         "nodes reach the API servers by their fixed addresses"
     ),
     "topology.masters topology.nodes": "the subnets' types decide network.topology",
+    "etcdClusters.provider etcdClusters.version": "Keelson runs etcd itself",
     "subnets.name": "subnets go by their zones",
     "etcdClusters.etcdMembers.name": "members are numbered",
     "etcdClusters.enableEtcdTLS etcdClusters.enableTLSAuth": "etcd always uses mutual TLS",
@@ -24,14 +25,12 @@ _SAME = {
 }
 _LEFT = {
     _RESOURCES: "the control plane's requests and limits are fixed; size its machines instead",
-    "additionalNetworkCIDRs": "the cluster uses one range of its VPC",
     "subnets.ipv6CIDR": "the cluster has IPv4 only",
     "subnets.egress subnets.additionalRoutes subnets.publicIP": (
         "new subnets get Keelson's own routes and NAT gateways; for others, use existing subnets"
     ),
     "nonMasqueradeCIDR": "network.podCidr and network.serviceCidr are set on their own",
     "networking": "the plugin is installed with Keelson's own settings",
-    "nodePortAccess": "node ports stay closed; open them in a group's securityGroups, or use a load balancer",
     "api.loadBalancer": "Keelson configures the load balancer; api.allowedCidrs says who may reach it",
     "authentication": "people log in by OIDC (access.oidc) or with `keelson kubeconfig`",
     "authorization": "RBAC is always on; workloads that relied on AlwaysAllow need roles",
@@ -41,27 +40,26 @@ _LEFT = {
     "externalPolicies additionalPolicies fileAssets hooks rollingUpdate": "applies to no group of this stack",
     "rollingUpdate.drainAndTerminate": "`pulumi up` always drains and replaces the machines that changed",
     "etcdClusters": "Keelson runs etcd itself, without etcd-manager; `backups` covers both clusters",
-    "etcdClusters.etcdMembers": "etcd's volumes are encrypted gp3, of which only the size is set",
-    "containerRuntime containerd docker": "Keelson configures containerd; see containerdVersion",
-    "kubeDNS": "CoreDNS is installed with Keelson's own settings",
-    "kubeProxy": "kube-proxy always runs, and takes only feature gates",
+    "etcdClusters.etcdMembers": "etcd's volumes are always encrypted",
+    "containerRuntime containerd docker": "has no like in containerdVersion, containerd or registries",
+    "kubeDNS": "has no like in coreDns",
+    "kubeProxy": "kube-proxy always runs, with nftables; see kubeProxy.config",
     "kubelet masterKubelet": "is not a field of KubeletConfiguration that a stack can set",
-    "kubelet.taints kubelet.nodeLabels": "set each group's taints and labels",
+    "kubelet.taints kubelet.nodeLabels": "applies to no group, or a group sets its own",
     "kubeAPIServer kubeControllerManager kubeScheduler": "is not a flag of a release that Keelson builds",
     "cloudControllerManager cloudConfig clusterAutoscaler metricsServer autoscale autoscalePriority": (
-        "add-ons are installed with Keelson's own settings"
+        "has no like in addons; see if extraArgs will do"
     ),
     "addons awsLoadBalancerController certManager externalDns karpenter nodeProblemDetector "
     "podIdentityWebhook snapshotController": "is not one of Keelson's add-ons; install it yourself",
     "nodeTerminationHandler": "each node drains itself on an interruption notice or a scale-in",
-    "egressProxy": "machines use no proxy; for a closed network, set mirrors",
     "instanceMetadata": "machines require IMDSv2 with a hop limit of 1; pods use iam.serviceAccounts",
     "rootVolumeEncryption": "volumes are always encrypted",
-    "volumes volumeMounts": "a machine has only its root volume; raise rootVolumeSize, or use the EBS driver",
+    "volumes volumeMounts": "has no like in a group's volumes",
     "externalLoadBalancers": "attach the groups yourself, or use a Service of type LoadBalancer",
     "maxPrice mixedInstancesPolicy": "only node groups take spot instances, by a list of types and a share",
     "mixedInstancesPolicy.spotInstancePools mixedInstancesPolicy.spotAllocationStrategy "
-    "mixedInstancesPolicy.onDemandAllocationStrategy": "Keelson chooses the allocation strategy",
+    "mixedInstancesPolicy.onDemandAllocationStrategy": "only spot.allocationStrategy can be chosen",
     "warmPool": "groups have no warm pool",
 }
 _REASONS = {
@@ -70,9 +68,18 @@ _REASONS = {
     for paths, reason in reasons.items()
     for path in paths.split()
 } | {("metadata",): (Kind.SAME, "is kOps's own bookkeeping")}
+# What `kops create cluster` writes by itself, where it changes nothing here.
+_BOILERPLATE = {
+    ("spec", "containerRuntime"): ("containerd",),
+    ("spec", "etcdClusters", "cpuRequest"): ("200m", "100m"),
+    ("spec", "etcdClusters", "memoryRequest"): ("100Mi",),
+    ("spec", "iam", "legacy"): (False,),
+    ("spec", "networking", "cilium", "enableNodePort"): (True, False),
+    ("spec", "nodeTerminationHandler", "enabled"): (False,),
+}
 # Elsewhere an empty map switches something on, as in `alwaysAllow: {}`.
 _EMPTY_AS_UNSET = [("spec", key) for key in ("iam", "kubelet", "topology", "authorization", "cloudConfig")]
-_PARENTS_OF_REASONS = {path[:depth] for path in _REASONS for depth in range(1, len(path))}
+_PARENTS_OF_REASONS = {path[:depth] for path in (*_REASONS, *_BOILERPLATE) for depth in range(1, len(path))}
 
 
 def _list_unaccounted(field: Field) -> None:
@@ -85,6 +92,8 @@ def _list_unaccounted(field: Field) -> None:
             _list_unaccounted(child)
     elif field.value in (None, "", []) or (field.value == {} and keys in _EMPTY_AS_UNSET):
         field.note("is empty", Kind.SAME)
+    elif field.value in _BOILERPLATE.get(keys, ()):
+        field.note("is kOps's default", Kind.SAME)
     else:
         known = (_REASONS.get(keys[:depth]) for depth in range(len(keys), 0, -1))
         kind, reason = next(filter(None, known), (Kind.LEFT, _UNKNOWN))

@@ -1,9 +1,11 @@
 """Finds the nearest instance type that Keelson can use."""
 
+import re
+
 from ..spec.machines import MachineType, machine_type
 from ..spec.models.machines import MachineSpec
 from ..spec.tables import table
-from .ledger import Field
+from .ledger import Field, Kind
 
 _NITRO_SUCCESSORS = {
     **dict.fromkeys(("t1", "t2"), "t3"),
@@ -14,6 +16,7 @@ _NITRO_SUCCESSORS = {
     "x1": "x2idn",
     "x1e": "x2iedn",
 }
+_GPU_SUCCESSORS = {**dict.fromkeys(("g2", "g3", "g3s", "g4ad", "p2"), "g4dn"), "p3": "g5"}
 _GENERAL_FAMILY = "m5"
 _CONTROL_PLANE_VCPUS, _CONTROL_PLANE_MIB = 2, 2048
 
@@ -25,11 +28,26 @@ def _smallest_with(family: str, vcpus: int, memory_mib: int) -> MachineType:
     return next((one for one in members if one.vcpus >= vcpus and one.memory_mib >= memory_mib), members[-1])
 
 
+def _gpu_successor(name: str) -> str | None:
+    """Return a current GPU type with as many vCPUs as a former one, or None for any other type."""
+    parts = re.fullmatch(r"(\w+)\.(\d*)xlarge", name)
+    if not (parts and parts[1] in _GPU_SUCCESSORS):
+        return None
+    return _smallest_with(_GPU_SUCCESSORS[parts[1]], 4 * int(parts[2] or 1), 0).name
+
+
 def usable_type(name: str, field: Field, serves_api: bool) -> str:
     """Return the instance type itself if Keelson can use it, or else the nearest one, with a note.
 
     A type that isn't Nitro is replaced under any network plugin, so that the plugin can be changed later.
     """
+    if successor := _gpu_successor(name):
+        field.note(f"{name} is a former GPU type; {successor} takes its place")
+        field.note(
+            "has another GPU than before, and Keelson installs no driver; see GPUs in docs/nodes.md",
+            Kind.CHECK,
+        )
+        return successor
     if name not in table("machines"):
         default = MachineSpec().machine_type
         field.note(f"{name} is not a type that Keelson knows; {default} takes its place")

@@ -137,7 +137,7 @@ def _plugin(networking: Field, chosen: str | None) -> str:
     plugin = chosen or (_PLUGINS | _NEAREST_PLUGINS).get(name or "", "vpc")
     if plugin != _PLUGINS.get(name or ""):
         why = "as --network-plugin asks" if chosen else f"since Keelson has no {name or 'kubenet'}"
-        caveat = "; it doesn't enforce NetworkPolicy" if plugin == "vpc" else ""
+        caveat = "; for NetworkPolicy, enable addons.networkPolicy" if plugin == "vpc" else ""
         field.note(f"the plugin is {plugin}, {why}{caveat}")
     elif plugin == "vpc":
         field.note("Keelson's vpc plugin gives pods VPC addresses without AWS's daemon, or NetworkPolicy")
@@ -168,6 +168,10 @@ def carry_network(manifest: Manifest, layout: Layout, plugin: str | None, draft:
     spec = manifest.spec
     draft.copy("network.vpcId", spec["networkID"])
     draft.copy("network.cidr", spec["networkCIDR"])
+    for more in spec["additionalNetworkCIDRs"].each():
+        draft.add("network.additionalCidrs", more.text(), more)
+        if not any(subnet.field["id"] for subnet in layout.used):
+            more.note("Keelson cuts it into subnets, and launches all workers in the additional ranges")
     if layout.is_private:
         draft.put("network.topology", "private")
         for subnet in layout.used:

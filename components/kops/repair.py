@@ -11,7 +11,7 @@ from ..render.limits import all_errors, user_data_errors
 from ..spec.findings import ConfigError, Finding, join
 from ..spec.loading.load import load_config
 from ..spec.models.network import NetworkSpec
-from .draft import Draft
+from .draft import Draft, locations_in
 from .ledger import Kind, Ledger, Location, Note
 
 # These are never dropped: that would make a different cluster, or a more open one.
@@ -22,6 +22,7 @@ _ESSENTIAL = re.compile(
 )
 # These are dropped whole, because a part of one would grant different access.
 _DROPPED_WHOLE = re.compile(
+    r".*\.volumes\.[^.]+(?=\.(path|size))|egressProxy(?=\.url)|"
     r"iam\.serviceAccounts\.[^.]+(?=$|\.name)|access\.oidc(?=\.(issuerUrl|clientId|requiredClaims|usernameClaim))"
 )
 _ABOUT_ADDRESSES = re.compile(r"network\.(vpcId|cidr|zones|subnets).*|nodeGroups\..*\.maxSize")
@@ -37,13 +38,6 @@ def _findings(draft: Draft) -> tuple[list[Finding], list[Finding]]:
     except ConfigError as refusal:
         return all_errors(refusal), refusal.warnings
     return user_data_errors(loaded.spec), loaded.warnings
-
-
-def _locations(value: Any, location: Location = ()) -> Iterator[Location]:
-    yield location
-    if isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _locations(item, (*location, step))
 
 
 def _setting_to_drop(error: Finding, places: dict[str, Location], draft: Draft) -> Location | None:
@@ -70,7 +64,7 @@ def _setting_to_drop(error: Finding, places: dict[str, Location], draft: Draft) 
     return location[: end - 1] if denies else location[:end]
 
 
-def _commands_needing(file: Location, draft: Draft) -> Iterator[Location]:
+def commands_needing(file: Location, draft: Draft) -> Iterator[Location]:
     """Yield the runcmd entries that the import added to run this file of write_files."""
     if file[-2:-1] == ("write_files",) and isinstance(entry := draft.get(file), dict):
         path, commands = str(entry.get("path")), (*file[:-2], "runcmd")
@@ -151,12 +145,32 @@ def _mend_addresses(error: Finding, draft: Draft, ledger: Ledger, keep_plugin: b
     return False
 
 
+def _drop_named_items(
+    errors: list[Finding], places: dict[str, Location], draft: Draft, ledger: Ledger
+) -> bool:
+    """Take out of a list the one item that an error names, so that the others stay. True if any went."""
+    has_dropped = False
+    for error in errors:
+        place = places.get(error.path, ())
+        value = draft.get(place) if {"extraArgs", "kubelet"} & set(place) else None
+        items = value.split(",") if isinstance(value, str) else value if isinstance(value, list) else []
+        named = [
+            item for item in items if re.match(rf'"?{re.escape(str(item).lstrip("-"))}"? ', error.message)
+        ]
+        if named and (kept := [item for item in items if item not in named]):
+            draft.get(place[:-1])[place[-1]] = ",".join(kept) if isinstance(value, str) else kept
+            for source in draft.sources(place):
+                source.note(f"only {named[0]} is left out: {error.message}", Kind.LEFT)
+            has_dropped = True
+    return has_dropped
+
+
 def _drop(culprits: dict[Location, Finding], draft: Draft, ledger: Ledger) -> None:
     culprits = culprits | {
-        command: error for file, error in culprits.items() for command in _commands_needing(file, draft)
+        command: error for file, error in culprits.items() for command in commands_needing(file, draft)
     }
     # Later items and inner parts go first, so that the other locations stay valid.
-    for location in reversed([place for place in _locations(draft.settings) if place in culprits]):
+    for location in reversed([place for place in locations_in(draft.settings) if place in culprits]):
         reason = f"the stack can't have {join('', *location)}: {culprits[location].message}"
         sources = [source.path for source in draft.sources(location)] or [join("", *location)]
         for path in sources:
@@ -170,7 +184,9 @@ def repair(draft: Draft, ledger: Ledger, keep_plugin: bool) -> list[Finding]:
         errors, warnings = _findings(draft)
         if not errors:
             return warnings
-        places = {join("", *location): location for location in _locations(draft.settings)}
+        places = {join("", *location): location for location in locations_in(draft.settings)}
+        if _drop_named_items(errors, places, draft, ledger):
+            continue
         culprits = {place: error for error in errors if (place := _setting_to_drop(error, places, draft))}
         about_addresses = [error for error in errors if _ABOUT_ADDRESSES.fullmatch(error.path)]
         if culprits:

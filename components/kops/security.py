@@ -1,10 +1,10 @@
 """Imports OIDC login and the audit log, which kOps sets through API server flags and file assets."""
 
 from ..spec.models.trust import NO_PREFIX
-from .cloud_config import asset_path, asset_text
+from .cloud_config import asset_at, asset_text, use_asset
 from .documents import embedded
 from .draft import Draft
-from .ledger import Field, Kind
+from .ledger import Kind
 from .manifest import Manifest
 
 _AUDIT_LIMITS = {
@@ -12,21 +12,6 @@ _AUDIT_LIMITS = {
     "auditLogMaxBackups": "maxFiles",
     "auditLogMaxSize": "maxSizeMb",
 }
-
-
-def _asset_at(manifest: Manifest, path: Field) -> Field | None:
-    specs = (manifest.spec, *(group.spec for group in manifest.with_role("Master")))
-    assets = (asset for spec in specs for asset in spec["fileAssets"].each())
-    return next((asset for asset in assets if asset_path(asset) == path.text()), None)
-
-
-def _use_asset(asset: Field, path: Field) -> None:
-    path.use_all()
-    asset["content"].use_all()
-    for key in ("path", "isBase64"):
-        asset[key].use()
-    for key in ("name", "roles", "mode"):
-        asset[key].needs_no_setting("Keelson places this file itself")
 
 
 def _carry_oidc(manifest: Manifest, draft: Draft) -> None:
@@ -56,9 +41,9 @@ def _carry_oidc(manifest: Manifest, draft: Draft) -> None:
         name, _, value = required.text().partition("=")
         draft.put(("access", "oidc", "requiredClaims", name), value, required)
     server["oidcRequiredClaim"].use_all()
-    if asset := _asset_at(manifest, server["oidcCAFile"]):
+    if asset := asset_at(manifest, server["oidcCAFile"]):
         draft.put("access.oidc.certificateAuthority", asset_text(asset), server["oidcCAFile"])
-        _use_asset(asset, server["oidcCAFile"])
+        use_asset(asset, server["oidcCAFile"])
     else:
         server["oidcCAFile"].omit("is not among fileAssets; put its text in access.oidc.certificateAuthority")
 
@@ -70,16 +55,19 @@ def _carry_audit_log(manifest: Manifest, draft: Draft) -> None:
         draft.put("security.auditLog.enabled", True, path)
         for key, name in _AUDIT_LIMITS.items():
             draft.copy(("security", "auditLog", name), server[key])
-        asset = _asset_at(manifest, path)
+        asset = asset_at(manifest, path)
         policy = embedded(asset_text(asset)) if asset else None
         if asset and isinstance(policy, dict) and isinstance(policy.get("rules"), list):
             draft.put("security.auditLog.rules", policy["rules"], path)
-            _use_asset(asset, path)
+            use_asset(asset, path)
             path.note("only the policy's rules are kept, and Keelson's own follow them")
         else:
             path.omit("no policy is among fileAssets, so the log follows Keelson's own rules", Kind.CHANGED)
     for key, field in server.entries().items():
-        if key.startswith("audit") and field.location not in field.ledger.fully_used:
+        is_webhook = (
+            key.startswith("auditWebhook") and server["auditWebhookConfigFile"].text() and path.text()
+        )
+        if key.startswith("audit") and not is_webhook and field.location not in field.ledger.fully_used:
             field.omit("security.auditLog writes a file on each API server, and has no such setting")
 
 

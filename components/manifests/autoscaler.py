@@ -7,7 +7,7 @@ from ..protocol import layout
 from ..render.bucket_config import node_config
 from ..render.names import Names
 from ..spec.kubelet.room import allocatable
-from ..spec.kubelet.settings import kubelet_settings
+from ..spec.kubelet.settings import kubelet_disk_size, kubelet_settings
 from ..spec.machines import smallest
 from ..spec.models.cluster import ClusterSpec
 from ..spec.readers.units import GIB, MIB
@@ -59,7 +59,7 @@ def _allocatable(spec: ClusterSpec, group: Group) -> dict[str, str]:
 
     left = partial(allocatable, kubelet)
     memory = left("memory", machine.memory_mib * MIB * USABLE_MEMORY)
-    disk = left("ephemeral-storage", group.machine.root_volume_size * GIB * USABLE_DISK)
+    disk = left("ephemeral-storage", kubelet_disk_size(group) * GIB * USABLE_DISK)
     return {
         "cpu": f"{int(left('cpu', Decimal(machine.vcpus)) * 1000)}m",
         "memory": f"{int(memory / MIB)}Mi",
@@ -107,7 +107,7 @@ def _objects(site: Site) -> list[Object]:
         rule("", "configmaps", "create list watch"),
         rule("", "configmaps", "get update delete", only=f"{NAME}-status"),
     ]
-    pod = aws_pod(site.names, NAME, [scaler], [])
+    pod = aws_pod(site.spec, site.names, NAME, [scaler], [])
     return [
         *account(NAME, cluster_rules, namespace_rules),
         *deployment(site.spec, NAME, pod, replicas(site.spec)),

@@ -49,7 +49,9 @@ def _objects(site: Site) -> list[Object]:
     )
     # In an annotation, so that a change restarts the pod. A ConfigMap's name can't depend on the VPC's id.
     file = {"path": "cloud.conf", "fieldRef": {"fieldPath": f"metadata.annotations['{CONFIG_ANNOTATION}']"}}
-    pod = aws_pod(site.names, NAME, [manager], [{"name": "config", "downwardAPI": {"items": [file]}}])
+    pod = aws_pod(
+        site.spec, site.names, NAME, [manager], [{"name": "config", "downwardAPI": {"items": [file]}}]
+    )
     rights = [
         rule("", "nodes services", "get list watch"),
         rule("", "services services/status", "patch update"),

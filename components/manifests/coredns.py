@@ -5,9 +5,10 @@ from ..spec.addresses import cluster_dns
 from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import release
 from .objects import Object, account, config_map, manifest, rule
-from .workloads import CONFINED, UNPRIVILEGED, deployment
+from .workloads import CONFINED, UNPRIVILEGED, deployment, resources
 
 NAME, APP = "coredns", "kube-dns"
+RESOURCES = {"requests": {"cpu": "100m", "memory": "70Mi"}, "limits": {"memory": "340Mi"}}
 PORTS = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")]
 
 
@@ -16,7 +17,7 @@ def image(spec: ClusterSpec) -> str:
 
 
 def objects(spec: ClusterSpec) -> list[Object]:
-    files = config_map("coredns", {"Corefile": _corefile(spec.network.cluster_domain)})
+    files = config_map("coredns", {"Corefile": _corefile(spec)})
     pod = {
         "dnsPolicy": "Default",
         "securityContext": UNPRIVILEGED
@@ -36,7 +37,7 @@ def objects(spec: ClusterSpec) -> list[Object]:
     return [
         *account("coredns", reads),
         files,
-        *deployment(spec, NAME, pod, 2, app=APP),
+        *deployment(spec, NAME, pod, spec.core_dns.replicas or 2, app=APP),
         manifest("v1", "Service", APP, spec=service),
     ]
 
@@ -49,7 +50,7 @@ def _container(spec: ClusterSpec) -> Object:
         "ports": [
             {"name": name, "containerPort": port, "protocol": protocol} for name, port, protocol in PORTS
         ],
-        "resources": {"requests": {"cpu": "100m", "memory": "70Mi"}, "limits": {"memory": "340Mi"}},
+        "resources": resources(RESOURCES, spec.core_dns.resources),
         "livenessProbe": {
             "httpGet": {"path": "/health", "port": 8080},
             "failureThreshold": 5,
@@ -66,7 +67,9 @@ def _container(spec: ClusterSpec) -> Object:
     }
 
 
-def _corefile(domain: str) -> str:
+def _corefile(spec: ClusterSpec) -> str:
+    """Write the Corefile, for whose format there is no library. Its names and addresses have been checked."""
+    domain, dns = spec.network.cluster_domain, spec.core_dns
     plugins = [
         "errors",
         "health {\n        lameduck 5s\n    }",
@@ -74,9 +77,16 @@ def _corefile(domain: str) -> str:
         f"kubernetes {domain} in-addr.arpa ip6.arpa {{\n        pods insecure\n"
         "        fallthrough in-addr.arpa ip6.arpa\n    }",
         "prometheus :9153",
-        "forward . /etc/resolv.conf",
+        f"forward . {' '.join(dns.upstreams) or '/etc/resolv.conf'}",
         "cache 30",
         "loop",
         "loadbalance",
     ]
-    return ".:53 {\n" + "".join(f"    {plugin}\n" for plugin in plugins) + "}\n"
+    zones = {".": plugins} | {
+        zone: ["errors", "prometheus :9153", f"forward . {' '.join(servers)}", "cache 30"]
+        for zone, servers in sorted(dns.stub_domains.items())
+    }
+    return "".join(
+        f"{zone}:53 {{\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
+        for zone, lines in zones.items()
+    )

@@ -3,6 +3,7 @@
 from ..protocol import layout
 from ..render.names import Names
 from ..spec.models.cluster import ClusterSpec
+from ..spec.topology import groups
 from .addon import Addon, Site, actions, allow
 from .identity import Document
 from .objects import READ, Object, account, manifest, rule
@@ -75,7 +76,7 @@ def _controller(site: Site) -> list[Object]:
         _sidecar(site, "csi-resizer", leader, "--timeout=60s", "--handle-volume-inuse-error=false"),
         _sidecar(site, "csi-liveness", "--probe-timeout=9s"),
     ]
-    pod = aws_pod(site.names, CONTROLLER, containers, [{"name": "socket", "emptyDir": {}}])
+    pod = aws_pod(site.spec, site.names, CONTROLLER, containers, [{"name": "socket", "emptyDir": {}}])
     rights = [
         rule("", "nodes pods", READ),
         rule("", "persistentvolumes", f"{READ} create patch delete"),
@@ -93,9 +94,10 @@ def _controller(site: Site) -> list[Object]:
 def _node(site: Site) -> list[Object]:
     """Build the driver's DaemonSet. It has no AWS role, and identifies its machine from the Node object."""
     folder = f"{KUBELET}/plugins/{DRIVER}"
+    reserved = OWN_VOLUMES + max(len(group.machine.volumes) for group in groups(site.spec))
     flags = [
         "--metadata-sources=kubernetes",
-        f"--reserved-volume-attachments={OWN_VOLUMES}",
+        f"--reserved-volume-attachments={reserved}",
         f"--csi-mount-point-prefix={KUBELET}/plugins/kubernetes.io/csi/{DRIVER}/",
     ]
     driver = _driver(

@@ -1,12 +1,13 @@
 """Builds kube-proxy. It reaches the API through the node's local proxy, as no Service works before it."""
 
 from ..protocol import kubeconfig, layout
-from ..render.documents import to_yaml
+from ..render.documents import ordered, to_yaml
 from ..render.mirrors import mirrored
+from ..spec.kubelet.settings import merged
 from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import component_gates
 from .objects import ACCOUNT_FILES, Object, binding, config_map, manifest
-from .workloads import daemon_set, field_variable
+from .workloads import daemon_set, field_variable, resources
 
 FOLDER = "/var/lib/kube-proxy"
 
@@ -27,7 +28,7 @@ def objects(spec: ClusterSpec) -> list[Object]:
         ],
         "env": [field_variable("NODE", "spec.nodeName")],
         "securityContext": {"privileged": True},
-        "resources": {"requests": {"cpu": "50m"}},
+        "resources": resources({"requests": {"cpu": "50m"}}, spec.kube_proxy.resources),
         "readinessProbe": {"httpGet": {"path": "/livez", "port": 10256}, "periodSeconds": 3},
         "volumeMounts": [{"name": "config", "mountPath": FOLDER, "readOnly": True}],
     }
@@ -64,4 +65,7 @@ def _files(spec: ClusterSpec) -> dict[str, str]:
         "certificate-authority": f"{ACCOUNT_FILES}/ca.crt",
     }
     access = kubeconfig.document("here", server, {"tokenFile": f"{ACCOUNT_FILES}/token"})
-    return {"config.yaml": to_yaml(config), "kubeconfig": to_yaml(access)}
+    return {
+        "config.yaml": to_yaml(merged(config, ordered(spec.kube_proxy.config))),
+        "kubeconfig": to_yaml(access),
+    }

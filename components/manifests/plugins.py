@@ -5,6 +5,7 @@ from typing import Any
 
 from ..protocol import layout
 from ..render.mirrors import mirrored
+from ..spec.kubelet.settings import merged
 from ..spec.models.cluster import ClusterSpec
 from ..spec.versions import release
 from .objects import NAMESPACE, Object
@@ -43,7 +44,7 @@ def _before_the_network(spec: ClusterSpec) -> list[Object]:
 
 
 def _cilium(spec: ClusterSpec) -> Release:
-    version = CILIUM[release(spec.kubernetes_version).minor]
+    version = spec.network.plugin_version or CILIUM[release(spec.kubernetes_version).minor]
     agent, operator = (f"quay.io/cilium/{name}:v{version}" for name in ("cilium", "operator-generic"))
     values: dict[str, Any] = {
         "ipam": {"mode": "kubernetes"},
@@ -66,6 +67,7 @@ def _cilium(spec: ClusterSpec) -> Release:
     if spec.mirrors.images:  # else the chart's own names hold, which have digests
         values["image"] = {"override": mirrored(spec, agent)}
         values["operator"]["image"] = {"override": mirrored(spec, operator)}
+    values = merged(values, spec.network.plugin_values)
     return Release(
         "cilium", NAMESPACE, f"https://helm.cilium.io/cilium-{version}.tgz", values, [agent, operator]
     )
@@ -73,7 +75,8 @@ def _cilium(spec: ClusterSpec) -> Release:
 
 def _calico(spec: ClusterSpec) -> list[Release]:
     """Return Calico's releases. It reaches the API by its Service, as some pods are off the host network."""
-    registry = mirrored(spec, "quay.io/")
+    registry, chosen = mirrored(spec, "quay.io/"), spec.network.plugin_version
+    version = f"v{chosen}" if chosen else CALICO
     pool = {
         "cidr": str(spec.network.pod_cidr),
         "blockSize": max(spec.network.node_cidr_mask_size, CALICO_SMALLEST_PREFIX),
@@ -94,7 +97,7 @@ def _calico(spec: ClusterSpec) -> list[Release]:
             "ipPools": [pool],
         },
     }
-    values = {
+    values: dict[str, Any] = {
         "installation": installation,
         "tigeraOperator": {"registry": registry},
         "priorityClassName": "system-cluster-critical",
@@ -103,13 +106,15 @@ def _calico(spec: ClusterSpec) -> list[Release]:
         "goldmane": {"enabled": False},
         "whisker": {"enabled": False},
     }
-    images = [f"quay.io/calico/{program}:{CALICO}" for program in CALICO_PROGRAMS]
-    images.append(f"quay.io/tigera/operator:{CALICO_OPERATOR}")
+    images = [f"quay.io/calico/{program}:{version}" for program in CALICO_PROGRAMS]
+    if version == CALICO:  # only another version's chart knows its operator's
+        images.append(f"quay.io/tigera/operator:{CALICO_OPERATOR}")
+    values = merged(values, spec.network.plugin_values)
     return [
-        Release("calico-crds", NAMESPACE, _calico_chart("crd.projectcalico.org.v1")),
-        Release("calico", "tigera-operator", _calico_chart("tigera-operator"), values, images),
+        Release("calico-crds", NAMESPACE, _calico_chart("crd.projectcalico.org.v1", version)),
+        Release("calico", "tigera-operator", _calico_chart("tigera-operator", version), values, images),
     ]
 
 
-def _calico_chart(name: str) -> str:
-    return f"https://github.com/projectcalico/calico/releases/download/{CALICO}/{name}-{CALICO}.tgz"
+def _calico_chart(name: str, version: str) -> str:
+    return f"https://github.com/projectcalico/calico/releases/download/{version}/{name}-{version}.tgz"

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 from ..spec.models.cluster import ClusterSpec
+from ..spec.models.software import AddonSpec
 from ..spec.versions import release
 
 REPOSITORIES = {
     "cloud-controller": "provider-aws/cloud-controller-manager",
     "autoscaler": "autoscaling/cluster-autoscaler",
     "metrics-server": "metrics-server/metrics-server",
+    "kube-network-policies": "networking/kube-network-policies",
     "ebs-driver": "provider-aws/aws-ebs-csi-driver",
     "csi-provisioner": "sig-storage/csi-provisioner",
     "csi-attacher": "sig-storage/csi-attacher",
@@ -28,6 +30,7 @@ def _pins(cloud_controller: str, autoscaler: str, metrics_server: str, storage: 
         "cloud-controller": cloud_controller,
         "autoscaler": autoscaler,
         "metrics-server": metrics_server,
+        "kube-network-policies": "1.1.1",
         "ebs-driver": "1.63.0",
         "csi-provisioner": storage.provisioner,
         "csi-attacher": "4.12.0",
@@ -48,7 +51,20 @@ PINS = {
 }
 
 
+def addon_settings(spec: ClusterSpec) -> dict[str, AddonSpec]:
+    """Return each add-on's settings, by its main program."""
+    addons = spec.addons
+    return {
+        "cloud-controller": addons.cloud_controller,
+        "ebs-driver": addons.ebs_csi,
+        "autoscaler": addons.cluster_autoscaler,
+        "metrics-server": addons.metrics_server,
+        "kube-network-policies": addons.network_policy,
+    }
+
+
 def pinned(spec: ClusterSpec, program: str) -> str:
     """Return the program's pinned image, by its upstream name and not a mirror's."""
-    version = PINS[release(spec.kubernetes_version).minor][program]
+    chosen = addon_settings(spec).get(program)
+    version = (chosen and chosen.version) or PINS[release(spec.kubernetes_version).minor][program]
     return f"registry.k8s.io/{REPOSITORIES[program]}:v{version}"

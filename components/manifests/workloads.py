@@ -2,7 +2,10 @@
 
 from ..render.bucket_config import ROLE_LABELS
 from ..render.names import Names
+from ..render.proxy import proxy_variables
+from ..spec.kubelet.settings import merged
 from ..spec.models.cluster import ClusterSpec
+from ..spec.readers.units import amount
 from ..spec.topology import Role
 from .identity import AUDIENCE, role_arn
 from .objects import NAMESPACE, Object, manifest
@@ -40,6 +43,18 @@ def container(name: str, image: str, args: list[str], cpu: str, memory: str, **m
     requests = {"requests": {"cpu": cpu, "memory": memory}}
     fixed = {"resources": requests, "securityContext": CONFINED}
     return {"name": name, "image": image, "args": args, **fixed, **more}
+
+
+def resources(own: Object, chosen: Object) -> Object:
+    """Merge the stack's requests and limits over Keelson's, which give way where the two would clash."""
+    found = merged(own, chosen)
+    for kind, limit in found.get("limits", {}).items():
+        if amount(request := found["requests"].get(kind, "0")) > amount(limit):
+            is_limit_chosen = kind in chosen.get("limits", {})
+            found = merged(
+                found, {"requests": {kind: limit}} if is_limit_chosen else {"limits": {kind: request}}
+            )
+    return found
 
 
 def probe(path: str, port: int, scheme: str = "HTTP", failures: int = 6) -> Object:
@@ -101,7 +116,9 @@ def daemon_set(name: str, pod: Object) -> Object:
     return manifest("apps/v1", "DaemonSet", name, spec=daemons)
 
 
-def aws_pod(names: Names, account: str, containers: list[Object], volumes: list[Object]) -> Object:
+def aws_pod(
+    spec: ClusterSpec, names: Names, account: str, containers: list[Object], volumes: list[Object]
+) -> Object:
     """Return a pod spec whose first container assumes the service account's IAM role.
 
     The pod prefers masters, where fewer workloads could reach its token.
@@ -112,6 +129,7 @@ def aws_pod(names: Names, account: str, containers: list[Object], volumes: list[
         "AWS_REGION": names.region,
         "AWS_STS_REGIONAL_ENDPOINTS": "regional",
         "AWS_EC2_METADATA_DISABLED": "true",  # out of a pod's reach: each try would have to time out
+        **proxy_variables(spec),
     }
     first, *others = containers
     mount = {"name": "aws-token", "mountPath": TOKEN_FOLDER, "readOnly": True}

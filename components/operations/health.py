@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 
 from ..plan.quorum import EtcdView, Survey
 from ..protocol import keyring, layout, requests, signals
@@ -12,11 +13,15 @@ from ..protocol.status import Phase, Status
 from ..protocol.trust import Trust
 from ..protocol.version import UNREPORTED_VERSION
 from ..render.kubeconfig import ENDPOINT_RECORD
+from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import NODE_ROLES, Role
+from . import outgrowing
 from .backups import Backup, backups
 from .batches import in_parallel
 from .connection import ClusterConnection
 from .errors import OperationFailed
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -39,14 +44,14 @@ class Health:
         return any(found.is_bad for found in [*self.machines.values(), *self.members.values(), *self.others])
 
 
-def observe(connection: ClusterConnection) -> Health:
+def observe(connection: ClusterConnection, spec: ClusterSpec | None = None) -> Health:
     unseen = connection.fleet.leave_out_unseen_zones()
     machines = connection.fleet.machines()
     statuses = dict(zip(machines, in_parallel(connection.agents.status, machines), strict=True))
     groups = connection.fleet.states({machine.group for machine in machines})
     in_groups = {machine for group in groups.values() for machine in group.machines}
     survey, taken = connection.survey(), backups(connection)
-    ready_nodes = _ready_nodes(connection, survey, statuses)
+    ready_nodes = _ask_a_master(connection, survey, statuses, requests.InspectNodes())
     others = [] if survey.serving else [Finding("No API server is known to be ready.", is_bad=True)]
     if survey.serving and ready_nodes is None:
         others.append(Finding("No master told whether the Nodes are Ready."))
@@ -55,6 +60,12 @@ def observe(connection: ClusterConnection) -> Health:
     ]
     expiry = _earliest_expiry(connection, statuses)
     others += [Finding(text, is_bad=True) for text in _problems(connection, taken, expiry)]
+    if spec:
+        others += map(Finding, outgrowing.address_warnings(spec, connection))
+        if not outgrowing.enforces_policies(spec) and (
+            count := _ask_a_master(connection, survey, statuses, requests.CountPolicies())
+        ):
+            others.append(Finding(outgrowing.unenforced(count)))
     undoing = {machine.group for machine, status in statuses.items() if status and status.undone}
     wanted = {
         name: (connection.bucket.read(layout.group_config(name)) or {}).get("files") for name in undoing
@@ -155,10 +166,13 @@ def _judge_member(view: EtcdView, name: str) -> Finding:
     return Finding("learner" if name in view.members.values() else "not a member", is_bad=True)
 
 
-def _ready_nodes(
-    connection: ClusterConnection, survey: Survey, statuses: dict[Instance, Status | None]
-) -> dict[str, bool] | None:
-    """Return whether each Node is Ready, by instance id, or None if no master can tell."""
+def _ask_a_master(
+    connection: ClusterConnection,
+    survey: Survey,
+    statuses: dict[Instance, Status | None],
+    request: requests.Request[T],
+) -> T | None:
+    """Return the first answer to a question about the API's objects, or None if no master can tell."""
     for machine, answer in survey.answers.items():
         status = statuses.get(machine)
         if (
@@ -168,7 +182,7 @@ def _ready_nodes(
             and status.protocol > UNREPORTED_VERSION
         ):
             try:
-                return connection.agents.ask(machine, requests.InspectNodes(), 25)
+                return connection.agents.ask(machine, request, 25)
             except OperationFailed:
                 continue
     return None

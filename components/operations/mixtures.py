@@ -6,7 +6,7 @@ from ..plan.group_facts import Launch, Shares
 
 # Pulumi only adds versions. The default one is the proven one, and the roll moves it.
 PROVEN_VERSION = "$Default"
-ON_DEMAND_STRATEGY, SPOT_STRATEGY = "prioritized", "price-capacity-optimized"
+ON_DEMAND_STRATEGY, SPOT_STRATEGY = "prioritized", Shares.spot_strategy
 
 
 def launch_of(policy: dict[str, Any] | None, version: int) -> Launch:
@@ -18,7 +18,12 @@ def launch_of(policy: dict[str, Any] | None, version: int) -> Launch:
     return Launch(
         version,
         types,
-        Shares(found["OnDemandBaseCapacity"], found["OnDemandPercentageAboveBaseCapacity"], price),
+        Shares(
+            found["OnDemandBaseCapacity"],
+            found["OnDemandPercentageAboveBaseCapacity"],
+            price,
+            found.get("SpotAllocationStrategy", SPOT_STRATEGY),
+        ),
     )
 
 
@@ -38,7 +43,7 @@ def as_arguments(template_id: str, launch: Launch) -> dict[str, Any]:
                 "OnDemandAllocationStrategy": ON_DEMAND_STRATEGY,
                 "OnDemandBaseCapacity": launch.shares.on_demand_base,
                 "OnDemandPercentageAboveBaseCapacity": launch.shares.on_demand_percent,
-                "SpotAllocationStrategy": SPOT_STRATEGY,
+                "SpotAllocationStrategy": launch.shares.spot_strategy,
                 "SpotMaxPrice": str(price or ""),  # left out, the former price would stay
             },
         }

@@ -29,12 +29,13 @@ class GroupPlan(Stored):
     on_demand_base: int = 0
     on_demand_percent: int = 100
     spot_max_price: float | None = None
+    spot_strategy: str = Shares.spot_strategy
 
     @property
     def launch(self) -> Launch:
         if not self.is_mixed:
             return Launch(self.template_version)
-        shares = Shares(self.on_demand_base, self.on_demand_percent, self.spot_max_price)
+        shares = Shares(self.on_demand_base, self.on_demand_percent, self.spot_max_price, self.spot_strategy)
         return Launch(self.template_version, tuple(self.machine_types), shares)
 
     @property

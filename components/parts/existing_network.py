@@ -23,10 +23,20 @@ def checked_vpc_id(owner: pulumi.Resource, spec: NetworkSpec) -> str:
     )
     if not vpc.enable_dns_support:
         raise pulumi.RunError(f"network.vpcId: {spec.vpc_id} has DNS resolution off; turn it on")
-    faults = []
+    held = {one.cidr_block for one in vpc.cidr_block_associations or [] if one.state == "associated"}
+    faults = [
+        f"network.additionalCidrs: {spec.vpc_id} lacks the range {cidr}. Add it to that VPC first"
+        for cidr in spec.additional_cidrs
+        if str(cidr) not in held
+    ]
     for zone, given in spec.subnets.items():
         edge_id = given.edge_id if spec.topology == "private" else None
-        for key, subnet_id, cidr in (("id", given.id, given.cidr), ("edgeId", edge_id, given.edge_cidr)):
+        for_workers = [("workerIds", one, None) for one in given.worker_ids]
+        for key, subnet_id, cidr in (
+            ("id", given.id, given.cidr),
+            ("edgeId", edge_id, given.edge_cidr),
+            *for_workers,
+        ):
             try:
                 if given.id and subnet_id:
                     _check_subnet(spec, zone, key, subnet_id, cidr, options)
@@ -66,10 +76,10 @@ def _check_subnet(
         f"{path}: {spec.vpc_id} has no subnet {subnet_id} in {zone}"
         f"{f' with the range {cidr}' if cidr else ''}. Name one that it has",
     )
-    if not IPv4Network(subnet.cidr_block).subnet_of(spec.cidr):
+    if not any(map(IPv4Network(subnet.cidr_block).subnet_of, [spec.cidr, *spec.additional_cidrs])):
         raise pulumi.RunError(
             f"{path}: {subnet_id} ({subnet.cidr_block}) lies outside network.cidr ({spec.cidr}), "
-            "so traffic to it would count as leaving the VPC. Choose a subnet of that range"
+            "so traffic to it would count as leaving the VPC. Add its range to network.additionalCidrs"
         )
 
 

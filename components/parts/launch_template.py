@@ -6,7 +6,8 @@ import pulumi
 import pulumi_aws as aws
 
 from ..protocol import layout
-from ..render.user_data import user_data
+from ..render.user_data import user_data, volumes_by_device
+from ..spec.models.machines import VolumeSpec
 from ..spec.topology import Group
 from .outputs import as_input
 from .shared import FixedAddress, SharedResources
@@ -34,7 +35,17 @@ def launch_template(
     if not address:
         granted = {layout.PREFIXES_TAG: names.of(group.name)}
         tagged.append({"resource_type": "network-interface", "tags": tags | granted})
-    encoded = base64.b64encode(user_data(shared.spec, group, names).encode()).decode()
+    encoded = shared.render(
+        group, lambda spec: base64.b64encode(user_data(spec, group, names).encode()).decode()
+    )
+    machine = group.machine
+    root = VolumeSpec.model_construct(
+        size=machine.root_volume_size,
+        type=machine.root_volume_type,
+        iops=machine.root_volume_iops,
+        throughput=machine.root_volume_throughput,
+    )
+    volumes = [(image.root_device, root), *volumes_by_device(group).items()]
     return aws.ec2.LaunchTemplate(
         f"{shared.name}-{group.name}",
         name=names.of(group.name),
@@ -44,10 +55,10 @@ def launch_template(
         iam_instance_profile={"arn": shared.roles.of(group).profile.arn},
         network_interfaces=[_interface(shared, group, address)],
         block_device_mappings=[
-            aws.ec2.LaunchTemplateBlockDeviceMappingArgs(
-                device_name=image.root_device, ebs=_root_volume(shared, group)
-            )
+            aws.ec2.LaunchTemplateBlockDeviceMappingArgs(device_name=device, ebs=_volume(shared, volume))
+            for device, volume in volumes
         ],
+        credit_specification={"cpu_credits": machine.cpu_credits} if machine.cpu_credits else None,
         # With one hop, the token never reaches a pod that is off the host's network.
         metadata_options={
             "http_endpoint": "enabled",
@@ -79,13 +90,12 @@ def _interface(
     return interface
 
 
-def _root_volume(shared: SharedResources, group: Group) -> aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs:
-    machine = group.machine
+def _volume(shared: SharedResources, volume: VolumeSpec) -> aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs:
     return aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs(
-        volume_size=machine.root_volume_size,
-        volume_type=machine.root_volume_type,
-        iops=machine.root_volume_iops or 0,  # left out, the provider would keep the former value
-        throughput=machine.root_volume_throughput,
+        volume_size=volume.size,
+        volume_type=volume.type,
+        iops=volume.iops or 0,  # left out, the provider would keep the former value
+        throughput=volume.throughput,
         encrypted="true",
         kms_key_id=as_input(shared.spec.security.kms_key_arn),
         delete_on_termination="true",

@@ -44,15 +44,16 @@ class Machines:
         self.role = shared.roles.of(group)
         self.launched: list[pulumi.Resource] = []  # the auto-scaling group and its hook
         self._is_added = guard is not None
-        self._revision = pulumi.Output.all(
+        self._revision: pulumi.Output[str] = pulumi.Output.all(
             shared.images.of(group).id, as_input(group.machine.security_groups)
         ).apply(lambda known: self._revision_of(*known))
         config: dict[str, object] = {"roleId": self.role.role.unique_id, **node_config(group)}
         if group.role in NODE_ROLES:
             config |= {"revision": self._revision, "nodeName": group.node.node_name or shared.spec.node_name}
-        self.files = files_of(shared.spec, group, shared.names) if shared.spec.updates.in_place else {}
-        if self.files:
-            config["files"] = machine_files.digest(self.files)
+        self.files: pulumi.Input[dict[str, str]] = {}
+        if shared.spec.updates.in_place:
+            self.files = shared.render(group, lambda spec: files_of(spec, group, shared.names))
+            config["files"] = pulumi.Output.from_input(self.files).apply(machine_files.digest)
         if shared.spec.mirrors.keep_in_bucket:
             wanted = downloads.to_keep(agent_settings(shared.spec, group, shared.names))
             config["software"] = wanted | {"image": shared.images.of(group).id}
@@ -67,9 +68,10 @@ class Machines:
         opts = owner.child(depends_on=[guard] if guard else None)
         self.template = launch_template(shared, group, address, self._revision, opts)
 
-    def _revision_of(self, image: str, security_groups: list[str]) -> str:
+    def _revision_of(self, image: str, security_groups: list[str]) -> pulumi.Input[str]:
         machine = self.group.machine.model_copy(update={"security_groups": security_groups})
-        return revision(self._shared.spec, replace(self.group, machine=machine), self._shared.names, image)
+        group, shared = replace(self.group, machine=machine), self._shared
+        return shared.render(group, lambda spec: revision(spec, group, shared.names, image))
 
     def launch(self, after: Sequence[pulumi.Resource]) -> aws.autoscaling.Group:
         """Start the machines once `after` is made. A destroy also keeps that until they are gone."""
@@ -80,7 +82,9 @@ class Machines:
             shared.outlives_machines,
         ]
         needs += [self._config, shared.store.agent, *shared.store.keys, *self.role.policies]
-        subnets = [shared.network.node_subnets[zone] for zone in zones_of(shared.spec, group)]
+        subnets = [
+            one for zone in zones_of(shared.spec, group) for one in shared.network.worker_subnets[zone]
+        ]
         tags = shared.stack_tags(group) | shared.names.tags
         if not address and shared.spec.addons.cluster_autoscaler.enabled:
             tags |= group_tags(shared.spec, group)
@@ -121,7 +125,7 @@ class Machines:
             "on_demand_allocation_strategy": mixtures.ON_DEMAND_STRATEGY,
             "on_demand_base_capacity": spot.on_demand_base if spot.enabled else 0,
             "on_demand_percentage_above_base_capacity": spot.on_demand_percent if spot.enabled else 100,
-            "spot_allocation_strategy": mixtures.SPOT_STRATEGY,
+            "spot_allocation_strategy": spot.allocation_strategy if spot.enabled else mixtures.SPOT_STRATEGY,
         }
         if spot.enabled and spot.max_price:
             shares["spot_max_price"] = spot.max_price
@@ -162,6 +166,8 @@ class Machines:
             if (spot := group.machine.spot).enabled:
                 plan |= {"onDemandBase": spot.on_demand_base, "onDemandPercent": spot.on_demand_percent}
                 plan |= {"spotMaxPrice": spot.max_price} if spot.max_price else {}
+                if spot.allocation_strategy != mixtures.SPOT_STRATEGY:
+                    plan["spotStrategy"] = spot.allocation_strategy
         return plan | {"tags": self._shared.stack_tags(group)} | node_config(group)
 
 

@@ -10,6 +10,7 @@ from ..spec.checks.cluster import check
 from ..spec.findings import ConfigError, Finding
 from ..spec.models.cluster import ClusterSpec
 from ..spec.readers.deferred import filled_in, malformed, outputs_in
+from ..spec.secrets import all_references
 from .stack import ClusterArgs
 
 
@@ -18,10 +19,19 @@ def check_cluster(args: ClusterArgs) -> None:
     if args.spec is not args.checked:
         errors, warnings = check(args.spec)
         _warn(args.spec, warnings)
+        errors += lacking_secrets(args.spec, args.secrets)
     errors = errors or user_data_errors(args.spec)
     if args.spec.api.certificate and args.api_certificate_key is None:
         errors.append(Finding("api.certificate", "needs its private key; pass api_certificate_key"))
     _refuse(errors)
+
+
+def lacking_secrets(spec: ClusterSpec, given: Collection[str]) -> list[Finding]:
+    return [
+        Finding(path, f"names the secret {name}; pass it in ClusterArgs.secrets")
+        for path, name in all_references(spec).items()
+        if name not in given
+    ]
 
 
 def check_addition(before: ClusterSpec, after: ClusterSpec) -> None:
@@ -29,7 +39,7 @@ def check_addition(before: ClusterSpec, after: ClusterSpec) -> None:
     errors, warnings = check(after)
     earlier = check(before)[1]
     _warn(after, [warning for warning in warnings if warning not in earlier])
-    _refuse(errors or user_data_errors(after))
+    _refuse(errors + lacking_secrets(after, after.secrets) or user_data_errors(after))
 
 
 def outputs_checked(

@@ -8,7 +8,15 @@ import pulumi
 import pulumi_aws as aws
 
 from ..render.names import Names
-from ..render.policies import etcd_policy, identity, role_policy, trust_policy, upkeep_policy, users_policy
+from ..render.policies import (
+    etcd_policy,
+    identity,
+    role_policy,
+    secrets_policy,
+    trust_policy,
+    upkeep_policy,
+    users_policy,
+)
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import Group, Role, etcd_clusters, etcd_role, groups
 from .component import Component
@@ -65,6 +73,8 @@ class Roles(Component):
                 lambda b: json.dumps(upkeep_policy(spec, group, names, b))
             )
             policies.append(self._inline(f"{name}/upkeep", "upkeep", role, upkeep))
+        if (secrets := secrets_policy(spec, group, names))["Statement"]:
+            policies.append(self._inline(f"{name}/secrets", "secrets", role, json.dumps(secrets)))
         # A slash, which no group's name has, keeps these from taking another role's name.
         if statements := group.machine.iam_statements:
             policies.append(

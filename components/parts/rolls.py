@@ -1,6 +1,7 @@
 """Makes the resources that replace a cluster's outdated machines and wait for it to be healthy."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import pulumi
 
@@ -21,7 +22,8 @@ from ..render.names import digest
 from ..render.revision import machine_settings
 from ..spec import changes
 from ..spec.addresses import cluster_dns
-from ..spec.topology import groups
+from ..spec.models.cluster import ClusterSpec
+from ..spec.topology import Group, groups
 from .component import Component
 from .machines import Machines
 from .outputs import as_input
@@ -131,13 +133,19 @@ class Rolls:
     def _inputs(self, workers: Sequence[Machines], shown: Sequence[Machines]) -> Inputs:
         """Return the fields of operations.plan.Plan, and the settings that a preview should show."""
         spec, names = self._shared.spec, self._shared.names
+
+        def shown_of(group: Group, known: ClusterSpec) -> object:
+            return as_input(machine_settings(known, group, names))
+
         pools = {item.group.pool: item.group for item in reversed(shown)}
-        settings = {pool: machine_settings(spec, group, names) for pool, group in pools.items()}
+        settings = {
+            pool: self._shared.render(group, partial(shown_of, group)) for pool, group in pools.items()
+        }
         every = [*self._control_plane, *workers]
         files = {item.group.name: item.files for item in every} if spec.updates.in_place else {}
         return {
             **self._common_inputs,
             **({"files": pulumi.Output.secret(files)} if files else {}),  # to keep them out of previews
-            "settings": as_input(settings),
+            "settings": settings,
             "groups": {item.group.name: item.plan for item in every},
         }

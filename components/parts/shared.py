@@ -1,6 +1,8 @@
 """The resources that all of a cluster's machines share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import pulumi
 import pulumi_aws as aws
@@ -8,6 +10,7 @@ import pulumi_aws as aws
 from ..render.names import Names
 from ..spec.kubelet.settings import prefix_count
 from ..spec.models.cluster import ClusterSpec
+from ..spec.secrets import secrets_of
 from ..spec.topology import Group
 from .component import Component
 from .firewall import Firewall
@@ -16,6 +19,8 @@ from .outputs import as_input
 from .roles import Roles
 from .store import Store
 from .subnets import Subnet, VpcLayout
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,15 @@ class SharedResources:
 
     def prefix_count(self, group: Group) -> int:
         return prefix_count(self.spec, group)
+
+    def render(self, group: Group, use: Callable[[ClusterSpec], T]) -> T | pulumi.Output[T]:
+        """Call `use` with the spec, as soon as that has the versions of the secrets that the group uses."""
+        versions = {name: self.store.secret_versions[name] for name in secrets_of(self.spec, group)}
+        if not versions:
+            return use(self.spec)
+        return pulumi.Output.all(**versions).apply(
+            lambda known: use(self.spec.model_copy(update={"secrets": known}))
+        )
 
     def security_groups(self, group: Group) -> list[pulumi.Input[str]]:
         return [*self.firewall.ids_for(group.role), *as_input(sorted(group.machine.security_groups))]

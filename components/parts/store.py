@@ -1,8 +1,9 @@
 """The cluster's bucket, which machines boot from, and the backup bucket, which outlives the cluster."""
 
 import base64
-from collections.abc import Iterable
-from dataclasses import dataclass
+import hmac
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import pulumi
@@ -27,6 +28,7 @@ class StoreArgs:
     names: Names
     pki: Pki
     api_certificate_key: pulumi.Input[str] | None = None
+    secrets: Mapping[str, pulumi.Input[str]] = field(default_factory=dict)
 
 
 class Store(Component):
@@ -87,6 +89,9 @@ class Store(Component):
             pem = pulumi.Output.concat(args.spec.api.certificate.strip(), "\n", args.api_certificate_key)
             self.keys.append(self.put(self, layout.PUBLIC_CERTIFICATE, pulumi.Output.secret(pem)))
         self.keys.append(self._keep_keys(pki, backups_keyed, retain=keep))
+        self.secret_versions = {
+            name: self._put_secret(name, value, pki) for name, value in args.secrets.items()
+        }
         self.register_outputs({"bucket": self.bucket.id, "backupBucket": self.backups.id})
 
     def put(
@@ -117,6 +122,15 @@ class Store(Component):
         if key not in layout.FIRST_KEYS and key.startswith(layout.SECRETS_KEY.removesuffix("key")):
             options["retain_on_delete"] = True  # backups need it after the next rotation
         return self.put(self, key, pulumi.Output.secret(content), ignore_changes=WRITTEN_ONCE, **options)
+
+    def _put_secret(self, name: str, value: pulumi.Input[str], pki: Pki) -> pulumi.Output[str]:
+        """Store a secret, and return its version. That is keyed, so no guess at the value can be tested."""
+        version = pulumi.Output.all(pki.private_keys[layout.SECRETS_KEY], value).apply(
+            lambda known: hmac.new(known[0].encode(), known[1].encode(), "sha256").hexdigest()[:12]
+        )
+        document = pulumi.Output.secret({"value": value, "version": version})
+        self.keys.append(self.put_json(self, layout.secret(name), document))
+        return pulumi.Output.unsecret(version)
 
     def _encrypt(self, name: str, bucket: aws.s3.Bucket, key: str, *, retain: bool) -> pulumi.Resource:
         return aws.s3.BucketServerSideEncryptionConfiguration(

@@ -15,6 +15,7 @@ class Shares:
     on_demand_base: int = 0
     on_demand_percent: int = 100
     spot_max_price: float | None = None
+    spot_strategy: str = "price-capacity-optimized"
 
 
 @dataclass(frozen=True)

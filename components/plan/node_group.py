@@ -121,7 +121,9 @@ def _finish(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
         return [BeginWave(min(facts.desired, facts.size), 0)]
     if wave and (wait := _wait_for_wave(facts, wave)):
         return wait
-    lent = [worker.instance for worker in facts.workers if not worker.standing.was_changed]
+    # A machine that was changed back to what it was launched with looks like a new one.
+    applied = in_place.taken_by(in_place.Apply, history)
+    lent = [w.instance for w in facts.workers if not (w.standing.was_changed or w.instance in applied)]
     too_many = len(machines) - facts.size
     if surplus := choose_surplus(lent if len(lent) >= too_many else machines, too_many):
         # AWS would choose others, and end them even against a disruption budget.

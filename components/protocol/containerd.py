@@ -36,7 +36,11 @@ class BadDropIn(Exception):
 
 
 def config(
-    release: str | None, pause_image: str, drop_ins: Mapping[str, str], settings: Mapping[str, Any] = {}
+    release: str | None,
+    pause_image: str,
+    drop_ins: Mapping[str, str],
+    settings: Mapping[str, Any] = {},
+    logins: Mapping[str, Table] = {},
 ) -> Table:
     """Return the config for a release, or for Debian's package. `drop_ins` has each file's text by path."""
     tables = {path: _parse(path, text) for path, text in sorted(drop_ins.items())}
@@ -47,7 +51,48 @@ def config(
     # containerd refuses a folder of hosts beside these older settings.
     if not (registry.get("mirrors") or any("tls" in host for host in registry.get("configs", {}).values())):
         registry.setdefault("config_path", HOSTS_FOLDER)
+    # hosts.toml has no logins. These go only to the host that they name, and serve the pause image too.
+    for host, login in logins.items():
+        registry.setdefault("configs", {}).setdefault(host, {})["auth"] = login
     return merged
+
+
+def server_of(name: str, registry: Table) -> str:
+    """Return the URL that containerd asks after a registry's mirrors."""
+    return str(registry.get("server") or f"https://{'registry-1.docker.io' if name == 'docker.io' else name}")
+
+
+def host_of(url: str) -> str:
+    return url.split("/")[2]
+
+
+def logins(registries: Mapping[str, Table]) -> dict[str, Table]:
+    """Return the `auth` of each registry and mirror that has one, by the host that is dialled."""
+    return {
+        host_of(url): host["auth"]
+        for name, registry in registries.items()
+        for url, host in [
+            (server_of(name, registry), registry),
+            *((m["url"], m) for m in registry.get("host", [])),
+        ]
+        if "auth" in host
+    }
+
+
+def host_files(registry: Table) -> dict[str, str]:
+    """Return a registry's hosts.toml and the CAs that it names, by their names in its folder."""
+    files: dict[str, str] = {}
+
+    def fields(host: Table) -> Table:
+        found = {key: value for key, value in host.items() if key not in ("auth", "host", "url")}
+        if "ca" in found:
+            files[name := f"ca-{len(files)}.crt"] = found["ca"]
+            found["ca"] = name
+        return found
+
+    mirrors = {m["url"]: {"capabilities": ["pull", "resolve"]} | fields(m) for m in registry.get("host", [])}
+    text = to_toml(fields(registry) | ({"host": mirrors} if mirrors else {}))
+    return files | {"hosts.toml": text}
 
 
 def to_toml(document: Table) -> str:

@@ -7,6 +7,8 @@ from . import layout
 from .bucket import Bucket
 from .documents import checked, optional, required
 
+QUOTA_BYTES = 4 << 30  # the default, and the most: a snapshot must fit one S3 PUT, which takes 5 GB
+
 
 @dataclass(frozen=True)
 class FoundingRecord:

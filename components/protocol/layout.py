@@ -13,6 +13,7 @@ CLUSTER_CONFIG = f"{CONFIG}cluster.json"
 API_NAMES = f"{CONFIG}api-names/"
 LATER_AUTHORITIES = f"{CONFIG}authorities/"
 TRUST = f"{CONFIG}trust.json"  # how far the rotations have got. A cluster that has had none needs none
+SECRETS = "secrets/"  # the stack's own. A role may read those that its machines use
 JOIN_TOKEN = "join/token.json"
 REPORTS = "nodes/"
 REQUESTS = "requests/"
@@ -65,6 +66,7 @@ SETTINGS_FILE = "/etc/keelson/machine.json"
 KUBELET_CONFIG_FILE = "/etc/keelson/kubelet.yaml"
 KUBEADM_CONFIG_FILE = "/etc/keelson/kubeadm.yaml"
 AUDIT_LOG_FOLDER = "/var/log/kubernetes"
+CONFIG_FILES = "/etc/kubernetes/config"
 PKI = "/etc/kubernetes/pki"
 AGENT_CERTIFICATE = "agent/client"  # under PKI, with .crt and .key
 PUBLIC_CERTIFICATE_FILE = f"{PKI}/public-name.pem"
@@ -79,6 +81,10 @@ def generation_of(first: str, generation: int) -> str:
 def authorities(generation: int) -> str:
     """Return the key of the document that has this generation's CA certificates under "authorities"."""
     return f"{LATER_AUTHORITIES}{generation}.json" if generation else CLUSTER_CONFIG
+
+
+def secret(name: str) -> str:
+    return SECRETS + name
 
 
 def group_config(group: str) -> str:

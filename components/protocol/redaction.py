@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 HIDDEN = "[hidden]"
 LONGEST_LINE = 2000
 
+_SECRET_KEY = re.compile(r"(?i)(password|token|authorization|(access|api|private|secret)[_-]?key)$")
 # Each has one group, which is the part that stays.
 _SECRETS = [
     re.compile(pattern)
@@ -34,3 +36,17 @@ def redacted(lines: Iterable[str]) -> list[str]:
         found.append(HIDDEN if is_in_key else line)
         is_in_key = is_in_key or ("PRIVATE KEY-----" in whole and "-----END" not in whole)
     return found
+
+
+def redacted_document(value: Any) -> Any:
+    """Return JSON data with every text in it redacted, apart from the names of the stack's secrets."""
+    if isinstance(value, dict):
+        return {
+            key: HIDDEN
+            if item and isinstance(item, str) and _SECRET_KEY.search(key)
+            else redacted_document(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return list(map(redacted_document, value))
+    return "\n".join(redacted(value.split("\n"))) if isinstance(value, str) else value

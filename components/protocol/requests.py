@@ -171,6 +171,16 @@ class ReadLogs(Request[dict[str, list[str]]]):
         return {name: [checked(line, str) for line in checked(log, list)] for name, log in logs}
 
 
+@dataclass(frozen=True)
+class CountPolicies(Request[int]):
+    """Ask a master how many NetworkPolicies there are. From version 4."""
+
+    action = "count-policies"
+
+    def read_result(self, document: object) -> int:
+        return checked(document, int)
+
+
 REQUEST_TYPES: dict[str, type[Request[Any]]] = {kind.action: kind for kind in Request.__subclasses__()}
 
 

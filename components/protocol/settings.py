@@ -15,6 +15,7 @@ class NodeSettings:
     pulls_from_ecr: bool = False
     containerd_version: str | None = None  # None for Debian's package
     containerd: dict[str, Any] = field(default_factory=dict)  # settings of its CRI plugin
+    registries: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Settings:
     encrypts_secrets: bool = False  # an API server can always read them
     changes_in_place: bool = False
     etcd_metrics: bool = False
+    etcd_options: dict[str, Any] = field(default_factory=dict)
+    proxy: dict[str, str] = field(default_factory=dict)  # environment variables
+    volumes: dict[str, str] = field(default_factory=dict)  # where to mount each, by its device's name
+    secrets: dict[str, str] = field(default_factory=dict)  # the version of each that it uses, by name
+    secret_files: dict[str, dict[str, str]] = field(default_factory=dict)
+    config_files: dict[str, dict[str, dict[str, str]]] = field(default_factory=dict)  # by program and name
 
     @property
     def is_master(self) -> bool:

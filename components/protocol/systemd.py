@@ -17,3 +17,8 @@ def command_line(*words: str | Path) -> str:
     """Quote a command for ExecStart, so that systemd expands nothing in it."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$", "\n": "\\n"})
     return " ".join(f'"{str(word).translate(escapes)}"' for word in words)
+
+
+def environment(variables: Mapping[str, str]) -> list[str]:
+    """Return the values of a unit's Environment lines."""
+    return [command_line(f"{name}={value}") for name, value in variables.items()]

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import yaml
+from pydantic.alias_generators import to_camel
 
 from ..protocol import layout, machine_files
 from ..protocol.machine_files import Files
@@ -13,6 +14,7 @@ from ..spec.kubelet.room import takes_room
 from ..spec.models.effects import Action, strongest
 from ..spec.readers import containerd_fields
 
+API_SERVER = "kube-apiserver"
 KUBEADM_COMPONENTS = {
     "apiServer": "kubeApiServer",
     "controllerManager": "kubeControllerManager",
@@ -90,6 +92,7 @@ _CONFIG_NAMES = {
     "etcd_remotes": "etcd",
     "name_by": "nodeName",
     "pause_image": "the pause image",
+    "proxy": "egressProxy",
     "pulls_from_ecr": "iam.pullFromEcr",
     "ssm": "access.ssm",
 }
@@ -125,6 +128,19 @@ def _of_settings(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Cause]:
                 yield Cause("etcd.metrics", Action.RESTART, stops_servers=True)
             case "encrypts_secrets":
                 yield Cause("security.encryptSecrets", Action.RESTART, stops_servers=True)
+            case "etcd_options":
+                yield Cause("etcd.options", Action.RESTART, stops_servers=True)
+            case "config_files":
+                yield Cause(
+                    "configFiles", Action.RESTART, stops_servers=API_SERVER in _changed(before, after)
+                )
+            case "secrets":
+                read = {file.get("secret") for file in new["config_files"].get(API_SERVER, {}).values()}
+                yield Cause(
+                    "secrets", Action.RESTART, stops_servers=not read.isdisjoint(_changed(before, after))
+                )
+            case "registries" | "secret_files":
+                yield Cause(to_camel(key), Action.RESTART)
             case _:
                 yield Cause(_CONFIG_NAMES.get(key, key), Action.REPLACE)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..protocol import layout
+from ..spec.checks.flag_relations import node_ports
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import API_ROLES, NODE_ROLES, Role, etcd_clusters, etcd_role, groups
 
@@ -64,7 +65,13 @@ def passthrough_port(spec: ClusterSpec) -> int:
 
 
 def rules(spec: ClusterSpec) -> list[Rule]:
-    table = [*_pod_rules(spec), *_api_rules(spec), *_etcd_rules(spec), *_ssh_rules(spec)]
+    table = [
+        *_pod_rules(spec),
+        *_api_rules(spec),
+        *_etcd_rules(spec),
+        *_ssh_rules(spec),
+        *_node_port_rules(spec),
+    ]
     return list({rule.name: rule for rule in table}.values())
 
 
@@ -100,6 +107,11 @@ def _api_rules(spec: ClusterSpec) -> list[Rule]:
 
 def _ssh_rules(spec: ClusterSpec) -> list[Rule]:
     return [_tcp(role, str(cidr), SSH_PORT, "SSH") for role in roles(spec) for cidr in spec.access.ssh_cidrs]
+
+
+def _node_port_rules(spec: ClusterSpec) -> list[Rule]:
+    ports, cidrs = node_ports(spec.kube_api_server.extra_args), spec.access.node_port_cidrs
+    return [Rule(NODES, str(cidr), kind, ports, "node ports") for cidr in cidrs for kind in ("tcp", "udp")]
 
 
 def _etcd_rules(spec: ClusterSpec) -> list[Rule]:

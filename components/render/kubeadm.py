@@ -5,8 +5,10 @@ from typing import Any
 from ..protocol import layout, machine_files
 from ..spec.models.cluster import ClusterSpec
 from ..spec.models.trust import OidcSpec
+from ..spec.secrets import control_plane_sections
 from ..spec.topology import Group, Role, etcd_clusters, etcd_hosts
 from ..spec.versions import component_gates
+from . import config_files
 from .audit import audit_flags, audit_volumes
 from .ciphers import STRONG_CIPHERS
 from .names import Names
@@ -83,14 +85,18 @@ def api_server_flags(spec: ClusterSpec, group: Group, names: Names) -> dict[str,
 
 
 def kubeadm_config(spec: ClusterSpec, group: Group, names: Names) -> dict[str, Any]:
-    def component(name: str, flags: dict[str, str]) -> dict[str, Any]:
+    def component(name: str, flags: dict[str, str], *volumes: dict[str, Any]) -> dict[str, Any]:
+        settings = control_plane_sections(spec)[name][1]
+        flags = flags | config_files.flags(name, settings)
+        mounts = [*volumes, *config_files.mounts(name, settings)]
         if gates := component_gates(spec, name):
             flags = flags | {
                 "feature-gates": ",".join(f"{gate}={str(on).lower()}" for gate, on in gates.items())
             }
-        return {"extraArgs": [{"name": flag, "value": value} for flag, value in sorted(flags.items())]}
+        arguments = [{"name": flag, "value": value} for flag, value in sorted(flags.items())]
+        return {"extraArgs": arguments} | ({"extraVolumes": mounts} if mounts else {})
 
-    network = spec.network
+    network, audit = spec.network, audit_volumes() if spec.security.audit_log.enabled else []
     config: dict[str, Any] = {
         "apiVersion": "kubeadm.k8s.io/v1beta4",
         "kind": "ClusterConfiguration",
@@ -105,12 +111,10 @@ def kubeadm_config(spec: ClusterSpec, group: Group, names: Names) -> dict[str, A
                 "keyFile": f"{layout.PKI}/apiserver-etcd-client.key",
             }
         },
-        "apiServer": component("kube-apiserver", api_server_flags(spec, group, names)),
+        "apiServer": component("kube-apiserver", api_server_flags(spec, group, names), *audit),
     }
     if spec.mirrors.images:
         config["imageRepository"] = spec.mirrors.images
-    if spec.security.audit_log.enabled:
-        config["apiServer"]["extraVolumes"] = audit_volumes()
     if spec.access.oidc.issuer_url:  # this flag takes one claim, and is repeated
         config["apiServer"]["extraArgs"] += [
             {"name": "oidc-required-claim", "value": f"{claim}={value}"}
@@ -124,6 +128,5 @@ def kubeadm_config(spec: ClusterSpec, group: Group, names: Names) -> dict[str, A
         folder = f"{layout.PKI}/scheduler"
         identity = {"name": "identity", "hostPath": folder, "mountPath": folder, "readOnly": True}
         config["controllerManager"] = component("kube-controller-manager", manager_flags)
-        config["scheduler"] = component("kube-scheduler", HARDENED | spec.kube_scheduler.extra_args)
-        config["scheduler"]["extraVolumes"] = [identity]
+        config["scheduler"] = component("kube-scheduler", HARDENED | spec.kube_scheduler.extra_args, identity)
     return config

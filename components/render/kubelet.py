@@ -12,6 +12,7 @@ from .documents import ordered
 
 def kubelet_config(spec: ClusterSpec, group: Group) -> dict[str, Any]:
     """Return the stack's kubelet settings with those that Keelson controls merged over them, sorted."""
+    chosen = kubelet_settings(spec, group)
     owned = {
         "authentication": {
             "anonymous": {"enabled": False},
@@ -20,7 +21,7 @@ def kubelet_config(spec: ClusterSpec, group: Group) -> dict[str, Any]:
         },
         "authorization": {"mode": "Webhook"},
         "cgroupDriver": "systemd",
-        "clusterDNS": [str(cluster_dns(spec.network))],
+        "clusterDNS": chosen.get("clusterDNS") or [str(cluster_dns(spec.network))],
         "clusterDomain": spec.network.cluster_domain,
         "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
         "rotateCertificates": True,
@@ -28,6 +29,4 @@ def kubelet_config(spec: ClusterSpec, group: Group) -> dict[str, Any]:
         "staticPodPath": "/etc/kubernetes/manifests",
     }
     header = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
-    return header | ordered(
-        merged({"tlsCipherSuites": STRONG_CIPHERS} | kubelet_settings(spec, group), owned)
-    )
+    return header | ordered(merged({"tlsCipherSuites": STRONG_CIPHERS} | chosen, owned))

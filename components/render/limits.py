@@ -12,8 +12,8 @@ from .user_data import user_data
 
 USER_DATA_BYTES = 16384
 ANY_ACCOUNT = "0" * 12  # the account shows only in a hash, so any gives the same sizes
-# Of a node group's launch settings, only its machine types shape its user data.
-_IN_USER_DATA = {
+# Of a node group's launch settings, only its machine types and volumes shape its user data.
+_IN_USER_DATA = {"volumes"} | {
     setting.attributes[0]
     for setting in settings_of(NodeGroupSpec)
     if setting.effect.action not in (Action.NOTHING, Action.IN_PLACE) and not setting.effect.at_launch

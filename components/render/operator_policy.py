@@ -106,6 +106,7 @@ def _ec2(spec: ClusterSpec, names: Names) -> list[Statement]:
         "AssociateAddress AssociateRouteTable *ignPrivateIpAddresses *tachInternetGateway",
         "AuthorizeSecurityGroup* RevokeSecurityGroup* CreateLaunchTemplateVersion CreateRoute CreateSnapshot",
         "CreateTags Delete* GetConsoleOutput Modify* ReleaseAddress ReplaceRoute*",
+        "*ssociateVpcCidrBlock" if spec.network.additional_cidrs and not spec.network.vpc_id else "",
     )
     parts = _actions("ec2", "AuthorizeSecurityGroup* ModifySecurityGroupRules CreateTags DeleteTags")
     ours = {f"aws:ResourceTag/{layout.CLUSTER_TAG}": names.cluster}

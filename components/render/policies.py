@@ -4,6 +4,7 @@ from typing import Any
 
 from ..protocol import layout, signals
 from ..spec.models.cluster import ClusterSpec
+from ..spec.secrets import all_references, secrets_of
 from ..spec.topology import API_ROLES, NODE_ROLES, Group, Role
 from .names import Names
 
@@ -71,7 +72,10 @@ def _denials(names: Names) -> list[dict[str, Any]]:
 def pod_limits(names: Names) -> Policy:
     """Return the denials for a service account's role: a worker's, plus the join token and reports."""
     return _policy(
-        *_denials(names), _deny("NoNode", ["s3:*"], _objects(names, layout.JOIN_TOKEN, f"{layout.REPORTS}*"))
+        *_denials(names),
+        _deny(
+            "NoNode", ["s3:*"], _objects(names, layout.JOIN_TOKEN, f"{layout.REPORTS}*", f"{layout.SECRETS}*")
+        ),
     )
 
 
@@ -185,6 +189,21 @@ def upkeep_policy(spec: ClusterSpec, group: Group, names: Names, backup_bucket: 
     if audit.enabled and audit.keep_in_bucket and role in API_ROLES:
         statements.append(_allow("KeepAuditLog", ["s3:PutObject"], [f"{backups}/{layout.AUDIT_LOGS}*"]))
     return _policy(*statements)
+
+
+def secrets_policy(spec: ClusterSpec, group: Group, names: Names) -> Policy:
+    """Let a role read the secrets that its machines use and no other, whatever policies the stack adds."""
+    own, every = set(secrets_of(spec, group)), {*spec.secrets, *all_references(spec).values()}
+    readable, others = (_objects(names, *map(layout.secret, sorted(some))) for some in (own, every - own))
+    return _policy(
+        *([_allow("ReadItsSecrets", ["s3:GetObject"], readable)] if readable else []),
+        *([_deny("NoOtherSecrets", ["s3:*"], others)] if others else []),
+        *(
+            [_deny("WriteNoSecrets", ["s3:Put*", "s3:Delete*"], _objects(names, f"{layout.SECRETS}*"))]
+            if every
+            else []
+        ),
+    )
 
 
 def etcd_policy(cluster: str, role: Role, names: Names, backup_bucket: str, kms_key: str | None) -> Policy:

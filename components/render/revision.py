@@ -12,11 +12,13 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ..protocol import machine_files, revisions
-from ..spec.catalogue import Setting, Steps, has_type, reaches, settings_of
+from ..protocol.redaction import redacted_document
+from ..spec.addresses import zone_names
+from ..spec.catalogue import ANY_NAME, Setting, Steps, has_type, reaches, settings_of
 from ..spec.models import aws_fields, fields
 from ..spec.models.cluster import ClusterSpec
 from ..spec.models.effects import Action, Scope
-from ..spec.topology import API_ROLES, NODE_ROLES, Group, image_of, zone_count
+from ..spec.topology import API_ROLES, NODE_ROLES, Group, image_of
 from .agent_archive import agent_archive
 from .difference import KUBEADM_COMPONENTS
 from .documents import pem_blocks
@@ -72,6 +74,9 @@ def _replacing(model: type[fields.Settings], at_launch: bool) -> list[Setting]:
         setting
         for setting in settings_of(model)
         if setting.effect.action is Action.REPLACE and setting.effect.at_launch == at_launch
+        # The group's own settings hold the defaults that it has taken, and a map holds what is below it.
+        if (setting.steps[0] != "machines" or setting.path == "machines.imageVersion")
+        and ANY_NAME not in setting.steps
     ]
 
 
@@ -83,7 +88,7 @@ def _replacing_values(spec: ClusterSpec, group: Group, at_launch: bool) -> Itera
     for setting in _replacing(type(group.machine), at_launch):
         if setting.effect.scope is Scope.SECTION:
             for steps, value in setting.values_in(group.machine):
-                is_every_zone = steps == ("zones",) and len(value) >= zone_count(spec)
+                is_every_zone = steps == ("zones",) and len(value) >= len(zone_names(spec.network))
                 yield setting, [] if is_every_zone else value
 
 
@@ -105,7 +110,8 @@ def _readable(setting: Setting, value: Any) -> Any:
         return _digests(value)
     if has_type(setting.field, aws_fields.SshKeys):
         return [_label(key) for key in sorted(value)]
-    return _plain(setting, value)
+    is_free_text = setting.steps[-1] in ("cloudConfig", "configFiles")
+    return redacted_document(_plain(setting, value)) if is_free_text else _plain(setting, value)
 
 
 def _rendered(spec: ClusterSpec, group: Group, names: Names) -> dict[str, Any]:
@@ -117,7 +123,10 @@ def _rendered(spec: ClusterSpec, group: Group, names: Names) -> dict[str, Any]:
             "members": agent.etcd_members,
             "endpoints": agent.etcd_remotes,
             **({"metrics": True} if agent.etcd_metrics else {}),
+            **({"options": agent.etcd_options} if agent.etcd_options else {}),
         }
+    if agent.secrets:
+        found["secrets"] = agent.secrets
     if group.role in NODE_ROLES:
         found["kubelet"] = kubelet_config(spec, group)
     if agent.node and agent.node.containerd:
@@ -127,6 +136,8 @@ def _rendered(spec: ClusterSpec, group: Group, names: Names) -> dict[str, Any]:
         for section, key in KUBEADM_COMPONENTS.items():
             if section in config:
                 found[key] = {flag["name"]: flag["value"] for flag in config[section]["extraArgs"]}
+        if agent.config_files:
+            found["configFiles"] = redacted_document(agent.config_files)
     return found
 
 

@@ -7,21 +7,27 @@ from typing import Any
 from ..protocol import layout, machine_files
 from ..protocol.machine_files import AGENT, AGENT_CHECKSUM
 from ..protocol.settings import NodeSettings, Settings
-from ..protocol.systemd import command_line, unit_file
+from ..protocol.systemd import command_line, environment, unit_file
 from ..spec.kubelet.settings import prefix_count
 from ..spec.machines import machine_type
 from ..spec.models.cluster import ClusterSpec
+from ..spec.models.machines import VolumeSpec
+from ..spec.readers.units import GIB
+from ..spec.secrets import secrets_of
 from ..spec.topology import API_ROLES, NODE_ROLES, Group
 from ..spec.versions import release
 from .agent_archive import agent_archive
 from .audit import audit_policy
+from .config_files import files_for_agent
 from .documents import ordered, pem_blocks, to_yaml
 from .kubeadm import kubeadm_config, remote_etcd_members
 from .kubelet import kubelet_config
 from .mirrors import mirrored, security_archive
 from .names import Names
+from .proxy import apt_proxy, proxy_variables
 
 ETCD_VERSION = "3.5.33"
+_OPTIONAL = ("etcd_options", "proxy", "volumes", "secrets", "secret_files", "config_files")
 APPENDED = ("write_files", "ssh_authorized_keys")
 
 
@@ -38,6 +44,7 @@ def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
             pulls_from_ecr=spec.iam.pull_from_ecr,
             containerd_version=spec.containerd_version,
             containerd=ordered(spec.containerd | group.node.containerd),
+            registries=ordered(spec.registries),
         )
     return Settings(
         cluster=spec.cluster_name,
@@ -55,10 +62,24 @@ def agent_settings(spec: ClusterSpec, group: Group, names: Names) -> Settings:
         encrypts_secrets=spec.security.encrypt_secrets and group.role in API_ROLES,
         changes_in_place=spec.updates.in_place,
         etcd_metrics=spec.etcd.metrics.enabled and bool(group.etcd),
+        etcd_options=ordered(spec.etcd.options) if group.etcd else {},
+        proxy=proxy_variables(spec),
+        volumes={device: volume.path for device, volume in volumes_by_device(group).items()},
+        secrets={name: spec.secrets.get(name, "") for name in secrets_of(spec, group)},
+        secret_files=ordered(group.machine.secret_files),
+        config_files=files_for_agent(spec, group),
     )
 
 
-def agent_unit(names: Names) -> str:
+def volumes_by_device(group: Group) -> dict[str, VolumeSpec]:
+    """Give each of the group's volumes a device's name. etcd's have the two before these."""
+    volumes = sorted(group.machine.volumes.items(), key=lambda named: (named[1].path, named[0]))
+    return {f"/dev/xvd{chr(ord('h') + index)}": volume for index, (_, volume) in enumerate(volumes)}
+
+
+def agent_unit(names: Names, proxy: dict[str, str]) -> str:
+    # The AWS CLI must reach instance metadata directly, and that is plain HTTP.
+    variables = {name.lower(): value for name, value in proxy.items() if name != "HTTP_PROXY"}
     source = f"s3://{names.bucket}/{agent_archive().key}"
     return unit_file(
         {
@@ -69,6 +90,7 @@ def agent_unit(names: Names) -> str:
                 "StartLimitIntervalSec": "0",
             },
             "Service": {
+                "Environment": environment(variables),
                 "ExecStartPre": [
                     command_line(
                         "aws", "s3", "cp", "--only-show-errors", "--region", names.region, source, AGENT
@@ -100,7 +122,9 @@ def system_config(spec: ClusterSpec) -> dict[str, Any]:
     mirrors = spec.mirrors
     config: dict[str, Any] = {}
     archives = {"primary": mirrors.packages, "security": security_archive(spec)}
-    if apt := {kind: [{"arches": ["default"], "uri": url}] for kind, url in archives.items() if url}:
+    if apt := apt_proxy(spec) | {
+        kind: [{"arches": ["default"], "uri": url}] for kind, url in archives.items() if url
+    }:
         config["apt"] = apt
     if mirrors.certificate_authority:
         config["ca_certs"] = {"trusted": pem_blocks(mirrors.certificate_authority)}
@@ -111,14 +135,19 @@ def system_config(spec: ClusterSpec) -> dict[str, Any]:
 
 def files_of(spec: ClusterSpec, group: Group, names: Names) -> dict[str, str]:
     """Return the text of each of Keelson's files on the group's machines, by its path."""
-    files = {layout.SETTINGS_FILE: json.dumps(asdict(agent_settings(spec, group, names)), indent=2) + "\n"}
+    # Empty maps are the agent's defaults, and user data has little room.
+    settings = asdict(agent_settings(spec, group, names))
+    for key in _OPTIONAL:
+        if not settings[key]:
+            del settings[key]
+    files = {layout.SETTINGS_FILE: json.dumps(settings, indent=2) + "\n"}
     if group.role in NODE_ROLES:
         files[layout.KUBELET_CONFIG_FILE] = to_yaml(kubelet_config(spec, group))
     if group.role in API_ROLES:
         files[layout.KUBEADM_CONFIG_FILE] = to_yaml(kubeadm_config(spec, group, names))
         files |= api_server_files(spec)
     files[AGENT_CHECKSUM] = f"{agent_archive().sha256}  {AGENT}\n"
-    files[machine_files.AGENT_UNIT] = agent_unit(names)
+    files[machine_files.AGENT_UNIT] = agent_unit(names, proxy_variables(spec))
     return files
 
 
@@ -136,7 +165,11 @@ def cloud_config(spec: ClusterSpec, group: Group, files: dict[str, str]) -> str:
         ],
         "runcmd": [["systemctl", "enable", "--now", "--no-block", "keelson-agent.service"]],
     }
+    if group.role in NODE_ROLES and group.node.swap_size:
+        own["swap"] = {"filename": "/swapfile", "size": group.node.swap_size * GIB}
     from_stack = ordered(group.machine.cloud_config)
+    if "apt" in own and "apt" in from_stack:
+        own["apt"] = from_stack["apt"] | own["apt"]
     # cloud-init stops at a file that it can't write, so Keelson's come first. Its command comes last, so
     # that a machine joins only once the stack's have run.
     joined = {key: own[key] + (from_stack.get(key) or []) for key in APPENDED if key in own}

@@ -5,19 +5,25 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..protocol.redaction import redacted_document
 from ..render.limits import user_data_errors
 from ..spec.changes import facts, possible_reverts, refusals
 from ..spec.findings import Finding
+from ..spec.loading.load import CERTIFICATE_KEY, SECRETS
 from ..spec.models.cluster import ClusterSpec
 from ..spec.topology import groups
+from .cost import Cost, cost
 from .diagram import diagram
 from .effects import Effect, Kind, effect_of, effect_of_opaque
+from .effort import Effort, effort
 from .etcd_steps import EtcdStep, etcd_steps
 from .outage import Outage, outages
+from .risks.finding import risks
+from .risks.kinds import Risk
 from .rolls import ChangeInPlace, Roll, rolls
-from .settings import Change, changes_between, readable
+from .settings import ABSENT, Change, changes_between, readable
 from .side import Side
-from .text import codes
+from .text import code, codes
 
 HIDDEN = "(not shown)"
 _REFUSED = Effect("refused", "**Refused.**")
@@ -51,10 +57,14 @@ class Review:
     diagram: str | None = None
     restarts: list[ChangeInPlace] = field(default_factory=list)  # the groups that are changed in place
     paused: bool = False  # the rolls and restarts wait for the pause to end
+    risks: list[Risk] = field(default_factory=list)
+    effort: Effort = field(default_factory=Effort)
+    cost: Cost | None = None
+    shares_config: bool = False
 
 
 def compare(old: Side, new: Side) -> Review:
-    review = Review(errors=list(new.errors), warnings=list(new.warnings))
+    review = Review(errors=list(new.errors), warnings=list(new.warnings), shares_config=new.shares_config)
     if new.spec and not new.errors:
         review.errors += user_data_errors(new.spec)
     if old.is_absent and new.is_absent:
@@ -67,6 +77,7 @@ def compare(old: Side, new: Side) -> Review:
         if new.spec and not review.errors:
             review.added = [group.name for group in groups(new.spec)]
             review.diagram = diagram(None, new.spec)
+            review.effort, review.cost = effort(None, new.spec, [], 0), cost(None, new.spec)
     elif new.spec and not review.errors:
         review.warnings += [Finding(e.path, f"in the old file: {e.message}") for e in old.errors]
         if old.spec:
@@ -90,17 +101,36 @@ def _update(review: Review, old: Side, new: Side, before: ClusterSpec, after: Cl
             causes[reason].append(roll)
     for change in changes:
         effect = _effect(review, change, causes[change.path])
-        values = readable(change.old), readable(change.new)
-        review.settings.append(Setting(change.path, *values, effect.kind, effect.text))
+        old_value, new_value = (_shown(change.steps, value) for value in (change.old, change.new))
+        review.settings.append(Setting(change.path, old_value, new_value, effect.kind, effect.text))
     for key in old.opaque | new.opaque:
         if old.opaque.get(key) != new.opaque.get(key):
             effect = _HELD_UP if review.errors else effect_of_opaque(key)
             was, now = (HIDDEN if key in side.opaque else None for side in (old, new))
             review.settings.append(Setting(key, was, now, effect.kind, effect.text))
+            if key != CERTIFICATE_KEY and not review.errors:
+                review.risks.append(
+                    Risk("unjudged", f"Only Pulumi's preview shows what {code(key)} does.", False)
+                )
+    if before.updates.paused and not after.updates.paused and not review.errors:
+        review.risks.append(
+            Risk("unjudged", "Every change made during the pause now reaches the machines.", False)
+        )
     for key, value in old.encryption.items():
         if new.encryption.get(key) != value:
             message = "changes, which is safe only if `pulumi stack change-secrets-provider` did it"
             review.warnings.append(Finding(key, message))
+
+
+def _shown(steps: tuple[str, ...], value: Any) -> Any:
+    """Return a value for the review, which anyone may read. Free text may hold a credential by mistake."""
+    if steps[0] == SECRETS:
+        return None if value is ABSENT else HIDDEN
+    is_free_text = steps[0] == "nodeGroups" or not {"cloudConfig", "configFiles", "pluginValues"}.isdisjoint(
+        steps
+    )
+    found = readable(value)
+    return redacted_document({steps[-1]: found})[steps[-1]] if is_free_text else found
 
 
 def _refuse(review: Review, old_errors: list[Finding], refused: list[Finding]) -> None:
@@ -135,6 +165,8 @@ def _foresee(review: Review, before: ClusterSpec, after: ClusterSpec, changes: l
     review.etcd = etcd_steps(before, after, rolled)
     review.outages = outages(before, after, rolled, review.restarts)
     review.diagram = diagram(before, after)
+    review.risks = risks(before, after, changes, found, review.outages, review.etcd)
+    review.effort, review.cost = effort(before, after, found, len(review.replace)), cost(before, after)
 
 
 def _effect(review: Review, change: Change, caused: list[Roll]) -> Effect:

@@ -27,6 +27,8 @@ def effect_of(change: Change) -> Effect:
         if set(change.new) - set(change.old):
             return Effect("roll", "The machines with the new ids are replaced, if they still run.")
         return Effect("none", "It names no further machine.")
+    if change.steps[0] == "machines" and setting.steps[1] not in ("imageVersion", "iamPolicies"):
+        return Effect("none", "It is a default. The rows of the groups that take it say what it does.")
     for case in setting.effect.cases:
         if case.adds_machines:
             return Effect("machines", case.text)

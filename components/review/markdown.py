@@ -1,4 +1,4 @@
-"""Formats a review as GitHub's Markdown, with data loss, errors and outages first."""
+"""Formats a review as GitHub's Markdown, with data loss, errors and risks first."""
 
 import json
 from collections import Counter
@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..spec.models.effects import Action
 from .compare import HIDDEN, Review, Setting
+from .cost import LEFT_OUT, Cost
+from .effort import ASSUMPTIONS
 from .etcd_steps import WORDING
+from .risks.kinds import TITLES, Risk
 from .text import code, codes, counted, table_row
 
 if TYPE_CHECKING:
@@ -54,8 +57,9 @@ class _Page:
             "Deletes data": self._losses(),
             "Refused": self._list([code(str(error)) for error in review.errors]),
             "Pulumi's preview failed": self._list([code(failure) for failure in self.failures]),
-            "Expected outage": self._outage(),
-            "Machines": self._machines(),
+            "Risks": self._risks(),
+            "Machines": [*self._effort(), *self._machines()],
+            "Cost": self._cost(),
             "etcd": self._etcd(),
             "Settings": self._settings(),
             "Topology": [f"```mermaid\n{review.diagram}\n```"] if review.diagram else [],
@@ -95,11 +99,18 @@ class _Page:
     def _headlines(self) -> list[str]:
         review = self.review
         rolling = [roll.group for roll in review.rolls] + self.other_rolls
-        said = [
+        changes = (
             f"Changes {counted(len(review.settings), 'setting')}."
             if review.settings
             else "No setting changes."
-        ]
+        )
+        kinds = dict.fromkeys(TITLES[risk.kind].lower() for risk in review.risks)
+        said = [f"**Risks: {', '.join(kinds)}.**", changes] if kinds else [changes]
+        is_unexplained = (
+            self.other_rolls or self.other_changes or self.failures or any(c.loses for c in self.resources)
+        )
+        if review.settings and not (kinds or rolling or review.restarts or review.removed or is_unexplained):
+            said[0] = f"**Harmless.** {changes[:-1]}, with no outage, no pod evicted and no machine replaced."
         if rolling:
             said.append(f"**Rolls {codes(rolling)}.**")
         for effect, verb in _VERBS.items():
@@ -111,11 +122,11 @@ class _Page:
             said.append(f"**Replaces {counted(len(review.replace), 'machine')} by id.**")
         for verb, names in (("Adds", review.added), ("Removes", review.removed)):
             said += [f"{verb} {codes(names)}."] if names else []
-        if review.settings and not (rolling or review.replace):
-            said.append("No machine is replaced.")
+        if review.restarts and not (rolling or review.replace or kinds):
+            said.append("No machine is replaced. No pod is evicted.")
         if any(outage.of == "api" and outage.certain for outage in review.outages):
             said.append("**The API goes down.**")
-        return said
+        return [*said, *_cost_change(review.cost)]
 
     def _losses(self) -> list[str]:
         rows = [
@@ -125,18 +136,36 @@ class _Page:
         ]
         return self._table(("Resource", "Type", "Action", "Loses"), rows)
 
-    def _outage(self) -> list[str]:
-        review = self.review
-        if review.outages:
-            return self._list([outage.message for outage in review.outages])
-        if (
-            review.stack == "updated"
-            and (review.rolls or review.replace or review.removed)
-            and not review.paused
-            and not self.other_rolls
-        ):
-            return ["None. The API stays up, and nodes are drained before they go."]
-        return []
+    def _risks(self) -> list[str]:
+        return self._list(list(map(_risk_line, self.review.risks)))
+
+    def _effort(self) -> list[str]:
+        effort = self.review.effort
+        if not effort.counts:
+            return []
+        counts = ", ".join(f"{_span(span)} {what}" for what, span in effort.counts.items())
+        sizes = " A range runs from `minSize` to `maxSize`." * any(
+            low != high for low, high in effort.counts.values()
+        )
+        return [
+            f"{counts}, in about {_span(effort.minutes)} minutes.{sizes} The time assumes that {ASSUMPTIONS}."
+        ]
+
+    def _cost(self) -> list[str]:
+        cost = self.review.cost
+        if not (cost and cost.after and cost.before != cost.after):
+            return []
+        sides = {name: side for name, side in (("Before", cost.before), ("After", cost.after)) if side}
+        parts = dict.fromkeys(part for side in sides.values() for part in side.parts)
+        rows = [
+            [part, *(_dollars(side.parts.get(part, (0, 0))) for side in sides.values())] for part in parts
+        ]
+        rows.append(["**in all**", *(f"**{_dollars((side.low, side.high))}**" for side in sides.values())])
+        unknown = sorted({name for side in sides.values() for name in side.unknown})
+        notes = f"**The price of {codes(unknown)} is unknown**, and in no sum. " * bool(unknown)
+        notes += f"On-demand prices of {cost.region} on {cost.date}, also for spot. Left out: {LEFT_OUT}."
+        lines = map(table_row, (["USD a month", *sides], ["---", *["--:"] * len(sides)], *rows))
+        return ["\n".join(lines), notes]
 
     def _machines(self) -> list[str]:
         review = self.review
@@ -202,6 +231,26 @@ class _Page:
         ]
         table = self._table(("Action", "Resource", "Type", "Properties"), rows)
         return [f"{total}.", "<details><summary>Each resource</summary>", *table, "</details>"]
+
+
+def _risk_line(risk: Risk) -> str:
+    doubt = "" if risk.certain or risk.kind == "unjudged" else ", perhaps"
+    return f"**{TITLES[risk.kind]}{doubt}:** {risk.message}"
+
+
+def _cost_change(cost: Cost | None) -> list[str]:
+    if not (cost and cost.before and cost.after) or cost.before.unknown != cost.after.unknown:
+        return []
+    ends = sorted({round(cost.after.low - cost.before.low), round(cost.after.high - cost.before.high)})
+    return [f"USD a month: {' to '.join(f'{end:+,}' for end in ends)}."] if any(ends) else []
+
+
+def _span(ends: tuple[int, int]) -> str:
+    return " to ".join(f"{end:,}" for end in dict.fromkeys(ends))
+
+
+def _dollars(ends: tuple[float, float]) -> str:
+    return _span((round(ends[0]), round(ends[1])))
 
 
 def _setting_row(setting: Setting) -> tuple[str, ...]:

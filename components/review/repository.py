@@ -4,22 +4,21 @@ import hashlib
 import posixpath
 import re
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from contextlib import suppress
+from dataclasses import dataclass
 
 from ..spec.findings import ConfigError, Finding, Report
-from ..spec.loading.stack_file import read_stack_file
+from ..spec.loading.layers import Place, layered
+from ..spec.loading.stack_file import parse_stack_file
+from ..spec.models import workflow
 from .errors import ReviewError
 from .side import Side, read_side, stack_named_by
 
 PROJECT_FILE = "Pulumi.yaml"
 GIT_SECONDS = 300
 MOST_STACKS = 256  # GitHub runs no more jobs from one matrix
-# Pulumi's rule. Nothing that a shell, Markdown or a path would act on gets past it.
-STACK_NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
+# Nothing that a shell, Markdown or a path would act on gets past it.
+STACK_NAME = re.compile(workflow.STACK_NAME)
 # Any other file could be read by the program, and so affects every stack.
 _NOT_PROGRAM = re.compile(r"(docs|tests|\.github)/.*|.*\.md|LICENSE|\.gitignore|.*\.schema\.json", re.DOTALL)
 
@@ -72,6 +71,7 @@ class Tree:
     """The files of one commit, in and below the current folder."""
 
     def __init__(self, commit: str | None) -> None:
+        self._commit, self._contents = commit, dict[str, bytes]()
         listing = git("ls-tree", "-r", "-z", commit).decode(errors="replace") if commit else ""
         entries = (entry.split("\t", 1) for entry in listing.split("\0") if entry)
         self.blobs = {path: about.split()[2] for about, path in entries if about.split()[1] == "blob"}
@@ -85,32 +85,45 @@ class Tree:
     def _stack_folder(self) -> str:
         if PROJECT_FILE not in self.blobs:
             return ""
-        with self._copy(PROJECT_FILE) as copy:
-            try:
-                project = read_stack_file(copy, Report())
-            except ConfigError as refusal:
-                raise ReviewError(str(refusal.errors[0]).replace(str(copy), PROJECT_FILE)) from None
+        try:
+            project = parse_stack_file(self.read(PROJECT_FILE), PROJECT_FILE, Report())
+        except ConfigError as refusal:
+            raise ReviewError(str(refusal.errors[0])) from None
         folder = project.get("stackConfigDir") if isinstance(project, dict) else None
         return posixpath.dirname(posixpath.normpath(f"{folder or '.'}/{PROJECT_FILE}"))
 
-    @contextmanager
-    def _copy(self, path: str) -> Iterator[Path]:
-        with TemporaryDirectory(prefix="keelson-") as folder:
-            copy = Path(folder, "file")
-            copy.write_bytes(git("cat-file", "blob", self.blobs[path]))
-            yield copy
+    def read(self, path: str) -> bytes:
+        """Return a file of the commit. A base may lie outside the current folder."""
+        if path not in self._contents:
+            try:
+                self._contents[path] = git(
+                    "cat-file", "blob", self.blobs.get(path) or f"{self._commit}:./{path}"
+                )
+            except ReviewError:
+                raise ConfigError([Finding("", f"can't read {path}: no such file is committed")]) from None
+        return self._contents[path]
 
-    def blob_of(self, stack: str) -> str | None:
-        return self.blobs[self.stack_files[stack]] if stack in self.stack_files else None
+    def inputs_of(self, stack: str) -> dict[str, bytes]:
+        """Return the content of the stack's file, and of each base as far as those can be read."""
+        if not (path := self.stack_files.get(stack)):
+            return {}
+        found = {"": self.read(path)}
+
+        def noting(base: str) -> bytes:
+            found[base] = self.read(base)
+            return found[base]
+
+        with suppress(ConfigError):
+            document = parse_stack_file(found[""], path, Report())
+            if isinstance(document, dict) and isinstance(config := document.get("config"), dict):
+                layered(config, Place(posixpath.dirname(path), read=noting), Report())
+        return found
 
     def side(self, stack: str) -> Side:
         if not (path := self.stack_files.get(stack)):
             return Side()
-        with self._copy(path) as copy:
-            side = read_side(copy, stack)
-        return replace(
-            side, errors=[Finding(e.path, e.message.replace(str(copy), path)) for e in side.errors]
-        )
+        project = PROJECT_FILE if PROJECT_FILE in self.blobs else None
+        return read_side(path, stack, Place(posixpath.dirname(path), project, self.read))
 
 
 def affected(base: str | None, head: str) -> Affected:
@@ -122,10 +135,10 @@ def affected(base: str | None, head: str) -> Affected:
         )
     stack_files = {*old.stack_files.values(), *new.stack_files.values()}
     changed = {path for path, _ in old.blobs.items() ^ new.blobs.items()}
-    program = sorted(path for path in changed - stack_files if not _NOT_PROGRAM.fullmatch(path))
-    names = sorted(
-        n for n in old.stack_files | new.stack_files if program or old.blob_of(n) != new.blob_of(n)
-    )
+    inputs = {name: (old.inputs_of(name), new.inputs_of(name)) for name in old.stack_files | new.stack_files}
+    bases = {path for pair in inputs.values() for side in pair for path in side}
+    program = sorted(path for path in changed - stack_files - bases if not _NOT_PROGRAM.fullmatch(path))
+    names = sorted(name for name, (before, after) in inputs.items() if program or before != after)
     if len(names) > MOST_STACKS:
         raise ReviewError(
             f"{len(names)} stacks are affected, and one run takes {MOST_STACKS}; split the change"

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from ..protocol.redaction import redacted
 from ..spec.catalogue import Steps
 from ..spec.findings import join
 from ..spec.models.cluster import ClusterSpec
@@ -90,5 +91,5 @@ def readable(value: Any) -> Any:
         return list(map(readable, value))
     if isinstance(value, str) and len(value) > _LONGEST_VALUE:
         digest = hashlib.sha256(json.dumps(value).encode()).hexdigest()[:8]
-        return f"{value.splitlines()[0][:32]}... ({len(value):,} characters, digest {digest})"
+        return f"{redacted(value.splitlines()[:1])[0][:32]}... ({len(value):,} characters, digest {digest})"
     return to_jsonable_python(value)

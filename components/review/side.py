@@ -3,20 +3,19 @@
 import json
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ..render.limits import all_errors
 from ..spec.findings import ConfigError, Finding, Report
+from ..spec.loading.layers import NAMESPACE, Place
 from ..spec.loading.load import (
     CERTIFICATE_KEY,
     FILE_KEYS,
-    NAMESPACE,
     RefusedSpecError,
     load_config,
     warn_of_stray_keys,
 )
-from ..spec.loading.stack_file import read_stack_file
+from ..spec.loading.stack_file import parse_stack_file
 from ..spec.models.cluster import ClusterSpec
 
 _ESC = Finding("environment", "values from Pulumi ESC are not in this file, so they are not compared")
@@ -33,6 +32,7 @@ class Side:
     opaque: dict[str, Any] = field(default_factory=dict)  # other config: compared, never shown
     encryption: dict[str, Any] = field(default_factory=dict)  # Pulumi's record of what encrypts the secrets
     is_blank: bool = False  # it has no config, as after `pulumi stack init`
+    shares_config: bool = False  # a base or Pulumi.yaml gives it settings
 
     @property
     def is_absent(self) -> bool:
@@ -44,11 +44,11 @@ def stack_named_by(file_name: str) -> str | None:
     return named[1] if named else None
 
 
-def read_side(path: Path, stack: str) -> Side:
+def read_side(path: str, stack: str, place: Place) -> Side:
     """Load a stack file, reading it only once since it may be a pipe. An empty file means no stack."""
     report = Report()
     try:
-        document = read_stack_file(path, report)
+        document = parse_stack_file(place.read(path), path, report)
     except ConfigError as refusal:
         return Side(errors=refusal.errors)
     if document is None:
@@ -61,15 +61,24 @@ def read_side(path: Path, stack: str) -> Side:
     # Pulumi hands a program its maps sorted, so the order in the file must count for nothing here either.
     values = json.loads(json.dumps(document.get("config") or {}, sort_keys=True))
     try:
-        loaded = load_config(values, stack)
+        loaded = load_config(values, stack, place=place)
         spec: ClusterSpec | None = loaded.spec
-        errors, warnings = [], loaded.warnings
+        errors, warnings, whole = [], loaded.warnings, loaded.values
     except ConfigError as refusal:
         spec = refusal.spec if isinstance(refusal, RefusedSpecError) else None
         errors, warnings = all_errors(refusal), refusal.warnings
+        whole = values
     warnings = [*report.warnings, *warnings, *([_ESC] if document.get("environment") else [])]
     encryption = {key: document[key] for key in _ENCRYPTION_KEYS if key in document}
-    return Side(spec, report.errors + errors, warnings, _opaque(document, values), encryption, not values)
+    return Side(
+        spec,
+        report.errors + errors,
+        warnings,
+        _opaque(document, whole),
+        encryption,
+        not values,
+        whole != values,
+    )
 
 
 def _is_stack_file(document: Any) -> bool:

@@ -3,6 +3,9 @@
 The VPC is split into eight equal blocks. Blocks 1 to 6 each hold one zone's machines. Block 0 is split into
 eight again, for the private topology's edge subnets: public ones, for NAT gateways and the load balancer.
 Ranges in network.subnets override these.
+
+Each additional range is for workers. The first three zones get a quarter of it each, the fourth an eighth,
+and the last two a sixteenth, so that no subnet moves when a zone is added.
 """
 
 from ipaddress import IPv4Address, IPv4Network
@@ -12,17 +15,23 @@ from .models.network import NetworkSpec, ZoneSpec
 
 PREFIX_SIZE = 16  # addresses in the /28 that EC2 delegates to an interface
 ZONES_WITHOUT_NITRO = ["use1-az3"]
+# For each zone: the sixteenth of an additional range at which its subnet begins, and the bits that it adds.
+_SHARES = ((0, 2), (4, 2), (8, 2), (12, 3), (14, 4), (15, 4))
 
 
 def _eighth(whole: IPv4Network, index: int) -> IPv4Network:
     return IPv4Network((whole[index * whole.num_addresses // 8], whole.prefixlen + 3))
 
 
+def zone_names(network: NetworkSpec) -> list[str]:
+    """Return every zone in its order, the additional ones last. One that only AWS can name is ""."""
+    first = [""] * network.zones if isinstance(network.zones, int) else network.zones
+    return [*first, *network.additional_zones]
+
+
 def zone_settings(network: NetworkSpec, zone_index: int) -> ZoneSpec:
     """Return the zone's entry in network.subnets, or an empty one."""
-    if isinstance(network.zones, int):
-        return ZoneSpec()
-    return network.subnets.get(network.zones[zone_index]) or ZoneSpec()
+    return network.subnets.get(zone_names(network)[zone_index]) or ZoneSpec()
 
 
 def has_existing_subnets(network: NetworkSpec) -> bool:
@@ -38,6 +47,17 @@ def has_edge_subnets(spec: ClusterSpec) -> bool:
 def node_subnet(network: NetworkSpec, zone_index: int) -> IPv4Network:
     """Return the range of a zone's machines. For an existing subnet it is right only if `cidr` is set."""
     return zone_settings(network, zone_index).cidr or _eighth(network.cidr, zone_index + 1)
+
+
+def additional_subnet(cidr: IPv4Network, zone_index: int) -> IPv4Network:
+    sixteenth, bits = _SHARES[zone_index]
+    return IPv4Network((cidr[sixteenth * cidr.num_addresses // 16], cidr.prefixlen + bits))
+
+
+def worker_subnets(network: NetworkSpec, zone_index: int) -> list[IPv4Network]:
+    """Return the ranges in which a zone's new workers launch."""
+    cut = [] if has_existing_subnets(network) else network.additional_cidrs
+    return [additional_subnet(cidr, zone_index) for cidr in cut] or [node_subnet(network, zone_index)]
 
 
 def edge_subnet(network: NetworkSpec, zone_index: int) -> IPv4Network:

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from pydantic_core import to_jsonable_python
 
-from .addresses import edge_subnet, has_edge_subnets, node_subnet, zone_settings
+from .addresses import edge_subnet, has_edge_subnets, node_subnet, zone_names, zone_settings
 from .catalogue import Setting, path_of, setting_at, settings_of
 from .findings import Finding
 from .machines import machine_type
@@ -67,12 +67,16 @@ def _stored(setting: Setting, value: Any) -> Any:
 
 def _subnet_facts(spec: ClusterSpec) -> Facts:
     """Return each zone's subnets as they are built, so that spelling out a default range is no change."""
-    network, zones = spec.network, range(zone_count(spec))
+    network, zones = spec.network, range(len(zone_names(spec.network)))
     nodes = [zone_settings(network, zone).id or str(node_subnet(network, zone)) for zone in zones]
-    if not has_edge_subnets(spec):
-        return {"network.subnets": nodes}
     edges = [zone_settings(network, zone).edge_id or str(edge_subnet(network, zone)) for zone in zones]
-    return {"network.subnets": nodes, "network.subnets.edge": edges}
+    found: Facts = {}
+    for fact, ranges in (("network.subnets", nodes), ("network.subnets.edge", edges))[
+        : 1 + has_edge_subnets(spec)
+    ]:
+        found[fact], added = ranges[: zone_count(spec)], ranges[zone_count(spec) :]
+        found |= {f"{fact}:{zone}": one for zone, one in zip(network.additional_zones, added, strict=True)}
+    return found
 
 
 def identity_refusals(before: Facts, after: Facts) -> list[Finding]:
@@ -119,7 +123,7 @@ def _changed(before: Facts, after: Facts) -> list[str]:
 def _declared(before: Facts, after: Facts, baseline: Baseline) -> Iterator[Finding]:
     for path in _changed(before, after):
         # Of the guarded settings, only a node group's have a NAME in their path.
-        declared = _guarded().get(path) or _guarded().get(setting_at(path.split(".")).path)
+        declared = _guarded().get(path) or _guarded().get(setting_at(path.partition(":")[0].split(".")).path)
         if declared and declared[1].baseline is baseline:
             yield from _objections(declared[1], path, before[path], after[path])
 
@@ -131,10 +135,10 @@ def _objections(refusal: Effect, path: str, old: Any, new: Any) -> Iterator[Find
 
 def _subnets(before: Facts, after: Facts) -> Iterator[Finding]:
     changed = _changed(before, after)
-    if any(path in changed for path in _ABOVE_SUBNETS):
+    if any(found.path in _ABOVE_SUBNETS for found in _declared(before, after, Baseline.ATTEMPTED)):
         return
-    for fact, key in (("network.subnets", "id"), ("network.subnets.edge", "edgeId")):
-        if fact in changed:
+    for fact in changed:
+        if key := {"network.subnets": "id", "network.subnets.edge": "edgeId"}.get(fact.partition(":")[0]):
             refusal = setting_at((*_SUBNETS, "any zone", key)).effect
             yield from _objections(refusal, "network.subnets", before[fact], after[fact])
 

@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from functools import lru_cache
 from itertools import pairwise
 
+_LOGIN = re.compile(r"""(?<=://)[^\s"]*@|(?<=^")[^\s/:@]+:[^\s/]+@(?!sha256:)""")  # in a URL
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -46,6 +48,9 @@ class Report:
         self._warnings: dict[Finding, None] = {}
         self._unread: set[str] = set()
         self._holds_unread: set[str] = set()
+        self.inherited: dict[
+            str, str
+        ] = {}  # for a value that a section takes from elsewhere, where it is set
 
     @property
     def errors(self) -> list[Finding]:
@@ -57,11 +62,11 @@ class Report:
 
     def error(self, path: str, message: str, using: Iterable[str] = ()) -> None:
         if self._uses_only_valid_values(path, using):
-            self._errors[Finding(path, message)] = None
+            self._errors[Finding(self.inherited.get(path, path), message)] = None
 
     def warn(self, path: str, message: str, using: Iterable[str] = ()) -> None:
         if self._uses_only_valid_values(path, using):
-            self._warnings[Finding(path, message)] = None
+            self._warnings[Finding(self.inherited.get(path, path), message)] = None
 
     def mark_unread(self, path: str) -> None:
         """Record that the value at this path was invalid, and that a default is used in its place."""
@@ -106,7 +111,7 @@ def shown(value: object) -> str:
         return "a Pulumi output, which can stand only for a single id or ARN"
     if isinstance(value, dict | list):
         return "a map" if isinstance(value, dict) else "a list"
-    text = json.dumps(value, default=str)
+    text = _LOGIN.sub("[hidden]@", json.dumps(value, default=str))
     return text if len(text) <= 80 else f"{text[:76]}..."
 
 

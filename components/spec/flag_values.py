@@ -15,9 +15,8 @@ TRUE = ("1", "t", "T", "true", "True", "TRUE")
 FALSE = ("0", "f", "F", "false", "False", "FALSE")
 _UNUSABLE_PLUGINS = {
     "AlwaysDeny": "it refuses every request",
-    "EventRateLimit": "it needs a configuration file, which no machine has",
-    "ImagePolicyWebhook": "it needs a configuration file, which no machine has",
 }
+PLUGINS_WITH_A_FILE = ("EventRateLimit", "ImagePolicyWebhook")
 _NEEDED_PLUGINS = {
     "NodeRestriction": "it confines each node to its own objects",
     "ServiceAccount": "pods need tokens",
@@ -73,6 +72,14 @@ def _number_up_to(high: float) -> Reader[None]:
     return read
 
 
+def _lasting(seconds: float) -> Reader[None]:
+    def read(value: str) -> None:
+        if units.seconds(units.duration(value)) < seconds:
+            raise values.expected(f"at least {seconds:g}s", value)
+
+    return read
+
+
 def _address(value: str) -> None:
     if not names.is_address(value):
         raise values.expected("an IP address", value)
@@ -85,10 +92,29 @@ def _port_range(value: str) -> None:
 
 
 def _authorization_mode(value: str) -> None:
-    if sorted(_items(value)) != ["Node", "RBAC"]:
-        raise values.expected(
-            "Node,RBAC (nodes need both, and the other modes need files or admit everyone)", value
-        )
+    modes = _items(value)
+    if len(set(modes)) < len(modes) or not {"Node", "RBAC"} <= set(modes) <= {
+        "Node",
+        "RBAC",
+        "Webhook",
+        "ABAC",
+    }:
+        raise values.expected("Node,RBAC, which nodes need, and at most Webhook or ABAC as well", value)
+
+
+def _cors_origin(pattern: str) -> None:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{shown(pattern)} is not a regular expression: {error}") from None
+    if not (("^" in pattern or "//" in pattern) and ("$" in pattern or ":" in pattern)):
+        raise values.expected("patterns that pin both ends of a host, such as //example.com(:|$)", pattern)
+
+
+def _hsts_directive(directive: str) -> None:
+    matching(r" *(max-age=\d+|includeSubDomains|preload) *", "max-age=N, includeSubDomains or preload")(
+        directive
+    )
 
 
 def _runtime_config(entry: str) -> None:
@@ -123,7 +149,13 @@ _BY_NAME: dict[str, Reader[Any]] = {
     "audit-log-format": one_of("json", "legacy"),
     "*-webhook-version": one_of("v1", "v1beta1"),
     "authorization-mode": _authorization_mode,
+    "attach-detach-reconcile-sync-period request-timeout": _lasting(1),
+    "*concurrent-service-endpoint-syncs": _integer(1, 50),
     "concurrent-* mirroring-concurrent-*": _integer(1, INT32),
+    "horizontal-pod-autoscaler-sync-period log-flush-frequency": _lasting(0.001),
+    "legacy-service-account-token-clean-up-period": _lasting(0.001),
+    "cors-allowed-origins": _each(_cors_origin),
+    "strict-transport-security-directives": _each(_hsts_directive),
     "goaway-chance": _number_up_to(0.02),
     "kube-api-content-type": one_of(*CONTENT_TYPES),
     "kubernetes-service-node-port": _integer(0, 65535),

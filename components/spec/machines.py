@@ -1,5 +1,6 @@
 """Looks up the CPUs, memory and other properties of EC2's instance types."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -30,3 +31,11 @@ def smallest(names: Sequence[str]) -> MachineType:
         nitro=all(one.nitro for one in types),
         addresses_per_interface=min(one.addresses_per_interface for one in types),
     )
+
+
+def is_burstable(name: str) -> bool:
+    return bool(re.match(r"t\d", name))
+
+
+def has_nvidia_gpu(name: str) -> bool:
+    return bool(re.match(r"(gr?|p)\d", name)) and not name.startswith("g4ad")

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+from .addresses import zone_names
 from .machines import machine_type
 from .models.cluster import ClusterSpec
 from .models.machines import EtcdClusterSpec, MachineSpec, NodeGroupSpec, NodeSpec
@@ -73,19 +74,20 @@ def image_of(group: Group, version: str | None) -> str | None:
 
 
 def zone_count(spec: ClusterSpec) -> int:
-    zones = spec.network.zones
-    return zones if isinstance(zones, int) else len(zones)
+    """Return how many zones the control plane spreads over. Workers have the additional ones too."""
+    return len(zone_names(spec.network)) - len(spec.network.additional_zones)
 
 
 def zones_of(spec: ClusterSpec, group: Group) -> list[int]:
     """Return the indexes of the zones that the group's machines may be in."""
     if group.zone is not None:
         return [group.zone]
-    zones = spec.network.zones
     chosen = group.machine.zones if isinstance(group.machine, NodeGroupSpec) else []
-    if isinstance(zones, int) or not chosen:
-        return list(range(zone_count(spec)))
-    return [index for index, zone in enumerate(zones) if zone in chosen]
+    return [index for index, zone in enumerate(zone_names(spec.network)) if not chosen or zone in chosen]
+
+
+def member_count(spec: ClusterSpec, cluster: EtcdClusterSpec) -> int:
+    return cluster.members or spec.masters.count | (cluster.placement == "dedicated")
 
 
 def etcd_clusters(spec: ClusterSpec) -> dict[str, EtcdClusterSpec]:
@@ -116,7 +118,7 @@ def control_plane(spec: ClusterSpec) -> list[Group]:
         if cluster.placement == "masters":
             stacked.append(name)
         else:
-            members = cluster.members or spec.masters.count
+            members = member_count(spec, cluster)
             found += spread(f"etcd.{name}", etcd_role(spec, name), cluster, members, (name,))
     found += spread("apiServers", Role.API_SERVER, spec.api_servers, spec.api_servers.count, ())
     return found + spread("masters", Role.MASTER, spec.masters, spec.masters.count, tuple(stacked))

@@ -13,6 +13,8 @@ from . import loop
 from .addresses import METADATA_URL
 from .guest import INIT
 
+# Swap is the whole kernel's, and CAP_SYS_ADMIN would let a machine turn it on or off.
+NO_SWAP = {"names": ["swapon", "swapoff"], "action": "SCMP_ACT_ERRNO"}
 # By bit number. Left out on purpose: SYS_BOOT, SYS_MODULE, SYS_TIME, SYS_RAWIO, SYSLOG, and
 # SYS_RESOURCE, with which a machine could make the host's processes the first to be killed for memory.
 CAPABILITIES = {
@@ -86,6 +88,7 @@ def config(settings: Settings, host: Host) -> dict[str, Any]:
                 "pids": {"limit": PROCESS_LIMIT},
                 "devices": [{"allow": False, "access": "rwm"}, *volumes],
             },
+            "seccomp": {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [NO_SWAP]},
             "readonlyPaths": ["/proc/sys", "/proc/bus", "/proc/fs", "/proc/irq"],
             "maskedPaths": ["/proc/sysrq-trigger", "/proc/kcore", "/proc/acpi", "/sys/firmware"],
         },

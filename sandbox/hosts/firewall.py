@@ -53,8 +53,8 @@ def router_ruleset(view: VpcView, cut_zones: Collection[str], vpn: bool) -> list
     return _ruleset(chains)
 
 
-def vpn_ruleset(vpcs: Iterable[Vpc]) -> list[Json]:
-    """Build the rules by which the operator's traffic enters each VPC from an address in that VPC's range."""
+def internet_ruleset(vpns: Iterable[Vpc], serves_only_the_operator: bool) -> list[Json]:
+    """Build the internet's rules. The operator enters each of `vpns` from an address in that VPC's range."""
     rules = [
         [
             _is(_SOURCE, addresses.OPERATOR),
@@ -62,9 +62,11 @@ def vpn_ruleset(vpcs: Iterable[Vpc]) -> list[Json]:
             _within(_DESTINATION, [vpc.cidr]),
             {"snat": {"addr": addresses.vpn_client(vpc)}},
         ]
-        for vpc in vpcs
+        for vpc in vpns
     ]
-    return _ruleset({"postrouting": rules})
+    served = _within(_DESTINATION, [addresses.AWS_APIS, addresses.S3, addresses.MIRROR])
+    closed = [[served, _is(_SOURCE, addresses.OPERATOR, "!="), _DROP]] if serves_only_the_operator else []
+    return _ruleset({name: chain for name, chain in (("postrouting", rules), ("input", closed)) if chain})
 
 
 def _forwarding(view: VpcView, vpn: bool) -> Iterator[Statements]:

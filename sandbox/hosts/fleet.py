@@ -50,7 +50,7 @@ class Fleet:
         self.machines: dict[str, Machine] = {}
         self.volumes = Volumes()
         self.cut_zones: set[str] = set()
-        self._network, self._new_machine = network, new_machine
+        self.network, self._new_machine = network, new_machine
         self._problems = problems
         self._balancers: dict[str, Balancer] = {}
         self._next_boot: dict[str, float] = {}
@@ -70,7 +70,7 @@ class Fleet:
         wired = replace(world, instances=self._instances_on_the_network(world))
         with self._problems.noting("network"):
             if self._wired != (wired, frozenset(self.cut_zones)):
-                self._network.apply(wired, self.cut_zones)
+                self.network.apply(wired, self.cut_zones)
                 self._wired = (wired, frozenset(self.cut_zones))
         if "network" in self._problems.current:
             return  # nothing may boot without its security groups
@@ -83,7 +83,7 @@ class Fleet:
         for balancer in world.load_balancers:
             with self._problems.noting(balancer.arn):
                 if balancer.arn not in self._balancers:
-                    self._balancers[balancer.arn] = Balancer(balancer, self._network)
+                    self._balancers[balancer.arn] = Balancer(balancer, self.network)
                 self._balancers[balancer.arn].apply(balancer)
 
     def target_health(self) -> TargetHealth:
@@ -153,7 +153,7 @@ class Fleet:
 
     def _keep_running(self, instance: Instance) -> None:
         if instance.id not in self.machines:
-            self.machines[instance.id] = self._new_machine(instance, self._network)
+            self.machines[instance.id] = self._new_machine(instance, self.network)
         machine = self.machines[instance.id]
         machine.instance = instance
         if machine.pid is None:

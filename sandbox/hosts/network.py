@@ -105,6 +105,7 @@ class Network:
         self.mirror_hosts = mirror_hosts
         self.credentials = credentials
         self.world = World()
+        self._is_closed = False
         self.internet = Namespace(forwards=True)
         self.operator = Namespace()
         self._routers: dict[str, Router] = {}
@@ -142,8 +143,15 @@ class Network:
                 self._routers[vpc.id] = Router(self, view, next(self._router_addresses))
             self._routers[vpc.id].apply(view, cut_zones)
         self._routes.set(self._internet_routes())
-        if self.vpn:
-            self.internet.load_ruleset(firewall.vpn_ruleset(world.vpcs))
+        self._filter()
+
+    def serve_only_the_operator(self, is_closed: bool) -> None:
+        self._is_closed = is_closed
+        self._filter()
+
+    def _filter(self) -> None:
+        vpcs = self.world.vpcs if self.vpn else ()
+        self.internet.load_ruleset(firewall.internet_ruleset(vpcs, self._is_closed))
 
     def view_around(self, interface: Interface) -> VpcView:
         return self._router_of(interface).view

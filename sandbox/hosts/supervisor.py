@@ -49,10 +49,12 @@ class Supervisor:
     def set_operator_policy(self, policy: object) -> None:
         self._account.hold_operator_to(policy)
 
-    def set_download_sites(self, are_up: bool) -> None:
-        self._need_machines()
+    def set_download_sites(self, state: str) -> None:
+        fleet = self._need_machines()
         assert self._site is not None
-        self._site.is_up = are_up
+        self._site.is_up = state != "off"
+        with self._lock:
+            fleet.network.serve_only_the_operator(state == "by-proxy")
 
     def status(self) -> dict[str, Any]:
         world = self.world()

@@ -1,7 +1,7 @@
 import pytest
 
 from pulumi_keelson.agent import kube, metadata, system
-from pulumi_keelson.agent.trust import keys
+from pulumi_keelson.agent.trust import keys, secrets
 from tests.agent.fakes import Clock, Kubernetes
 
 
@@ -10,6 +10,8 @@ def off_any_machine(monkeypatch, tmp_path_factory):
     folder = tmp_path_factory.mktemp("keys")
     for name in ("HELD", "HAS_LOOKED", "TAKEN"):
         monkeypatch.setattr(keys, name, folder / name)
+    for name in ("KEPT", "WRITTEN"):
+        monkeypatch.setattr(secrets, name, folder / name)
     monkeypatch.setattr(metadata, "read", lambda path: pytest.fail(f"asked instance metadata for {path}"))
     monkeypatch.setattr(system, "time", Clock())
 

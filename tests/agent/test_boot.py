@@ -33,6 +33,21 @@ def test_etcd_answers_before_the_api_server_starts(group, placement):
     assert_in_order(settings, static_pods.render, joining.obtain_certificate, issuing.ensure_for_api)
 
 
+@pytest.mark.parametrize("runs", [True, False])
+def test_static_pods_are_replaced_by_the_kubelet_that_knows_them(monkeypatch, runs):
+    assert_in_order(settings_of("master-0"), static_pods.place_if_running, kubelet.start, static_pods.place)
+    placed = []
+
+    def place(machine):
+        placed.append(machine)
+        raise Failure("it still listens")
+
+    monkeypatch.setattr(static_pods.services, "is_active", lambda _: runs)
+    monkeypatch.setattr(static_pods, "place", place)
+    static_pods.place_if_running("master-0")
+    assert placed == ["master-0"] * runs
+
+
 def test_workers_have_no_control_plane_steps_and_etcd_hosts_no_kubelet():
     worker, host = (
         dict(all_steps(settings_of(group, "dedicated"))) for group in ("nodes-web", "etcd-main-0")

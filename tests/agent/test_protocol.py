@@ -97,7 +97,15 @@ def ask(request, answer):
 
 
 def test_every_request_of_version_1_is_tried_here():
-    later = {"inspect-nodes", "apply", "take-keys", "forget-retired-keys", "ring", "read-logs"}
+    later = {
+        "inspect-nodes",
+        "apply",
+        "take-keys",
+        "forget-retired-keys",
+        "ring",
+        "read-logs",
+        "count-policies",
+    }
     assert {request.action for request, _, _ in EXCHANGES} | later == requests.REQUEST_TYPES.keys()
 
 

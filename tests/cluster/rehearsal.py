@@ -127,11 +127,11 @@ class Rehearsal:
     def status(self):
         return json.loads(self.sandbox("status", "--json").stdout)
 
-    def aws(self, service):
+    def aws(self, service, region=None):
         keys = OPERATOR_CREDENTIALS["AWS_ACCESS_KEY_ID"], OPERATOR_CREDENTIALS["AWS_SECRET_ACCESS_KEY"]
         config = Config(retries={"mode": "standard", "max_attempts": 10})
         return boto3.Session(*keys).client(
-            service, self.region, endpoint_url=self.status()["api_url"], config=config
+            service, region or self.region, endpoint_url=self.status()["api_url"], config=config
         )
 
     def machines(self, group=""):

@@ -230,7 +230,8 @@ def test_doctor_and_verify_on_prod(rehearsal):
     rehearsal.run("keelson", "doctor", "--file", rehearsal.stack_file)
     rehearsal.up()
     rehearsal.run("keelson", "doctor")
-    assert_verified(rehearsal, not_tried=["a load balancer", "a volume", "the autoscaler's pods", "metrics"])
+    without_images = ["a load balancer", "a volume", "the autoscaler's pods", "metrics", "NetworkPolicy"]
+    assert_verified(rehearsal, not_tried=without_images)
 
 
 def test_single_on_debians_kernel(rehearsal):

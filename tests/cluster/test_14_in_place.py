@@ -58,6 +58,7 @@ def in_place(cluster, drill, may_restart=()):
         yield
         after = containers(cluster)
     result.assert_unharmed(PLANNED_SECONDS)
+    assert result.acknowledged == result.attempts, "an API server stopped before its clients had moved away"
     assert cluster.machines() == machines
     restarted = {name for (name, node), ids in before.items() if after.get((name, node)) != ids}
     assert [name for name in restarted if not name.startswith(may_restart)] == []

@@ -157,7 +157,7 @@ def test_rotated_destroyed_and_recovered(rehearsal):
 def test_recovered_in_another_region_from_the_copy(rehearsal):
     cluster = rehearsal
     cluster.begin("dev", *HARSH, backups={"copyTo": f"s3://{COPY}"})
-    s3 = cluster.aws("s3")
+    s3 = cluster.aws("s3", "eu-central-1")
     s3.create_bucket(Bucket=COPY, CreateBucketConfiguration={"LocationConstraint": "eu-central-1"})
     cluster.up(backups={"keepAfterDestroy": False})
     cluster.kubectl("create", "secret", "generic", "kept", "--from-literal=password=before")

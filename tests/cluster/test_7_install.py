@@ -86,7 +86,8 @@ def test_the_tutorial(terminal):
     assert "no errors, no warnings" in terminal.outputs("keelson check")[0]
     [diff] = terminal.outputs("keelson diff")
     assert "Restarts `workers`" in diff and "nodeGroups.workers.kubelet.maxPods" in diff
-    assert re.search(r"maxPods *: 110 => 60", terminal.outputs("pulumi preview")[0])
+    preview = terminal.outputs("pulumi preview")[0]
+    assert re.search(r"maxPods *: 110 => 60", preview) and len(preview.splitlines()) <= 40, preview
 
     before, after = map(pods_by_machine, terminal.outputs("kubectl get nodes"))
     assert list(before.values()) == [110, 110, 110]
@@ -95,6 +96,9 @@ def test_the_tutorial(terminal):
         (True, 60),
         (True, 110),
     ]
+    assert terminal.outputs("keelson check")[1].count("no errors") == 3
+    [prod] = terminal.outputs("pulumi preview -s prod")
+    assert "cluster-master-2" in prod and "cluster-nodes-workers" in prod
     stack = (terminal.home / "shop/stacks/Pulumi.dev.yaml").read_text()
     assert "maxPods" not in stack and "encryptionsalt" not in stack
 

@@ -90,7 +90,7 @@ def test_status_names_what_is_wrong_and_then_fails(world, capsys, fault, said, c
     fault(world)
     try:
         with click.Context(status):
-            status.callback.__wrapped__(world.connection, as_json)
+            status.callback.__wrapped__(None, world.connection, as_json)
         found = 0
     except SystemExit as end:
         found = end.code

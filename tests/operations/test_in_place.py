@@ -96,6 +96,13 @@ def test_a_drain_borrows_a_machine_unless_one_may_be_missing(clock, surge, unava
     assert (set(world.machines), len(world.launches), min(serving)) == (world.first, lent, 4 - missing)
 
 
+def test_going_back_to_what_the_machines_were_launched_with_also_returns_the_borrowed_one(clock):
+    world = started(clock, cluster(2))
+    up(world, cluster(2, of_web(DRAINS)))
+    up(world, cluster(2))
+    assert set(world.machines) == world.first
+
+
 def test_new_software_becomes_a_default_only_after_a_launch(clock):
     world = started(clock, cluster())
     up(world, cluster(4, SOFTWARE))

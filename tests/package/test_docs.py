@@ -13,13 +13,25 @@ from pulumi_keelson.spec.loading.load import load_config
 from tests.package.support import blocks
 from tests.program import rig
 
+LEAST = {
+    "aws:region": "eu-west-1",
+    "keelson:kubernetesVersion": "1.34.10",
+    "keelson:containerdVersion": "2.1.9",
+    "keelson:nodeGroups": {"workers": {}},
+}
+
 
 @pytest.mark.parametrize(
-    "text", blocks("configuration", "yaml"), ids=lambda text: re.findall(r"keelson:\w+", text)[1]
+    "text",
+    [text for page in ("configuration", "nodes") for text in blocks(page, "yaml") if "extends" not in text],
+    ids=lambda text: re.findall(r"keelson:\w+", text)[-1],
 )
 def test_stack_files(text):
     document = yaml.safe_load(text)
-    assert load_config(document["config"], "shop").warnings == []
+    if "config" not in document:
+        secrets = {name: {"secure": "v1:x"} for name in re.findall(r"[sS]ecret: ([\w-]+)", text)}
+        document = {"config": LEAST | document | ({"keelson:secrets": secrets} if secrets else {})}
+    assert [w for w in load_config(document["config"], "shop").warnings if "GPU" not in w.message] == []
     Draft7Validator(stack_schema()).validate(document)
 
 

@@ -11,7 +11,6 @@ from pulumi_keelson.cli.schema import stack_schema
 from pulumi_keelson.spec.findings import Report
 from pulumi_keelson.spec.loading.load import load_config
 from pulumi_keelson.spec.loading.stack_file import read_stack_file
-from pulumi_keelson.spec.readers.kubelet_fields import OWNED
 from pulumi_keelson.spec.tables import table
 from tests.package.support import ROOT
 from tests.spec.support import findings, load, values_of
@@ -71,7 +70,7 @@ def test_it_accepts_what_check_accepts(form):
 
 
 def test_it_rejects_the_keys_that_check_does_not_know():
-    words = ("is not a setting", "is not a field of", "is set by Keelson: ")
+    words = ("is not a setting", "is not a field of")
     unknown = [
         case
         for case, verdict in CASES
@@ -131,5 +130,5 @@ def test_it_rejects(config):
 
 def test_it_completes_every_kubelet_field_that_a_stack_may_set():
     offered = stack_schema()["definitions"]["Kubelet"]["properties"]
-    assert offered.keys() == set().union(*table("kubelet").values()) - OWNED.keys()
+    assert offered.keys() == set().union(*table("kubelet").values())
     assert "integer" in offered["maxPods"]["type"]

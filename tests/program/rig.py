@@ -257,7 +257,7 @@ def run(values, program=_main, stack_name="shop", preview=False, into=None):
     async def main():
         settings.reset_options()
         mocks.set_mocks(monitor.mocks, "keelson", stack_name, preview=preview, monitor=monitor)
-        config.set_all_config(values, ["keelson:apiCertificateKey", "aws:secretKey"])
+        config.set_all_config(values, ["keelson:apiCertificateKey", "keelson:secrets", "aws:secretKey"])
         await stack.run_pulumi_func(collect)
 
     contextvars.Context().run(asyncio.run, main())

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -108,3 +109,20 @@ def github(project, monkeypatch):
     yield fake
     server.shutdown()
     thread.join()
+
+
+@pytest.fixture
+def pulumi(tmp_path, monkeypatch):
+    """Puts a `pulumi` on the path that prints this and ends so. Returns the file of its arguments."""
+
+    def install(output="", status=0):
+        (tmp_path / "pulumi").write_text(
+            f"#!{sys.executable}\nimport sys\n"
+            f"open({str(tmp_path / 'arguments')!r}, 'w').write(' '.join(sys.argv[1:]))\n"
+            f"print({output!r})\nsys.exit({status})\n"
+        )
+        (tmp_path / "pulumi").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+        return tmp_path / "arguments"
+
+    return install

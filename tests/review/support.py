@@ -75,3 +75,9 @@ def live_text(markdown):
     tokens = MarkdownIt("commonmark").enable("table").parse(markdown)
     leaves = [leaf for token in tokens for leaf in token.children or [token]]
     return "\n".join(f"{t.content} {t.attrs or ''}" for t in leaves if t.type not in ("code_inline", "fence"))
+
+
+def outputs(file):
+    """The matrices that a step has handed to GitHub, by name."""
+    lines = (line.partition("=") for line in file.read_text().splitlines())
+    return {name: json.loads(matrix) for name, _, matrix in lines}

@@ -24,8 +24,8 @@ def test_each_group_has_its_effect_and_the_field_that_calls_for_it(tmp_path):
     (roll,) = found["rolls"]
     assert roll["reasons"] == ["nodeGroups.workers.rootVolumeSize", "kubelet.kubeAPIQPS"]
     assert text.startswith(
-        "Changes 3 settings. **Rolls `workers`.** **Drains and restarts `batch`** in place. "
-        "**Restarts `masters`** in place."
+        "**Risks: pods evicted.** Changes 3 settings. **Rolls `workers`.** "
+        "**Drains and restarts `batch`** in place. **Restarts `masters`** in place."
     )
 
 

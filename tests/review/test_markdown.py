@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from pulumi_keelson.review.compare import Review, Setting
 from pulumi_keelson.review.markdown import markdown
 from pulumi_keelson.review.preview import parse_preview
+from pulumi_keelson.review.risks.kinds import Risk
 from pulumi_keelson.review.rolls import Roll
 from pulumi_keelson.review.text import code, table_row
 from pulumi_keelson.spec.findings import Finding
@@ -157,6 +158,7 @@ def test_the_largest_review_fits_a_comment_with_every_section(filler):
         rolls=[Roll(name, names, names) for name in names],
         errors=findings,
         warnings=findings,
+        risks=[Risk("outage", name) for name in names],
         added=names,
         removed=names,
         settings=[Setting(name, name, name, "none", "") for name in names],
@@ -169,7 +171,7 @@ def test_the_largest_review_fits_a_comment_with_every_section(filler):
     assert titles == [
         "Deletes data",
         "Refused",
-        "Expected outage",
+        "Risks",
         "Machines",
         "Settings",
         "Resources",

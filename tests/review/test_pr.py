@@ -1,12 +1,10 @@
 """The workflows' steps, against a real git repository."""
 
 import json
-import os
-import sys
 
 import pytest
 
-from tests.review.support import keelson, live_text, stack, step
+from tests.review.support import keelson, live_text, outputs, stack, step
 
 DEV, PROD = "stacks/Pulumi.dev.yaml", "stacks/Pulumi.prod.yaml"
 ROLLING = stack({"nodeGroups.workers.generation": 1})
@@ -18,8 +16,7 @@ def offered(project, tmp_path, monkeypatch):
     monkeypatch.setenv("GITHUB_OUTPUT", str(tmp_path / "output"))
 
     def read():
-        [line] = (tmp_path / "output").read_text().splitlines()
-        return [entry["stack"] for entry in json.loads(line.removeprefix("stacks="))]
+        return [entry["stack"] for entry in outputs(tmp_path / "output")["stacks"]]
 
     return read
 
@@ -95,23 +92,6 @@ def test_names_that_differ_in_case_wait_in_different_queues(project):
     matrix = json.loads(keelson("pr", "stacks").stdout)
     assert len({entry["key"].lower() for entry in matrix}) == 3
     assert {entry["region"] for entry in matrix} == {"eu-west-1"}
-
-
-@pytest.fixture
-def pulumi(tmp_path, monkeypatch):
-    """Puts a `pulumi` on the path that prints this and ends so. Returns the file of its arguments."""
-
-    def install(output="", status=0):
-        (tmp_path / "pulumi").write_text(
-            f"#!{sys.executable}\nimport sys\n"
-            f"open({str(tmp_path / 'arguments')!r}, 'w').write(' '.join(sys.argv[1:]))\n"
-            f"print({output!r})\nsys.exit({status})\n"
-        )
-        (tmp_path / "pulumi").chmod(0o755)
-        monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-        return tmp_path / "arguments"
-
-    return install
 
 
 def test_apply_ends_as_pulumi_does(project, pulumi):

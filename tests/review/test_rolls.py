@@ -10,6 +10,7 @@ from pulumi_keelson.review import rolls as rolls_module
 from pulumi_keelson.review.compare import compare
 from pulumi_keelson.review.settings import changes_between, reverted
 from pulumi_keelson.review.side import read_side
+from pulumi_keelson.spec.loading.layers import Place
 from pulumi_keelson.spec.topology import groups
 from tests.review.support import DEDICATED, REMOVE, diff, stack
 
@@ -60,7 +61,7 @@ def rolled(folder, old, new):
 
 def side(folder, edits):
     (folder / "side.yaml").write_text(stack(edits))
-    found = read_side(folder / "side.yaml", "ha")
+    found = read_side(str(folder / "side.yaml"), "ha", Place(str(folder)))
     assert found.errors == []
     return found
 

@@ -10,7 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
-A, B = "eu-west-1a", "eu-west-1b"
+A, B, C = "eu-west-1a", "eu-west-1b", "eu-west-1c"
 
 
 class Change(NamedTuple):
@@ -67,6 +67,10 @@ _OWN_VPC = {
     _ZONE_A: {"id": "subnet-0000000a", "edgeId": "subnet-1111111a"},
     _ZONE_B: {"id": "subnet-0000000b", "edgeId": "subnet-1111111b"},
 }
+_SECRETS, _SECRET_FILE = {"word": {"secure": "v1:word"}}, {"/etc/word": {"secret": "word"}}
+_POOLS = ("masters", "apiServers", "etcd.main", "etcd.events", "nodeGroups.web", "nodeGroups.other")
+_VOLUMES = {f"{pool}.volumes.web": {"size": 20, "path": "/data"} for pool in _POOLS}
+_BURSTABLE = {f"{pool}.machineType": "t3.large" for pool in _POOLS}
 _CERTIFIED = {"api.certificate": certificate(1)}
 _SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f ops"
 
@@ -142,6 +146,44 @@ USUAL = {
         None, "https://mirror.example.com/security", {"mirrors.packages": "https://mirror.example.com/debian"}
     ),
     "mirrors.images": Change(None, "mirror.example.com"),
+    "configFiles": Change(None, {"allow-metric-labels-manifest": "{}"}),
+    "resources": Change(None, {"requests": {"cpu": "200m"}}),
+    "kubeProxy.config": Change(None, {"configSyncPeriod": "10m"}),
+    "coreDns.replicas": Change(None, 3),
+    "stubDomains": Change(None, {"corp.example.com": ["10.1.0.2"]}),
+    "upstreams": Change(None, ["10.1.0.2"]),
+    "registries": Change(None, {"docker.io": {"host": [{"url": "https://mirror.example.com"}]}}),
+    "egressProxy.url": Change(None, "http://proxy.example.com:3128"),
+    "noProxy": Change(None, [".example.com"], {"egressProxy.url": "http://proxy.example.com:3128"}),
+    "secrets": Change(_SECRETS, {"word": {"secure": "v1:other"}}, {"masters.secretFiles": _SECRET_FILE}),
+    "secretFiles": Change(None, _SECRET_FILE, {"secrets": _SECRETS}),
+    "volumes": Change(None, {"data": {"size": 20, "path": "/data"}}),
+    **{
+        f"volumes.NAME.{key}": Change(*values, _VOLUMES)
+        for key, values in {
+            "size": (20, 30),
+            "path": ("/data", "/srv/data"),
+            "type": ("gp3", "gp2"),
+            "iops": (None, 4000),
+            "throughput": (None, 250),
+        }.items()
+    },
+    "cpuCredits": Change(None, "unlimited", _BURSTABLE),
+    "machines.rootVolumeSize": Change(None, 100),
+    "machines.rootVolumeType": Change(None, "gp2"),
+    "volumeIops": Change(None, 4000),
+    "volumeThroughput": Change(None, 250),
+    "etcd.options": Change(None, {"election-timeout": 2500}),
+    "additionalZones": Change(None, [C]),
+    "additionalCidrs": Change(None, ["100.72.0.0/16"]),
+    "workerIds": Change(None, ["subnet-2222222a"], _OWN_VPC),
+    "pluginVersion": Change(None, "3.32.2"),
+    "pluginValues": Change(None, {"podLabels": {"team": "net"}}),
+    "workflow.after": Change(None, ["staging"]),
+    "workflow.environment": Change(None, "keelson-prod"),
+    "nodePortCidrs": Change(None, ["10.0.0.0/16"]),
+    "version": Change(None, "1.34.9"),
+    "networkPolicy.enabled": Change(False, True, {"network.plugin": "vpc"}),
     "versionDays": Change(14, 30, {"backups.versioned": True}),
     "copyTo": Change(None, "s3://shop-dr"),
     "restoreFrom": Change(None, "s3://shop-dr/etcd/20261225T120000Z.db"),
@@ -163,6 +205,9 @@ EXCEPTIONS = {
     "nodeGroups.NAME.machineType": Change("m6i.large", "m6g.large"),
     "rootVolumeThroughput": Change(250, None),
     "volumeSize": Change(21, 20),
+    "additionalZones": Change([C], None),
+    "additionalCidrs": Change(["100.72.0.0/16"], None),
+    "pluginVersion": Change("1.18.1", "1.20.0", {"network.plugin": "cilium"}),
     "versioned": Change(True, False),
     **{f"rotation.{kind}": Change(2, 1) for kind in ("authorities", "serviceAccountKey", "secretsKey")},
     "masters.count": Change(1, 3),

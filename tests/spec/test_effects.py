@@ -78,6 +78,8 @@ def described(spec):
 def declared_groups(declared, effect, spec):
     if effect.action is not Action.REPLACE:
         return set()
+    if effect.scope is Scope.USERS:
+        return {"master-0"}
     if effect.scope is Scope.SECTION:
         path = samples.concrete(declared)
         found = {group.name for group in groups(spec) if path.startswith(f"{group.path}.")}

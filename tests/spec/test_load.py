@@ -35,9 +35,7 @@ def test_all_errors_come_at_once_with_the_checks_of_what_could_be_read():
         "kubelet.imageGCHighThresholdPercent",
     }
     assert [warning.path for warning in refusal.value.warnings] == ["etcd.events.members"]
-    assert str(refusal.value).startswith(
-        "The stack's config has 5 errors:\n  masters.count: must be 1, 3 or 5"
-    )
+    assert str(refusal.value).startswith("The stack's config has 5 errors:\n  kubelet.maxPod: is not a")
 
 
 def test_the_region_and_the_version_are_required():
@@ -132,7 +130,7 @@ def test_a_release_names_its_images():
 
 
 def test_subnets_lie_apart_inside_the_vpc():
-    network = NetworkSpec()
+    network = NetworkSpec(zones=6)
     subnets = [cut(network, zone) for cut in (node_subnet, edge_subnet) for zone in range(6)]
     assert (subnets[0], subnets[7]) == (IPv4Network("10.0.32.0/19"), IPv4Network("10.0.4.0/22"))
     assert all(subnet.subnet_of(network.cidr) for subnet in subnets)

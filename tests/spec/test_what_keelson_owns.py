@@ -24,7 +24,7 @@ from pulumi_keelson.spec.findings import ConfigError
 from pulumi_keelson.spec.readers.audit_rules import audit_rule
 from pulumi_keelson.spec.readers.statements import policy_size
 from pulumi_keelson.spec.topology import groups
-from tests.spec.support import assert_verdict, load
+from tests.spec.support import assert_verdict, findings, load
 
 OIDC = {"issuerUrl": "https://id.example.com", "clientId": "k"}
 
@@ -66,8 +66,8 @@ def test_whatever_user_data_sets_is_refused_or_appended_to():
         theirs = {"masters": {"cloudConfig": {"write_files": [{"path": file["path"]}]}}}
         assert_verdict(theirs, "error masters.cloudConfig.write_files[0].path: written by Keelson")
     for key in own.keys() - {"runcmd", "bootcmd", "packages"}:
-        theirs = {"masters": {"cloudConfig": {key: own[key]}}}
-        assert_verdict(settings | theirs, f"error masters.cloudConfig.{key}: Keelson")
+        errors, _ = findings(load, settings | {"masters": {"cloudConfig": {key: own[key]}}})
+        assert {(error.path.split(".")[2], "Keelson" in error.message) for error in errors} == {(key, True)}
 
 
 def test_keelsons_own_audit_rules_pass_unchanged():

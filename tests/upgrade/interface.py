@@ -97,7 +97,7 @@ def commands(root):
 
 
 def _parameter(info):
-    promises = ["switch" if info.get("is_flag") else f"takes {'many' if info['nargs'] < 0 else 'a value'}"]
+    promises = ["switch" if info.get("is_flag") else "takes a value"] + ["takes many"] * (info["nargs"] < 0)
     promises += [f"choice {choice}" for choice in info["type"].get("choices", [])]
     promises += ["repeats"] * info["multiple"] + [REQUIRED] * info["required"]
     return promises + ([f"default {info['default']}"] if info["default"] else [])

@@ -38,6 +38,7 @@ MAY_CHANGE_BY_ADDRESS = {
     "*:RolePolicy::*roles-nodes-*": ["policy"],  # workers may add prefixes, and read requests
     # They are denied the later generations of keys too.
     **{f"*:RolePolicy::*roles-{role}": ["policy"] for role in ("api-server", "etcd-*")},
+    "*:RolePolicy::*:limits": ["policy"],  # pods' roles are denied the stack's secrets
     "*:Deployment::*-coredns": ["spec"],  # it runs under Pod Security's "restricted"
     "*:Release::*": ["values"],  # tolerations
 }

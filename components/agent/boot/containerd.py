@@ -4,9 +4,10 @@ from pathlib import Path
 
 from ...protocol import containerd
 from ...protocol.errors import PermanentFailure
-from ...protocol.systemd import command_line, unit_file
+from ...protocol.systemd import command_line, environment, unit_file
 from ..machine import Machine
 from ..services import Service
+from ..software import registries
 from ..system import BIN, UNITS, install_service, run, write
 
 DEBIAN_CNI_BIN = Path("/usr/lib/cni")
@@ -17,10 +18,14 @@ OPEN_FILES = 1_048_576
 def start(machine: Machine) -> None:
     node = machine.node
     _link_cni_plugins()
-    _install_unit(is_release=node.containerd_version is not None)
+    _install_unit(node.containerd_version is not None, machine.settings.proxy)
+    registries.write_hosts(machine)
+    logins = registries.logins(machine)
     drop_ins = {str(file): file.read_text() for file in Path(containerd.DROP_IN_FOLDER).glob("*.toml")}
     try:
-        config = containerd.config(node.containerd_version, node.pause_image, drop_ins, node.containerd)
+        config = containerd.config(
+            node.containerd_version, node.pause_image, drop_ins, node.containerd, logins
+        )
     except containerd.BadDropIn as error:
         raise PermanentFailure(str(error)) from None
     write(Path(containerd.CONFIG_FILE), text := containerd.to_toml(config))
@@ -35,8 +40,8 @@ def _link_cni_plugins() -> None:
             (folder / plugin.name).symlink_to(plugin)
 
 
-def _install_unit(is_release: bool) -> None:
-    limit = unit_file({"Service": {"LimitNOFILE": str(OPEN_FILES)}})
+def _install_unit(is_release: bool, proxy: dict[str, str]) -> None:
+    limit = unit_file({"Service": {"LimitNOFILE": str(OPEN_FILES), "Environment": environment(proxy)}})
     write(UNITS / "containerd.service.d/10-keelson.conf", limit, 0o644)
     if is_release:
         install_service(

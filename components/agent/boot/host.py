@@ -12,6 +12,15 @@ SHUTDOWN_CAP = Path("/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxde
 SYSCTLS = Path("/proc/sys")
 # All containers that run as one user share these, and a full node exhausts the kernel's 128 instances.
 LEAST_LIMITS = {"fs/inotify/max_user_instances": 8192, "fs/inotify/max_user_watches": 524288}
+# The kubelet sets these itself, unless protectKernelDefaults has it exit instead.
+KUBELETS_SYSCTLS = {
+    "kernel/keys/root_maxbytes": 25_000_000,
+    "kernel/keys/root_maxkeys": 1_000_000,
+    "kernel/panic": 10,
+    "kernel/panic_on_oops": 1,
+    "vm/overcommit_memory": 1,
+    "vm/panic_on_oom": 0,
+}
 
 
 def stop_automatic_upgrades(machine: Machine) -> None:
@@ -25,3 +34,9 @@ def raise_limits(machine: Machine) -> None:
     for name, least in LEAST_LIMITS.items():
         if int((SYSCTLS / name).read_text()) < least:
             (SYSCTLS / name).write_text(str(least))
+
+
+def set_kubelets_sysctls() -> None:
+    for name, wanted in KUBELETS_SYSCTLS.items():
+        if int((SYSCTLS / name).read_text()) != wanted:
+            (SYSCTLS / name).write_text(str(wanted))

@@ -13,7 +13,7 @@ from ..machine import Machine
 from ..services import Service
 from ..system import BIN, install_service, run, wait_for, write
 from ..trust import keys
-from . import ecr, kubelet_state
+from . import ecr, host, kubelet_state
 
 KUBECONFIG = Path("/etc/kubernetes/kubelet.conf")
 ONLY_TO_REGISTER = ("--node-labels=", "--register-with-taints=")
@@ -54,6 +54,8 @@ def start(machine: Machine) -> None:
     Path("/etc/kubernetes/manifests").mkdir(exist_ok=True)
     config = yaml.load(Path(layout.KUBELET_CONFIG_FILE).read_text(), yaml.CSafeLoader)
     kubelet_state.clear_outdated(config)
+    if config.get("protectKernelDefaults"):
+        host.set_kubelets_sysctls()
     for_ecr = ecr.install_provider() if machine.node.pulls_from_ecr else []
     every = [*flags(machine), *for_ecr]
     install_service("kubelet", command_line(BIN / "kubelet", *every))

@@ -9,9 +9,10 @@ from ...protocol.bucket import error_code
 from ...protocol.errors import Failure, PermanentFailure
 from .. import metadata
 from ..machine import Machine
-from ..system import STATE, run, wait_for, write
+from ..system import RUNTIME, STATE, run, wait_for, write
 
 ASKED = STATE / "asked-for-prefixes"
+MASQUERADED = RUNTIME / "masqueraded"
 FINAL_REFUSALS = ("InsufficientCidrBlocks", "PrivateIpAddressLimitExceeded")
 
 
@@ -33,7 +34,7 @@ def cni_config(address: str, subnet: str, prefixes: list[str]) -> dict[str, Any]
     }
 
 
-def masquerade_rules(address: str, subnet: str, vpc_cidr: str) -> dict[str, Any]:
+def masquerade_rules(address: str, subnet: str, *vpc_cidrs: str) -> dict[str, Any]:
     """Return nftables rules that give traffic leaving the VPC the node's address, which has a public one."""
 
     def match(field: str, operator: str, cidr: str) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def masquerade_rules(address: str, subnet: str, vpc_cidr: str) -> dict[str, Any]
     place = {"family": "ip", "table": "keelson"}
     # After kube-proxy's own rules, at priority 100.
     chain = {**place, "name": "leaving", "type": "nat", "hook": "postrouting", "prio": 110}
-    conditions = [match("saddr", "==", subnet), match("daddr", "!=", vpc_cidr)]
+    conditions = [match("saddr", "==", subnet), *(match("daddr", "!=", cidr) for cidr in vpc_cidrs)]
     rule = {**place, "chain": "leaving", "expr": [*conditions, {"snat": {"addr": address}}]}
     return {
         "nftables": [
@@ -70,9 +71,23 @@ def configure(machine: Machine) -> None:
     # A machine whose maxPods was lowered in place has more than it uses.
     prefixes = sorted(_prefixes(machine, interface, wanted), key=IPv4Network)[:wanted]
     address, subnet = machine.identity.address, metadata.require(f"{interface}/subnet-ipv4-cidr-block")
-    rules = masquerade_rules(address, subnet, machine.node.vpc_cidr)
-    run("nft", "--json", "--file", "-", stdin=json.dumps(rules))
+    _masquerade(machine, subnet)
     write(Path("/etc/cni/net.d/10-keelson.conflist"), json.dumps(cni_config(address, subnet, prefixes)))
+
+
+def follow_ranges(machine: Machine) -> None:
+    """Let pods keep their own addresses towards a range that the VPC has gained."""
+    if MASQUERADED.exists():
+        subnet, *ranges = MASQUERADED.read_text().split()
+        if ranges != machine.cluster.get("additionalCidrs", []):
+            _masquerade(machine, subnet)
+
+
+def _masquerade(machine: Machine, subnet: str) -> None:
+    ranges = machine.cluster.get("additionalCidrs", [])
+    rules = masquerade_rules(machine.identity.address, subnet, machine.node.vpc_cidr, *ranges)
+    run("nft", "--json", "--file", "-", stdin=json.dumps(rules))
+    write(MASQUERADED, " ".join([subnet, *ranges]))
 
 
 def _prefixes(machine: Machine, interface: str, wanted: int) -> list[str]:

@@ -19,8 +19,8 @@ from ..etcd.member import LocalMember, local_members
 from ..machine import Machine
 from ..software import install
 from ..system import journal, run
-from ..trust import issuing, join_token, joining, keys
-from . import api_proxy, containerd, ecr, host, kubelet, pod_network
+from ..trust import issuing, join_token, joining, keys, secrets
+from . import api_proxy, containerd, disks, ecr, host, kubelet, pod_network
 
 T = TypeVar("T")
 Step = tuple[str, Callable[[Machine], None]]
@@ -73,6 +73,7 @@ def steps(settings: Settings) -> list[Step]:
         (node, "get the kubelet's certificate", joining.obtain_certificate),
         (api, "get the API server's certificates", issuing.ensure_for_api),
         (api, "reach etcd", etcdctl.wait_for_endpoints),
+        (api, "replace the static pods that run", static_pods.place_if_running),
         (node, "start the kubelet", kubelet.start),  # first, since only it can stop an outdated static pod
         (api, "place the static pods", static_pods.place),
         (api, "start the control plane", static_pods.wait_until_serving),
@@ -93,6 +94,12 @@ def boot(machine: Machine) -> None:
         (settings.changes_in_place, "reboot for the change", change.reboot_if_due),
         (settings.changes_in_place, "catch up", change.catch_up),
         (True, "find out which keys to use", keys.take_at_boot),
+        (bool(settings.volumes), "mount the volumes", disks.mount_all),
+        (
+            bool(settings.secret_files) or settings.changes_in_place,
+            "write the secret files",
+            secrets.write_files,
+        ),
     )
     last = [*steps(settings), ("report", _report_ready)]
     stages = ([first], lanes(settings), [last])
@@ -144,7 +151,12 @@ class _Progress:
                 self._publish()
             step(self.machine)
         except Exception as error:
-            log.error("step %r failed: %s", name, error, exc_info=not isinstance(error, Failure))
+            log.error(
+                "step %r failed: %s",
+                name,
+                secrets.scrubbed(str(error)),
+                exc_info=not isinstance(error, Failure),
+            )
             with self._changing:
                 self._failures[name] = failure = _step_failure(error)
                 self._publish()
@@ -179,8 +191,10 @@ def _in_parallel(work: Callable[[T], object], items: Iterable[T]) -> list[object
 def _step_failure(error: Exception) -> StepFailure:
     unit = error.unit if isinstance(error, Failure) else None
     return StepFailure(
-        message=str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}",
-        log=journal(unit or "keelson-agent"),
+        message=secrets.scrubbed(
+            str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
+        ),
+        log=list(map(secrets.scrubbed, journal(unit or "keelson-agent"))),
         is_permanent=isinstance(error, PermanentFailure),
     )
 

@@ -18,7 +18,7 @@ from ..control_plane import static_pods
 from ..machine import Machine
 from ..software import install
 from ..system import RUNTIME, STATE, run, wait_for, write
-from ..trust import keys
+from ..trust import keys, secrets
 from . import trial
 from .trial import Trial
 
@@ -97,6 +97,7 @@ def conclude(machine: Machine) -> None:
     if trial.FOLDER.exists():
         trial.end(machine.files)
         install.remove_other_releases(machine)
+        secrets.forget_unused(machine)
     if not FIRST_SOFTWARE.exists():
         write(FIRST_SOFTWARE, machine_files.software(machine.files))
 

@@ -21,6 +21,7 @@ from ..etcd import etcdctl
 from ..machine import Machine
 from ..system import BIN, STATE, journal, run, scratch, wait_for, write
 from ..trust import certificates, issuing, keys
+from . import config_files
 
 MANIFESTS = Path("/etc/kubernetes/manifests")
 RENDERED = STATE / "manifests"
@@ -99,15 +100,31 @@ def place(machine: Machine) -> None:
         if component == API_SERVER:
             pod["spec"]["hostAliases"] = [{"ip": ip, "hostnames": [name]} for name, ip in aliases.items()]
             pod["spec"]["terminationGracePeriodSeconds"] = SHUTDOWN_SECONDS
+            variables = [{"name": name, "value": value} for name, value in machine.settings.proxy.items()]
+            pod["spec"]["containers"][0] |= {"env": variables} if variables else {}  # for OIDC and webhooks
+        config_files.place(machine, component)
         command = pod["spec"]["containers"][0]["command"]
         command[:] = [f"{SIGNER_FLAG}{issuing.SIGNER}" if a.startswith(SIGNER_FLAG) else a for a in command]
         notes = pod["metadata"].setdefault("annotations", {})
-        notes[f"{layout.DOMAIN}/files"] = digest(read_once[component])
+        notes[f"{layout.DOMAIN}/files"] = digest(
+            [read_once[component], config_files.versions(machine, component)]
+        )
         texts[MANIFESTS / f"{component}.yaml"] = yaml.safe_dump(pod)
     # An outdated pod goes first, or its answers would pass for its successor's.
     _stop([file.stem for file, text in texts.items() if file.exists() and file.read_text() != text])
     for file, text in texts.items():
         write(file, text)
+
+
+def place_if_running(machine: Machine) -> None:
+    """Place the manifests before a running kubelet restarts.
+
+    One that has just started takes a pod whose manifest goes for an orphan, and kills it without its grace
+    period. A broken kubelet stops nothing, and leaves the pods to its successor.
+    """
+    if services.is_active("kubelet"):
+        with suppress(Failure):
+            place(machine)
 
 
 def _read_once(machine: Machine) -> dict[str, object]:

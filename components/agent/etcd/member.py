@@ -14,7 +14,14 @@ import yaml
 from ...plan.member_start import MemberFacts, Peers, Step, Wait, next_step
 from ...protocol import layout
 from ...protocol.errors import Failure
-from ...protocol.etcd import FoundingRecord, held_generations, member_names, read_record, swap_record
+from ...protocol.etcd import (
+    QUOTA_BYTES,
+    FoundingRecord,
+    held_generations,
+    member_names,
+    read_record,
+    swap_record,
+)
 from ...protocol.systemd import command_line
 from ..machine import Machine
 from ..services import Service
@@ -25,7 +32,6 @@ from .data_folder import DataFolder
 
 VOLUMES = Path("/var/lib/etcd")
 CONFIGS = Path("/etc/keelson")
-QUOTA_BYTES = 4 << 30  # a snapshot must fit one S3 PUT, which takes 5 GB
 
 
 class LocalMember:
@@ -203,6 +209,7 @@ class LocalMember:
             "quota-backend-bytes": QUOTA_BYTES,
             "snapshot-count": 10000,
             "experimental-watch-progress-notify-interval": 5 * 10**9,
+            **self.machine.settings.etcd_options,
         }
         if self.machine.settings.etcd_metrics:  # this listener serves no data, so it needs no certificate
             config["listen-metrics-urls"] = f"http://{address}:{layout.ETCD_METRICS_PORTS[self.cluster]}"

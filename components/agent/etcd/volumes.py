@@ -18,28 +18,29 @@ def mount(machine: Machine, cluster: str, volume_id: str, folder: Path) -> None:
     if folder.is_mount():
         return
     device = wait_for(f"{volume_id} to attach", lambda: _attach(machine, cluster, volume_id), 60)
+    ensure_file_system(device, volume_id, f"etcd-{cluster}")
+    folder.mkdir(parents=True, exist_ok=True)
+    run("mount", "--types", "ext4", "--options", "noatime", device, folder)
+    folder.chmod(0o700)
+
+
+def ensure_file_system(device: Path, name: str, label: str) -> None:
+    """Format the disk if it is blank, and fail unless it then holds ext4."""
     # blkid exits with 2 both for "no signature" and for "can't read", so the read comes first.
     with device.open("rb") as disk:
         disk.read(BLANK_PROBE_BYTES)
     probe = attempt("blkid", "--probe", "--output", "value", "--match-tag", "TYPE", device)
     if probe.returncode == 2:
-        _format(cluster, device)
+        run("mkfs.ext4", "-q", "-m", "0", "-L", label, device, timeout=300)
     elif probe.stdout.strip() != "ext4":
         found = probe.stdout.strip() or probe.stderr.strip() or "a partition table"
-        raise PermanentFailure(f"{volume_id} holds {found}, not ext4, and is left as it is")
-    folder.mkdir(parents=True, exist_ok=True)
-    run("mount", "--types", "ext4", "--options", "noatime", device, folder)
-    folder.chmod(0o700)
+        raise PermanentFailure(f"{name} holds {found}, not ext4, and is left as it is")
 
 
 def grow(cluster: str, volume_id: str) -> None:
     """Grow the file system to fill a volume that was enlarged."""
     if device := _device(cluster, volume_id):
         run("resize2fs", device.resolve(), timeout=600)
-
-
-def _format(cluster: str, device: Path) -> None:
-    run("mkfs.ext4", "-q", "-m", "0", "-L", f"etcd-{cluster}", device, timeout=300)
 
 
 def _device(cluster: str, volume_id: str) -> Path | None:

@@ -22,10 +22,11 @@ def load(folder: Path) -> None:
     run(*_FOR_THE_KUBELET, "images", "import", folder / ARCHIVE, timeout=300)
 
 
-def collect(architecture: str, image: str, folder: Path) -> list[Path]:
+def collect(architecture: str, image: str, login: dict[str, str] | None, folder: Path) -> list[Path]:
     """Fetch an image from its registry into an archive in the folder."""
     platform = f"--platform=linux/{architecture}"
-    run(*_APART, "content", "fetch", platform, f"--hosts-dir={HOSTS_FOLDER}", image, timeout=600)
+    user = ["--user={username}:{password}".format(**login)] if login else []
+    run(*_APART, "content", "fetch", platform, *user, f"--hosts-dir={HOSTS_FOLDER}", image, timeout=600)
     run(*_APART, "images", "export", platform, folder / ARCHIVE, image, timeout=300)
     run(*_APART, "images", "remove", image)
     return [folder / ARCHIVE]

@@ -12,7 +12,7 @@ from ...protocol.downloads import Download
 from ...protocol.errors import Failure
 from ..machine import Machine
 from ..system import STATE, scratch
-from . import apt, images, sites
+from . import apt, images, registries, sites
 from .shelf import Shelf
 
 RECHECK_SECONDS = 6 * 3600  # in case somebody has deleted a file
@@ -32,7 +32,7 @@ def keep_software(machine: Machine) -> None:
         if version in _checked and now - _checked[version] < RECHECK_SECONDS:
             continue
         wanted = (machine.bucket.read(entry["Key"]) or {}).get("software")
-        failed = _keep_all(machine, _collectors(wanted, machine.settings.files_mirror)) if wanted else []
+        failed = _keep_all(machine, _collectors(machine, wanted)) if wanted else []
         problems += failed
         if not failed:
             _checked[version] = now
@@ -54,7 +54,8 @@ def _keep_all(machine: Machine, collectors: dict[str, Collector]) -> list[str]:
     return problems
 
 
-def _collectors(wanted: dict[str, Any], mirror: str | None) -> dict[str, Collector]:
+def _collectors(machine: Machine, wanted: dict[str, Any]) -> dict[str, Collector]:
+    mirror = machine.settings.files_mirror
     architecture, packages = wanted["architecture"], wanted["packages"]
     found: dict[str, Collector] = {}
     for listed in wanted["releases"]:
@@ -65,7 +66,8 @@ def _collectors(wanted: dict[str, Any], mirror: str | None) -> dict[str, Collect
         found[item] = lambda folder: apt.Apt(folder).collect(architecture, packages)
     for image in wanted["images"]:
         if not ecr.region_of(image):  # which is no outside site
-            found[images.item_name(architecture, image)] = partial(images.collect, architecture, image)
+            login = registries.logins(machine).get(image.partition("/")[0])
+            found[images.item_name(architecture, image)] = partial(images.collect, architecture, image, login)
     return found
 
 

@@ -14,6 +14,7 @@ from ...protocol.documents import required
 from ...protocol.errors import Failure
 from ...protocol.inspection import Inspection, ListedMember, MemberHealth
 from ...protocol.status import Phase
+from .. import kube
 from ..boot import sequence
 from ..change import steps as change
 from ..change import trial
@@ -31,7 +32,16 @@ FAST_POLL_SECONDS, FAST_SECONDS = 0.5, 30  # after a boot or a request, another 
 RESUME_SECONDS = 900  # a halted machine that nobody terminated goes back to work
 LAST_REQUEST = STATE / "last-request"
 # These must not wait behind a backup.
-LOOKS = [kind.action for kind in (requests.Inspect, requests.InspectNodes, requests.Ring, requests.ReadLogs)]
+LOOKS = [
+    kind.action
+    for kind in (
+        requests.Inspect,
+        requests.InspectNodes,
+        requests.CountPolicies,
+        requests.Ring,
+        requests.ReadLogs,
+    )
+]
 
 log = logging.getLogger(__name__)
 _acting = threading.Lock()  # held for every request but those in LOOKS
@@ -106,6 +116,10 @@ def carry_out(machine: Machine, request: requests.Request[Any]) -> object:
             return inspect(machine).to_document()
         case requests.InspectNodes():
             return nodes.readiness()
+        case requests.CountPolicies():
+            return len(
+                kube.as_master().get("/apis/networking.k8s.io/v1/networkpolicies?resourceVersion=0")["items"]
+            )
         case requests.Resolve(name, server):
             return resolve(name, server)
         case requests.BackUp(prune):

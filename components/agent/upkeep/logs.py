@@ -6,6 +6,7 @@ from ...protocol.redaction import redacted
 from ..control_plane import static_pods
 from ..machine import Machine
 from ..system import run
+from ..trust import secrets
 
 ESCAPED_BYTES = 2  # that a character takes in JSON, on average at most, so that an answer can be read
 
@@ -21,7 +22,7 @@ def recent(machine: Machine, lines: int, program: str) -> dict[str, list[str]]:
     chosen, found = [program] if program else every, {}
     for name in chosen:
         log = _journal(units[name], lines) if name in units else static_pods.last_lines(name, lines)
-        text = "\n".join(redacted(log))
+        text = secrets.scrubbed("\n".join(redacted(log)))
         found[name] = text[-(MAX_BYTES // ESCAPED_BYTES // len(chosen)) :].splitlines()
     return found
 

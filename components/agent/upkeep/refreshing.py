@@ -1,7 +1,7 @@
 """Rereads from the bucket the settings that reach a running machine with no restart."""
 
 from ...protocol import layout
-from ..boot import api_proxy
+from ..boot import api_proxy, pod_network
 from ..machine import Machine
 
 
@@ -13,5 +13,6 @@ def refresh(machine: Machine) -> None:
         machine.refresh()
     if machine.settings.node:
         api_proxy.configure(machine)
+        pod_network.follow_ranges(machine)
     if machine.has_unsent_status:
         machine.try_to_report()

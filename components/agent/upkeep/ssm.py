@@ -2,12 +2,15 @@
 
 import time
 
+from ...protocol.systemd import environment, unit_file
 from ..machine import Machine
+from ..metadata import proxy_environment
 from ..software import install
-from ..system import STATE, write
+from ..system import STATE, UNITS, write
 from .schedule import Duty, perform
 
 INSTALLED = STATE / "ssm-installed"
+PROXY = UNITS / "amazon-ssm-agent.service.d/10-keelson.conf"
 FIRST_PAUSE, LONGEST_PAUSE = 2, 600
 
 
@@ -20,5 +23,9 @@ def install_with_retries(machine: Machine) -> None:
 
 def _install(machine: Machine) -> None:
     if not INSTALLED.exists():
+        if proxy := machine.settings.proxy:
+            write(
+                PROXY, unit_file({"Service": {"Environment": environment(proxy_environment(proxy))}}), 0o644
+            )
         install.ssm(machine)
         write(INSTALLED, "")

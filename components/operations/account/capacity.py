@@ -99,7 +99,7 @@ class Capacity:
             yield Outcome(Verdict.OK, "the free plan, which can launch these types")
 
     def machine_types(self) -> Iterator[Outcome]:
-        zones, groups = self._zones(), self._groups()
+        zones, groups = [*self._zones(), *self._needs.additional_zones], self._groups()
         wanted = sorted({name for group in groups for name in group.types})
         offered: set[tuple[str, str]] = set()
         for start in range(0, len(wanted), instances.FILTER_VALUES):

@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 from ...protocol import layout
 from ...protocol.bucket import error_code
 from ...render.images import image_query, image_setting
-from ...spec.addresses import PREFIX_SIZE, has_existing_subnets
+from ...spec.addresses import PREFIX_SIZE, has_existing_subnets, zone_names
 from ...spec.findings import join
 from ...spec.kubelet.settings import prefix_count
 from ...spec.machines import machine_type
@@ -16,6 +16,20 @@ from ...spec.models.cluster import ClusterSpec
 from ...spec.topology import groups, image_of, zones_of
 from ..access import Aws
 from .outcomes import Check, Outcome, Verdict
+
+
+def newest_image(aws: Aws, image: str | None, architecture: str) -> dict[str, str] | None:
+    query = image_query(image, architecture)
+    pages = (
+        aws.client("ec2")
+        .get_paginator("describe_images")
+        .paginate(
+            Filters=[{"Name": name, "Values": [value]} for name, value in query.filters.items()],
+            IncludeDeprecated=True,
+            **({"Owners": query.owners} if query.owners else {}),
+        )
+    )
+    return max(pages.search("Images"), key=lambda found: found["CreationDate"], default=None)
 
 
 class Expected:
@@ -41,20 +55,10 @@ class Expected:
             for g in groups(self._spec)
         }
         for (image, architecture), path in wanted.items():
-            query = image_query(image, architecture)
-            pages = (
-                self._aws.client("ec2")
-                .get_paginator("describe_images")
-                .paginate(
-                    Filters=[{"Name": name, "Values": [value]} for name, value in query.filters.items()],
-                    IncludeDeprecated=True,
-                    **({"Owners": query.owners} if query.owners else {}),
-                )
-            )
-            if newest := max(pages.search("Images"), key=lambda found: found["CreationDate"], default=None):
+            if newest := newest_image(self._aws, image, architecture):
                 yield Outcome(Verdict.OK, f"{newest['Name']} ({newest['ImageId']})")
             else:
-                yield Outcome(Verdict.FAILS, f"{path}: {query.absence}")
+                yield Outcome(Verdict.FAILS, f"{path}: {image_query(image, architecture).absence}")
 
     def hosted_zone(self) -> Iterator[Outcome]:
         api = self._spec.api
@@ -109,9 +113,9 @@ class Expected:
         for group in groups(spec):
             zones = zones_of(spec, group)
             for index in range(group.min_size):
-                needed[spec.network.zones[zones[index % len(zones)]]] += (
-                    1 + prefix_count(spec, group) * PREFIX_SIZE
-                )
+                zone = zone_names(spec.network)[zones[index % len(zones)]]
+                if group.zone is not None or not spec.network.subnets[zone].worker_ids:
+                    needed[zone] += 1 + prefix_count(spec, group) * PREFIX_SIZE
         ours = [{"Name": f"tag:{layout.CLUSTER_TAG}", "Values": [spec.cluster_name]}]
         held: Counter[str] = Counter()
         for one in (

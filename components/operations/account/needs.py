@@ -9,10 +9,10 @@ from ...protocol.revisions import launch_part
 from ...render.names import Names, digest
 from ...render.revision import offline_revision
 from ...render.user_data import files_of
-from ...spec.addresses import has_existing_subnets
+from ...spec.addresses import has_existing_subnets, zone_names
 from ...spec.models.cluster import ClusterSpec
 from ...spec.models.machines import NodeGroupSpec
-from ...spec.topology import Group, control_plane, groups, zone_count, zones_of
+from ...spec.topology import Group, control_plane, groups, zones_of
 from ..access import Stored
 
 
@@ -41,17 +41,19 @@ class Needs(Stored):
     replace: list[str] = []
     publishes_issuer: bool = False
     parallel_groups: int = 1
+    additional_zones: list[str] = []
 
 
 def needs_of(spec: ClusterSpec, names: Names) -> Needs:
     network = spec.network
     parts = [group.name for group in control_plane(spec)]
     if network.topology == "private":
-        gateways = zone_count(spec) if network.nat_gateways == "perZone" else 1
+        gateways = len(zone_names(network)) if network.nat_gateways == "perZone" else 1
         parts = [] if has_existing_subnets(network) else [f"nat-{index}" for index in range(gateways)]
     return Needs(
         groups={group.name: _of_group(spec, group, names) for group in groups(spec)},
         zones=network.zones,
+        additional_zones=network.additional_zones,
         addresses=[names.tagged(part)["Name"] for part in parts],
         makes_vpc=not network.vpc_id,
         replace=spec.replace,

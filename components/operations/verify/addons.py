@@ -30,9 +30,13 @@ def checks(space: Workspace, spec: ClusterSpec, probes: list[Probe]) -> dict[str
     }
 
     def check(app: str) -> Result:
-        return _unready(space, app) or tries[app][1](space, probes)
+        return unready(space, app) or tries[app][1](space, probes)
 
-    return {tries[addon.account][0]: partial(check, addon.account) for addon in catalog.addons(spec)}
+    return {
+        tries[addon.account][0]: partial(check, addon.account)
+        for addon in catalog.addons(spec)
+        if addon.account in tries
+    }
 
 
 def roles(space: Workspace, spec: ClusterSpec, connection: ClusterConnection) -> Result | None:
@@ -60,7 +64,7 @@ def roles(space: Workspace, spec: ClusterSpec, connection: ClusterConnection) ->
     return judged(faults, f"STS took the tokens of {len(accounts)} service accounts") if accounts else None
 
 
-def _unready(space: Workspace, app: str) -> Result | None:
+def unready(space: Workspace, app: str) -> Result | None:
     """Return why an add-on can't be tried, or None if one of its pods is ready."""
     reasons: list[str | None] = []
 

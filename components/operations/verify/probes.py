@@ -24,6 +24,7 @@ ZONE_LABEL = "topology.kubernetes.io/zone"
 NAMESPACES = "/api/v1/namespaces"
 MOST_PROBES = 12
 PORT = 8080
+START_SECONDS = 180
 LIFETIME = timedelta(hours=1)  # after which a run that was killed has no pod left, and the next one cleans up
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
 SERVE = f'echo "$0" | tee /data/index.html && exec httpd -f -p {PORT} -h /data'
@@ -143,6 +144,13 @@ class Workspace:
         self.create(
             "pods", {"metadata": {"name": name, "labels": {} if volume else {LABEL: "probe"}}, "spec": spec}
         )
+
+    def start_probe(self, name: str, node: Node) -> Probe | None:
+        """Start one more probe, and return it once it is ready."""
+        self.start_pod(name, node)
+        if until_none(lambda: why_waiting(self.read("pods", name)), START_SECONDS):
+            return None
+        return Probe(name, self.read("pods", name)["status"]["podIP"], node)
 
     def start_service(self, name: str, kind: str = "ClusterIP", annotations: Object | None = None) -> Object:
         spec = {"type": kind, "selector": {LABEL: "probe"}, "ports": [{"port": 80, "targetPort": PORT}]}

@@ -9,11 +9,11 @@ from ..batches import in_parallel
 from ..cluster_api import Node
 from ..connection import ClusterConnection
 from ..errors import OPERATIONAL_ERRORS, OperationFailed
-from . import addons, basics
-from .probes import PULL_FAILURES, Probe, Workspace, sample, until_none, why_waiting
+from . import addons, basics, policies
+from .probes import PULL_FAILURES, START_SECONDS, Probe, Workspace, sample, until_none, why_waiting
 from .results import Result, Verdict, judged
 
-START_SECONDS, CLEAN_UP_SECONDS = 180, 300
+CLEAN_UP_SECONDS = 300
 FROM_A_POD = (
     "pods across nodes",
     "pods across zones",
@@ -66,6 +66,8 @@ def _checks(
         if later:
             space.say(f"Trying {', '.join(later)}. This can take {addons.BALANCER_SECONDS // 60} minutes")
         yield from zip(later, in_parallel(_reported, later.values()), strict=True)
+        if enforced := policies.enforcement(space, spec, usable):  # last, since it closes the namespace
+            yield "NetworkPolicy", enforced
     else:
         yield from (
             (name, Result(Verdict.NOT_TRIED, "it needs exec in a pod")) for name in (*FROM_A_POD, *later)

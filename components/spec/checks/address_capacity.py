@@ -5,13 +5,20 @@ from ipaddress import IPv4Network
 from itertools import combinations
 from typing import NamedTuple
 
-from ..addresses import PREFIX_SIZE, node_subnet, zone_settings
+from ..addresses import (
+    PREFIX_SIZE,
+    has_existing_subnets,
+    node_subnet,
+    worker_subnets,
+    zone_names,
+    zone_settings,
+)
 from ..findings import Report, listed
 from ..kubelet.settings import prefix_count
 from ..models.cluster import ClusterSpec
 from ..models.machines import NodeGroupSpec
 from ..models.network import NetworkSpec
-from ..topology import NODE_ROLES, Group, pace, zone_count, zones_of
+from ..topology import NODE_ROLES, Group, Role, control_plane, node_groups, pace, zones_of
 
 AWS_RESERVED_ADDRESSES = 5  # a subnet's first four and its last
 BALANCER_ADDRESSES = 8  # that a load balancer wants free in each of its subnets
@@ -44,6 +51,7 @@ def _peak_size(group: Group) -> int:
 def _report_shortage(key: str, is_chosen: bool, largest: Group, message: str, report: Report) -> None:
     """Report the error at the range if the stack set it, or else at the group that uses most of it."""
     using = [f"network.{name}" for name in (key, "zones", "subnets", "plugin", "nodeCidrMaskSize")]
+    using += ["network.additionalZones", "network.additionalCidrs"]
     using += [f"{largest.path}.{name}" for name in ("maxSize", "maxSurge", "machineType", "zones")]
     using += ["kubelet.maxPods", f"{largest.path}.kubelet.maxPods"]
     blames_group = not is_chosen and isinstance(largest.machine, NodeGroupSpec) and largest.max_size > 1
@@ -59,15 +67,39 @@ def _capacity(spec: ClusterSpec, subnet: IPv4Network) -> int:
     return subnet.num_addresses - kept
 
 
-def _known_capacities(spec: ClusterSpec) -> dict[int, int]:
-    """Return each zone's capacity. An existing subnet is left out unless the stack states its range."""
+def _known_capacities(spec: ClusterSpec, of_workers: bool) -> dict[int, list[int]]:
+    """Return the capacities of each zone's subnets. An existing one counts if the stack states its range."""
     network = spec.network
     is_derived = not network.vpc_id and not any(zone.id or zone.cidr for zone in network.subnets.values())
     return {
-        zone: _capacity(spec, node_subnet(network, zone))
-        for zone in range(zone_count(spec))
-        if is_derived or zone_settings(network, zone).cidr
+        zone: [
+            _capacity(spec, subnet)
+            for subnet in (worker_subnets(network, zone) if of_workers else [node_subnet(network, zone)])
+        ]
+        for zone in range(len(zone_names(network)))
+        if (is_derived or zone_settings(network, zone).cidr) and not zone_settings(network, zone).worker_ids
     }
+
+
+def _are_workers_apart(network: NetworkSpec) -> bool:
+    return bool(network.additional_cidrs) and not has_existing_subnets(network)
+
+
+def workers_that_fit(spec: ClusterSpec) -> int | None:
+    """Return how many of the workers that take most addresses have room, or None if only AWS knows."""
+    network, workers = spec.network, node_groups(spec)
+    rooms = _known_capacities(spec, of_workers=True)
+    if not workers or len(rooms) < len(zone_names(network)):
+        return None
+    for host in [] if _are_workers_apart(network) else control_plane(spec):
+        rooms[host.zone or 0][0] -= prefix_count(spec, host) + 1
+    each = max(prefix_count(spec, group) for group in workers) + 1
+    used = {zone for group in workers for zone in zones_of(spec, group)}
+    count = sum(max(room, 0) // each for zone in used for room in rooms[zone])
+    if network.plugin == "vpc":
+        return count
+    hosts = spec.masters.count + spec.api_servers.count
+    return min(count, (1 << (network.node_cidr_mask_size - network.pod_cidr.prefixlen)) - hosts)
 
 
 def _shortfall(needs: list[AddressNeed], rooms: dict[int, int]) -> int:
@@ -93,27 +125,46 @@ def _report_subnets(
     is_stated = any(zone.cidr for zone in network.subnets.values())
     unit, lower = ("/28 prefixes", " or kubelet.maxPods") if network.plugin == "vpc" else ("addresses", "")
     where = ""
-    if len(rooms) < zone_count(spec) and isinstance(network.zones, list):
-        where = f" in {listed((network.zones[zone] for zone in rooms), 'and')}"
+    names = [zone_names(network)[zone] for zone in rooms]
+    if len(rooms) < len(zone_names(network)) and all(names):
+        where = f" in {listed(names, 'and')}"
     supply = f"network.cidr {network.cidr} gives {len(rooms)} x {max(rooms.values())}"
-    if is_stated:
-        supply = f"network.subnets gives {' + '.join(map(str, rooms.values()))}"
+    key = "subnets" if is_stated else "cidr"
+    if _are_workers_apart(network) and largest.group.role is Role.WORKER:
+        key = "additionalCidrs"
+    if key != "cidr":
+        supply = f"network.{key} gives {' + '.join(map(str, rooms.values()))}"
     message = (
         f"at their maximum plus surge the machines{where} need {sum(need.total for need in needs)} {unit} "
         f"({largest.group.pool}: {largest.machines} x {largest.each}), each within one zone, and {supply}; "
-        f"lower maxSize{lower}, or use more zones or a larger range"
+        f"lower maxSize{lower}, or add to network.additionalCidrs or network.additionalZones"
     )
-    is_chosen = is_stated or not is_default(network, "cidr")
-    _report_shortage("subnets" if is_stated else "cidr", is_chosen, largest.group, message, report)
+    is_chosen = key != "cidr" or not is_default(network, "cidr")
+    _report_shortage(key, is_chosen, largest.group, message, report)
 
 
 def check_subnet_room(spec: ClusterSpec, groups: list[Group], report: Report) -> None:
+    for are_apart in (False, True):
+        sharing = [
+            g for g in groups if (g.role is Role.WORKER and _are_workers_apart(spec.network)) == are_apart
+        ]
+        if sharing:
+            _check_zones_room(spec, sharing, _known_capacities(spec, are_apart), report)
+
+
+def _check_zones_room(
+    spec: ClusterSpec, groups: list[Group], subnets: dict[int, list[int]], report: Report
+) -> None:
     """Check that each set of zones can hold the groups confined to it, and report the worst shortfall."""
-    rooms = _known_capacities(spec)
     needs = [
         AddressNeed(group, frozenset(zones_of(spec, group)), _peak_size(group), prefix_count(spec, group) + 1)
         for group in groups
     ]
+    each = max(needs, key=lambda need: need.total).each
+    # What is left over in one subnet of a zone is of no use in the next.
+    rooms = {
+        zone: first + sum(room // each * each for room in more) for zone, (first, *more) in subnets.items()
+    }
     short = []
     for count in range(len(rooms), 0, -1):
         for zones in combinations(rooms, count):

@@ -12,19 +12,24 @@ from ..kubelet.unused import check_unused
 from ..models.cluster import ClusterSpec
 from ..models.machines import MachineSpec, NodeSpec
 from ..readers.tags import check_tags
-from ..topology import NODE_ROLES, Group, Role, etcd_clusters, groups, zone_count
+from ..topology import NODE_ROLES, Group, Role, etcd_clusters, groups, member_count, zone_count
 from ..versions import release
 from .access import check_access
 from .api import check_api
+from .cloud_config import check_cloud_config
+from .components import check_components
+from .config_files import check_config_files
 from .drop_ins import check_drop_ins
 from .flags import check_flags
 from .iam import check_iam
-from .machines import check_machines
+from .machines import check_defaults, check_machines
 from .network import check_network
+from .registries import check_registries
 from .software import check_software
 from .unused import warn_unused
 from .upkeep import check_upkeep
 from .versions import check_versions
+from .volumes import check_disk, check_volumes
 
 AUTO_SCALING_GROUP_QUOTA = 500  # of a region, by default
 
@@ -49,6 +54,7 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     all_groups = groups(spec)
     # The machines of the masters, or of an etcd cluster, are groups that share their settings.
     pools = list({group.path: group for group in all_groups}.values())
+    check_defaults(spec, pools, report)
     _check_group_keys(spec, report)
     _check_group_count(all_groups, report)
     _check_sizes(spec, report)
@@ -59,6 +65,8 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     _check_updates(spec, pools, report)
     for group in pools:
         check_machines(spec, group, report)
+        check_volumes(group, report)
+        check_cloud_config(spec, group, report)
         check_drop_ins(spec, group, report)
         if group.role in NODE_ROLES:
             _check_labels_and_taints(group, report)
@@ -68,6 +76,8 @@ def run_checks(spec: ClusterSpec, report: Report) -> None:
     check_iam(spec, pools, report)
     check_access(spec, pools, report)
     check_software(spec, pools, report)
+    check_components(spec, report)
+    check_registries(spec, report)
     if report.was_read("kubernetesVersion"):
         _check_release(spec, report)
     else:
@@ -84,6 +94,7 @@ def _check_release(spec: ClusterSpec, report: Report) -> None:
     check_versions(spec, report)
     check_gates(spec, report)
     check_flags(spec, report)
+    check_config_files(spec, report)
     nodes: dict[str, NodeSpec] = {"masters": spec.masters, "apiServers": spec.api_servers}
     nodes |= {join("nodeGroups", key): group for key, group in spec.node_groups.items()}
     kubelets = {"kubelet": spec.kubelet} | {f"{path}.kubelet": node.kubelet for path, node in nodes.items()}
@@ -140,13 +151,18 @@ def _check_etcd(spec: ClusterSpec, report: Report) -> None:
     masters, zones = spec.masters.count, zone_count(spec)
     for name, cluster in etcd_clusters(spec).items():
         path = f"etcd.{name}"
-        members = cluster.members or masters
+        members = member_count(spec, cluster)
         using = ["masters.count", f"{path}.placement", f"{path}.members"]
+        check_disk(cluster, path, "volume", report)
         if cluster.placement == "masters":
             warn_unused(
                 path, cluster, "the members run on the masters", f"{path}.placement", report, MachineSpec
             )
-            if members != masters:
+            if masters % 2 == 0:
+                why = f"an even number needs a larger quorum and survives no more failures than {masters - 1}"
+                fix = "With dedicated etcd hosts, any number will do"
+                report.error("masters.count", f"must be 1, 3 or 5, not {masters}: {why}. {fix}", using)
+            elif members != masters:
                 message = f"is {members}, but each master holds one member and masters.count is {masters}"
                 report.error(f"{path}.members", f"{message}; remove it, or set placement to dedicated", using)
         elif members == 1 < masters:

@@ -4,9 +4,11 @@ from ..findings import Report, join, listed, suggestion
 from ..flag_values import FALSE, matches, value_faults
 from ..gates import Gates, control_plane_gates
 from ..models.cluster import ClusterSpec
-from ..readers import units
+from ..removed_flags import REMOVED_FLAGS
 from ..versions import Release, releases, why_missing
+from .flag_relations import check_node_ports, check_relations
 
+AUDIT_WEBHOOK = "audit-webhook-config-file"
 _HOST_TRUST_STORE = "/etc/ssl/certs/ca-certificates.crt"
 
 # Patterns of flags, with what to do instead. The first that matches counts.
@@ -49,6 +51,7 @@ _OIDC_SETTINGS = {
     "oidc-ca-file": "certificateAuthority",
 }
 _NAMES_A_FILE = "*-file *-config *-manifest *-filepath-* config"
+_AS_A_FILE = "give its content in configFiles, under the flag's name"
 _EXITS = ("help", "version", "write-config-to")
 _MUST_STAY_ON = {
     "allow-privileged": "kube-proxy is privileged",
@@ -68,7 +71,20 @@ def _unknown(flag: str, component: str, current: Release) -> str:
         return f"the flag {why_missing(having, current)}"
     if others := [other for other in known if flag in known[other]]:
         return f"is a flag of {listed(others, 'and')}, not of {component}"
+    if gone := REMOVED_FLAGS.get(flag):
+        return f"was removed in Kubernetes 1.{gone[0]}; {gone[1]}"
     return f"{component} has no flag --{flag} in {current}{suggestion(flag, known[component])}"
+
+
+def names_a_file(flag: str) -> bool:
+    return flag != "runtime-config" and matches(flag, _NAMES_A_FILE)
+
+
+def unavailable(flag: str, component: str, current: Release) -> str | None:
+    """Return why the stack may not set this flag to any value, or None if it may."""
+    if owned := next((why for patterns, why in _OWNED.items() if matches(flag, patterns)), None):
+        return f"is set by Keelson: {owned}"
+    return None if flag in current.facts("flags")[component] else _unknown(flag, component, current)
 
 
 def _refusal(flag: str, value: str, component: str, gates: Gates) -> str | None:
@@ -76,16 +92,14 @@ def _refusal(flag: str, value: str, component: str, gates: Gates) -> str | None:
     if flag == "bind-address" and component != "kube-apiserver":
         is_reachable = value in ("0.0.0.0", "127.0.0.1")
         return None if is_reachable else "must be 127.0.0.1 or 0.0.0.0: no other address is on every master"
-    if owned := next((why for patterns, why in _OWNED.items() if matches(flag, patterns)), None):
-        return f"is set by Keelson: {owned}"
-    if flag not in gates.release.facts("flags")[component]:
-        return _unknown(flag, component, gates.release)
+    if reason := unavailable(flag, component, gates.release):
+        return reason
     if flag in _EXITS:
         return f"would make {component} exit at once"
-    if flag != "runtime-config" and matches(flag, _NAMES_A_FILE):
+    if names_a_file(flag):
         if (flag, value) == ("oidc-ca-file", _HOST_TRUST_STORE):
             return None
-        fix = "use access.oidc and its certificateAuthority" if flag == "oidc-ca-file" else "remove it"
+        fix = "use access.oidc and its certificateAuthority" if flag == "oidc-ca-file" else _AS_A_FILE
         return f"needs a file that no machine will have, so {component} would not start; {fix}"
     if flag in _MUST_STAY_ON and value in FALSE:
         return f"must stay on: {_MUST_STAY_ON[flag]}"
@@ -93,37 +107,6 @@ def _refusal(flag: str, value: str, component: str, gates: Gates) -> str | None:
         if matches(flag, patterns) and value not in FALSE and not gates.enabled(gate):
             return f"needs the feature gate {gate}"
     return None
-
-
-def _check_together(path: str, flags: dict[str, str], report: Report) -> None:
-    """Check the rules that relate flags to each other. Each flag is already valid by itself."""
-    for prefix in ("leader-elect", "coordinated-leadership"):
-        defaults = {
-            f"{prefix}-lease-duration": "15s",
-            f"{prefix}-renew-deadline": "10s",
-            f"{prefix}-retry-period": "2s",
-        }
-        timings = {flag: flags.get(flag, default) for flag, default in defaults.items()}
-        lease, renew, retry = map(units.seconds, timings.values())
-        if not lease > renew > 1.2 * retry > 0:
-            report.error(
-                join(path, next(flag for flag in timings if flag in flags)),
-                "the lease must outlast the renew deadline, which must be over 1.2 retry periods, "
-                f"but they are {listed(timings.values(), 'and')}",
-                [join(path, flag) for flag in timings],
-            )
-    longest = "service-account-max-token-expiration"
-    if 0 < units.seconds(flags.get(longest, "")) < 3600:
-        report.error(join(path, longest), "must be at least 1h")
-    if (compaction := "etcd-compaction-interval") in flags and not units.seconds(flags[compaction]):
-        report.warn(
-            join(path, compaction), "zero turns the API server's compaction off, and etcd can fill up"
-        )
-    if flags.get("logging-format") == "json" and flags.get("vmodule"):
-        report.error(join(path, "vmodule"), "works only with logging-format text")
-    if flags.get("contention-profiling", "false") not in FALSE and flags.get("profiling", "false") in FALSE:
-        message = "has no effect while profiling is off, which is Keelson's default; set profiling to true"
-        report.warn(join(path, "contention-profiling"), message, [join(path, "profiling")])
 
 
 def _check_oidc_flags(spec: ClusterSpec, path: str, flags: dict[str, str], report: Report) -> None:
@@ -140,11 +123,21 @@ def _check_oidc_flags(spec: ClusterSpec, path: str, flags: dict[str, str], repor
 
 def _check_audit_flags(spec: ClusterSpec, path: str, flags: dict[str, str], report: Report) -> None:
     for flag in flags:
-        if flag.startswith("audit-webhook-"):
-            report.warn(join(path, flag), "has no effect: a webhook needs a file, which no machine has")
+        if flag.startswith("audit-webhook-") and AUDIT_WEBHOOK not in spec.kube_api_server.config_files:
+            message = f"has no effect without {AUDIT_WEBHOOK} in configFiles"
+            report.warn(join(path, flag), message, ["kubeApiServer.configFiles"])
         elif flag.startswith("audit-") and not spec.security.audit_log.enabled:
             switch = "security.auditLog.enabled"
             report.warn(join(path, flag), f"has no effect while {switch} is false", [switch])
+
+
+def _idle_prefixes(spec: ClusterSpec) -> tuple[str, ...]:
+    """Return how the flags of features that are off begin. The program doesn't relate their values."""
+    features = {
+        "audit-log-": spec.security.audit_log.enabled,
+        "audit-webhook-": AUDIT_WEBHOOK in spec.kube_api_server.config_files,
+    }
+    return tuple(prefix for prefix, is_on in features.items() if not is_on)
 
 
 def check_flags(spec: ClusterSpec, report: Report) -> None:
@@ -169,7 +162,9 @@ def check_flags(spec: ClusterSpec, report: Report) -> None:
                 report.mark_unread(join(path, flag))
             else:
                 valid[flag] = value
-        _check_together(path, valid, report)
+        in_use = {flag: value for flag, value in valid.items() if not flag.startswith(_idle_prefixes(spec))}
+        check_relations(component, path, in_use, gates, report)
+        check_node_ports(spec, valid, report)
         _check_oidc_flags(spec, path, valid, report)
         _check_audit_flags(spec, path, valid, report)
     only_tls_13 = spec.kube_api_server.extra_args.get("tls-min-version") == "VersionTLS13"

@@ -10,6 +10,7 @@ from ..models.trust import ServiceAccountSpec
 from ..readers.deferred import is_placeholder
 from ..readers.names import is_dns_name, partition
 from ..readers.statements import policy_size
+from ..secrets import all_references
 from ..topology import API_ROLES, Group, Role
 
 MANAGED_POLICY_QUOTA = 10  # of a role, by default
@@ -26,6 +27,7 @@ def own_inline_characters(spec: ClusterSpec, group: Group) -> int:
         (400, spec.backups.versioned and group.role is not Role.WORKER),
         (400, bool(spec.backups.copy_to) and "main" in group.etcd),
         (300, audit.enabled and audit.keep_in_bucket and group.role in API_ROLES),
+        (300 + 150 * len(secrets := set(all_references(spec).values())), bool(secrets)),
     )
     return (5_000 if group.etcd else 3_500) + sum(size for size, applies in extras if applies)
 
@@ -93,7 +95,8 @@ def _check_service_accounts(spec: ClusterSpec, report: Report) -> None:
 
 def check_iam(spec: ClusterSpec, pools: list[Group], report: Report) -> None:
     for group in pools:
-        _check_role(spec, group.path, group.machine, own_inline_characters(spec, group), report)
+        kept = own_inline_characters(spec, group) if group.machine.iam_statements else 0
+        _check_role(spec, group.path, group.machine, kept, report)
     _check_service_accounts(spec, report)
     if spec.iam.permissions_boundary:
         check_arn(spec, "iam.permissionsBoundary", spec.iam.permissions_boundary, report)

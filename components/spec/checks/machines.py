@@ -1,16 +1,15 @@
-"""Checks a group's machine types, image, root volume, security groups and cloud-config."""
+"""Checks a group's machine types, image and security groups."""
 
 import re
 from decimal import Decimal
-from typing import NamedTuple
 
 from ..findings import Report, join
-from ..machines import MachineType, machine_type, smallest
+from ..machines import MachineType, has_nvidia_gpu, is_burstable, machine_type
 from ..models.cluster import ClusterSpec
-from ..models.machines import NodeGroupSpec
+from ..models.inheritance import inherited
+from ..models.machines import MachineSpec, NodeGroupSpec
 from ..readers.tags import check_tags
-from ..tables import table
-from ..topology import API_ROLES, Group
+from ..topology import API_ROLES, NODE_ROLES, Group
 from .unused import warn_unused
 
 MAX_MACHINE_TYPES = 40  # in a mixed instances policy
@@ -18,17 +17,6 @@ MIN_SPOT_PRICE = Decimal("0.001")
 OWN_SECURITY_GROUPS = 2
 SECURITY_GROUP_QUOTA = 5  # of an interface, by default
 MAX_SECURITY_GROUPS = 16  # with the quota at its highest
-
-
-class Iops(NamedTuple):
-    least: int
-    most: int
-    per_gib: int
-
-
-_IOPS = {"gp3": Iops(3000, 80_000, 500), "io1": Iops(100, 64_000, 50), "io2": Iops(100, 256_000, 1000)}
-_GP3_THROUGHPUT = (125, 2000)
-_GP3_IOPS_PER_MIB = 4
 
 
 def _check_type(spec: ClusterSpec, group: Group, machine: MachineType, path: str, report: Report) -> None:
@@ -91,39 +79,29 @@ def _check_image(group: Group, report: Report) -> None:
         report.error(f"{group.path}.image", message, [f"{group.path}.machineType"])
 
 
-def _check_iops(group: Group, report: Report) -> None:
-    machine, path = group.machine, f"{group.path}.rootVolumeIops"
-    kind, iops, size = machine.root_volume_type, machine.root_volume_iops, machine.root_volume_size
-    using = [f"{group.path}.rootVolumeType"]
-    limits = _IOPS.get(kind)
-    if iops is None:
-        if kind in ("io1", "io2"):
-            report.error(path, f"is required for an {kind} volume", using)
-    elif limits is None:
-        report.error(path, f"can't be set for {kind}, whose IOPS follow its size; use gp3", using)
-    elif not limits.least <= iops <= limits.most:
-        report.error(path, f"must be from {limits.least} to {limits.most} for {kind}, not {iops}", using)
-    elif iops > size * limits.per_gib:
-        message = f"{kind} allows {limits.per_gib} for each GiB, so {size * limits.per_gib} with {size} GiB"
-        using.append(f"{group.path}.rootVolumeSize")
-        report.error(path, f"{message}; lower it, or raise rootVolumeSize", using)
-    elif iops > 32_000 and not smallest(group.machine_types).nitro:
-        report.warn(path, "has no effect above 32000 on a type that is not Nitro", using)
+def _check_credits_and_gpus(group: Group, report: Report) -> None:
+    machine, using = group.machine, [f"{group.path}.machineType", f"{group.path}.otherMachineTypes"]
+    if machine.cpu_credits and (steady := [name for name in group.machine_types if not is_burstable(name)]):
+        report.error(f"{group.path}.cpuCredits", f"is for burstable types, and {steady[0]} is none", using)
+    is_prepared = (machine.image or "").startswith("ami-") or "nvidia" in str(machine.cloud_config).lower()
+    gpus = list(filter(has_nvidia_gpu, group.machine_types))
+    if gpus and group.role in NODE_ROLES and not is_prepared:
+        message = f"{gpus[0]} has a GPU, which pods can't use: nothing installs its driver or runtime"
+        using += [f"{group.path}.image", f"{group.path}.cloudConfig"]
+        report.warn(f"{group.path}.machineType", f"{message}; see GPUs in docs/nodes.md", using)
 
 
-def _check_throughput(group: Group, report: Report) -> None:
-    machine, path = group.machine, f"{group.path}.rootVolumeThroughput"
-    if (throughput := machine.root_volume_throughput) is None:
-        return
-    least, most = _GP3_THROUGHPUT
-    needed = throughput * _GP3_IOPS_PER_MIB
-    if machine.root_volume_type != "gp3":
-        report.error(path, f"can be set only for gp3, not for {machine.root_volume_type}")
-    elif not least <= throughput <= most:
-        report.error(path, f"must be from {least} to {most} MiB/s, not {throughput}")
-    elif needed > (machine.root_volume_iops or _IOPS["gp3"].least):
-        message = f"{throughput} MiB/s needs {needed} IOPS; lower it, or raise rootVolumeIops"
-        report.error(path, message, [f"{group.path}.rootVolumeIops"])
+def check_defaults(spec: ClusterSpec, pools: list[Group], report: Report) -> None:
+    """Have findings about an inherited value name `machines`, and warn of a default that nothing takes."""
+    aliases = {name: field.alias for name, field in MachineSpec.model_fields.items()}
+    taken = {"image_version", "cloud_config", "iam_policies"}
+    for group in pools if spec.machines.model_fields_set - taken else ():
+        for name in inherited(spec.machines, group.machine):
+            report.inherited[f"{group.path}.{aliases[name]}"] = f"machines.{aliases[name]}"
+            taken.add(name)
+    for name in sorted(spec.machines.model_fields_set - taken):
+        if getattr(spec.machines, name) is not None:
+            report.warn(f"machines.{aliases[name]}", "has no effect: no group takes this default")
 
 
 def _check_security_groups(spec: ClusterSpec, group: Group, report: Report) -> None:
@@ -131,36 +109,13 @@ def _check_security_groups(spec: ClusterSpec, group: Group, report: Report) -> N
         return
     path, count = f"{group.path}.securityGroups", len(group.machine.security_groups) + OWN_SECURITY_GROUPS
     if not spec.network.vpc_id:
-        message = "a security group belongs to one VPC, and the cluster's is new; set network.vpcId"
-        report.error(path, message, ["network.vpcId"])
+        message = "must be in the VPC that Keelson makes, so set them only after the first `pulumi up`"
+        report.warn(path, message, ["network.vpcId"])
     message = f"with Keelson's {OWN_SECURITY_GROUPS} that makes {count}, and an interface takes"
     if count > MAX_SECURITY_GROUPS:
         report.error(path, f"{message} at most {MAX_SECURITY_GROUPS}")
     elif count > SECURITY_GROUP_QUOTA:
         report.warn(path, f"{message} {SECURITY_GROUP_QUOTA} until the account's quota is raised")
-
-
-def _check_cloud_config(spec: ClusterSpec, group: Group, report: Report) -> None:
-    mirrors, config = spec.mirrors, group.machine.cloud_config
-    if not config:
-        return
-    taken = {}
-    if mirrors.packages or mirrors.security_packages:
-        taken["apt"] = "mirrors.packages" if mirrors.packages else "mirrors.securityPackages"
-    if mirrors.certificate_authority:
-        taken |= dict.fromkeys(("ca_certs", "ca-certs"), "mirrors.certificateAuthority")
-    is_debians = not (group.machine.image or "").startswith("ami-")
-    for key in config:
-        path = join(group.path, "cloudConfig", key)
-        if key in taken:
-            report.error(path, f"is set by Keelson from {taken[key]}; remove it, or use write_files")
-        elif is_debians and not table("cloud_config")[key]["runs"]:
-            message = "has no effect: Debian's cloud-init doesn't run the module that reads it"
-            report.warn(path, message, [f"{group.path}.image"])
-    has_keys = spec.access.ssh_key_name or spec.access.ssh_public_keys
-    if has_keys and "default" not in config.get("users", ["default"]):
-        message = "leaves out `default`, so there is no user admin for the SSH keys under access"
-        report.warn(join(group.path, "cloudConfig", "users"), message)
 
 
 def check_machines(spec: ClusterSpec, group: Group, report: Report) -> None:
@@ -170,8 +125,6 @@ def check_machines(spec: ClusterSpec, group: Group, report: Report) -> None:
         _check_other_types(spec, group, machine.other_machine_types, report)
         _check_spot(group, machine, report)
     _check_image(group, report)
-    _check_iops(group, report)
-    _check_throughput(group, report)
+    _check_credits_and_gpus(group, report)
     _check_security_groups(spec, group, report)
-    _check_cloud_config(spec, group, report)
     check_tags(f"{group.path}.tags", machine.tags, spec.tags, report)

@@ -4,14 +4,15 @@ import re
 from ipaddress import IPv4Network
 from itertools import combinations
 
-from ..addresses import has_existing_subnets
+from ..addresses import has_existing_subnets, zone_names
 from ..findings import Report, join, listed, suggestion
 from ..models.cluster import ClusterSpec
 from ..models.fields import MAX_ZONES
 from ..models.network import NetworkSpec
 from ..tables import table
-from ..topology import Group, control_plane, zone_count
+from ..topology import Group, control_plane
 from .address_capacity import check_pod_range, check_subnet_room, is_default
+from .growth import check_growth
 from .subnet import check_subnets
 
 ELASTIC_IP_QUOTA = 5
@@ -74,13 +75,14 @@ def _check_ranges(network: NetworkSpec, report: Report) -> None:
 
 
 def _check_group_zones(spec: ClusterSpec, report: Report) -> None:
-    zones, using = spec.network.zones, ["network.zones", "network.subnets"]
+    zones, using = zone_names(spec.network), ["network.zones", "network.subnets", "network.additionalZones"]
     for key, group in spec.node_groups.items():
         if not group.zones:
             continue
         path = join("nodeGroups", key, "zones")
-        if isinstance(zones, int):
-            report.error(path, "needs the cluster's zones by name; list them in network.zones", using)
+        if "" in zones and not set(group.zones) <= set(zones):
+            fix = "list them in network.zones, in the order of the `subnetIds` output if the cluster runs"
+            report.error(path, f"needs the cluster's zones by name; {fix}", using)
             continue
         for index, zone in enumerate(group.zones):
             if zone not in zones:
@@ -94,7 +96,7 @@ def _check_elastic_ips(spec: ClusterSpec, report: Report) -> None:
     elif has_existing_subnets(spec.network) or spec.network.nat_gateways == "single":
         return
     else:
-        count, each = zone_count(spec), "zone's NAT gateway"
+        count, each = len(zone_names(spec.network)), "zone's NAT gateway"
     if count > ELASTIC_IP_QUOTA:
         report.warn(
             "network.topology",
@@ -110,7 +112,8 @@ def check_network(spec: ClusterSpec, groups: list[Group], report: Report) -> Non
     _check_ranges(network, report)
     _check_elastic_ips(spec, report)
     _check_group_zones(spec, report)
-    if zone_count(spec) <= MAX_ZONES and check_subnets(spec, report):
+    can_grow = check_growth(spec, report)
+    if len(zone_names(network)) <= MAX_ZONES and check_subnets(spec, report) and can_grow:
         check_subnet_room(spec, groups, report)
     if network.plugin != "vpc":
         check_pod_range(network, groups, report)

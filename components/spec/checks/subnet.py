@@ -3,7 +3,7 @@
 from ipaddress import IPv4Network
 from itertools import combinations
 
-from ..addresses import edge_subnet, has_edge_subnets, has_existing_subnets, node_subnet
+from ..addresses import edge_subnet, has_edge_subnets, has_existing_subnets, node_subnet, zone_names
 from ..findings import Report, join, listed
 from ..models.cluster import ClusterSpec
 from ..models.network import NetworkSpec
@@ -11,7 +11,13 @@ from ..models.network import NetworkSpec
 PATH = "network.subnets"
 LARGEST, SMALLEST = 16, 28  # the prefix lengths that AWS allows a VPC or a subnet
 SMALLEST_FOR_BALANCER = 27
-_FIELDS = {"id": "id", "cidr": "cidr", "edgeId": "edge_id", "edgeCidr": "edge_cidr"}
+_FIELDS = {
+    "id": "id",
+    "cidr": "cidr",
+    "edgeId": "edge_id",
+    "edgeCidr": "edge_cidr",
+    "workerIds": "worker_ids",
+}
 _LAYOUT = [PATH, "network.vpcId", "network.topology", "api.loadBalancer"]
 
 
@@ -45,6 +51,9 @@ def _check_existing(spec: ClusterSpec, report: Report) -> None:
 
 def _check_new(spec: ClusterSpec, report: Report) -> None:
     network = spec.network
+    for zone in _zones_with(network, "workerIds"):
+        message = "is for existing subnets; for Keelson's own, set network.additionalCidrs"
+        report.error(join(PATH, zone, "workerIds"), message, _LAYOUT)
     if network.vpc_id and not network.subnets:
         message = "is required with vpcId: give each zone the id of an existing subnet, or a free cidr"
         report.error(PATH, message)
@@ -101,7 +110,8 @@ def _check_range(spec: ClusterSpec, path: str, cidr: IPv4Network, is_edge: bool,
     smallest, why = SMALLEST, "AWS allows no smaller subnet"
     if balancer != "none" and is_edge == at_edge:
         smallest, why = SMALLEST_FOR_BALANCER, "the load balancer needs that"
-    if not cidr.subnet_of(spec.network.cidr):
+    others = spec.network.additional_cidrs if has_existing_subnets(spec.network) else []
+    if not any(map(cidr.subnet_of, [spec.network.cidr, *others])):
         report.error(path, f"{cidr} is not within network.cidr {spec.network.cidr}", ["network.cidr"])
     elif cidr.prefixlen > smallest:
         message = f"must be a /{smallest} or larger, not /{cidr.prefixlen}: {why}"
@@ -139,8 +149,12 @@ def check_subnets(spec: ClusterSpec, report: Report) -> bool:
     is_sized = _check_vpc_size(spec, report)
     if not network.subnets:
         return is_sized and not network.vpc_id
-    if isinstance(network.zones, int) or set(network.zones) != set(network.subnets):
-        message = f"must name the zones of {PATH}, {listed(sorted(network.subnets), 'and')}; remove it"
+    if isinstance(network.zones, int) or set(zone_names(network)) != set(network.subnets):
+        if missing := [zone for zone in network.additional_zones if zone not in network.subnets]:
+            report.error(join(PATH, missing[0]), "is required, since the other zones have their entries")
+            return False
+        first = sorted(network.subnets.keys() - set(network.additional_zones))
+        message = f"must name the zones of {PATH}, {listed(first or ['one at least'], 'and')}; remove it"
         report.error("network.zones", message, [PATH])
         return False
-    return is_sized and _check_ranges(spec, network.zones, report)
+    return is_sized and _check_ranges(spec, zone_names(network), report)

@@ -20,7 +20,7 @@ READS_DEBIANS_SETS = {33: 11, 34: 7, 35: 4, 36: 0}
 
 
 def check_versions(spec: ClusterSpec, report: Report) -> None:
-    minor, patch = release(spec.kubernetes_version).minor, _numbers(spec.kubernetes_version)[2]
+    minor, patch = release(spec.kubernetes_version).minor, numbers(spec.kubernetes_version)[2]
     newest = table("patches")[str(minor)]
     if patch > newest:
         _warn_unknown("kubernetesVersion", f"1.{minor}.{newest}", report)
@@ -35,12 +35,12 @@ def check_versions(spec: ClusterSpec, report: Report) -> None:
 
 def _check_containerd(spec: ClusterSpec, minor: int, report: Report) -> None:
     version = spec.containerd_version or DEBIANS_CONTAINERD
-    major, line, patch = running = _numbers(version)
+    major, line, patch = running = numbers(version)
     known = [f"2.{each}.{newest}" for each, newest in NEWEST_CONTAINERD.items()]
-    if not any(first[0] == major and first <= running for first in map(_numbers, CONTAINERD_FOR[minor])):
+    if not any(first[0] == major and first <= running for first in map(numbers, CONTAINERD_FOR[minor])):
         least = CONTAINERD_FOR[minor][-1]
         subject = version if spec.containerd_version else f"is unset, so nodes run Debian's {version}, which"
-        choices = listed(each for each in known if _numbers(each) >= _numbers(least))
+        choices = listed(each for each in known if numbers(each) >= numbers(least))
         message = f"{subject} is older than containerd recommends for Kubernetes 1.{minor}; set {choices}"
         report.warn("containerdVersion", message)
     elif major == 2 and patch > NEWEST_CONTAINERD.get(line, -1):
@@ -53,5 +53,5 @@ def _warn_unknown(path: str, newest: str, report: Report) -> None:
     )
 
 
-def _numbers(version: str) -> tuple[int, ...]:
+def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))

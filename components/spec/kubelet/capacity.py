@@ -11,7 +11,7 @@ from ..machines import smallest
 from ..readers.kubelet_values import percentage
 from ..readers.units import GIB, MIB, amount, cpu_ranges, size
 from ..topology import Role
-from .settings import max_pods, pod_capacity
+from .settings import kubelet_disk_size, max_pods, pod_capacity
 from .sources import Kubelet
 
 # The hypervisor and the kernel keep some of a type's memory. This is a little under what Linux reports.
@@ -139,9 +139,10 @@ def _numa_memory(kubelet: Kubelet) -> Iterator[Problem]:
 
 
 def _disk(kubelet: Kubelet) -> Iterator[Problem]:
-    gib = kubelet.group.machine.root_volume_size
+    gib = kubelet_disk_size(kubelet.group)
     volume = Decimal(gib * GIB)
-    has = f"rootVolumeSize is {gib} GiB, and the system takes about {IMAGE_BYTES // GIB}"
+    disk = "rootVolumeSize" if gib == kubelet.group.machine.root_volume_size else "the kubelet's disk"
+    has = f"{disk} is {gib} GiB, and the system takes about {IMAGE_BYTES // GIB}"
     reservations = tuple(f"{field}/ephemeral-storage" for field in _RESERVATIONS)
     reserved, words = _total(kubelet, (*reservations, "evictionHard/nodefs.available"), volume)
     if _total(kubelet, reservations, volume)[0] and reserved >= volume * USABLE_DISK:

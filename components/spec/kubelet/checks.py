@@ -10,6 +10,7 @@ from ..readers.kubelet_values import percentage
 from ..readers.units import amount, seconds
 from ..versions import Release, releases, why_missing
 from .sources import Kubelet
+from .surroundings import check_surroundings
 
 # Fields that the kubelet refuses or ignores unless a gate is on, and the values that need no gate.
 _GATED: dict[str, tuple[str, tuple[object, ...]]] = {
@@ -168,13 +169,19 @@ def _enforcement(kubelet: Kubelet) -> None:
         if modes and cgroup and not kubelet.get(f"{owner}Reserved"):
             message = f"enforcing {modes[0]} needs something to enforce; set {owner}Reserved"
             kubelet.error(message, field, f"{owner}Reserved")
+        cap = kubelet.get(f"{owner}Reserved/memory")
+        if (
+            cap
+            and f"{owner}-reserved" in modes
+            and (cgroup or "").strip("/").removesuffix(".slice") == "system"
+        ):
+            holds = "etcd, the kubelet and containerd" if kubelet.group.etcd else "the kubelet and containerd"
+            message = f"caps {cgroup} at {cap}, past which the kernel kills {holds}"
+            kubelet.warn(f"{message}; enforce {owner}-reserved-compressible instead", field, setting)
         if cgroup and kubelet.get("reservedSystemCPUs"):
             kubelet.error(
                 f"reservedSystemCPUs and {setting} exclude each other", "reservedSystemCPUs", setting
             )
-    if kubelet.get("protectKernelDefaults"):
-        message = "the kubelet exits unless the image sets vm.overcommit_memory and kernel.panic as it wants"
-        kubelet.needs_own_image(f"{message}, and Debian's doesn't", "protectKernelDefaults")
     if kubelet.get("systemCgroups") == "/":
         kubelet.error("can't be the root cgroup", "systemCgroups")
     elif kubelet.get("systemCgroups") and not kubelet.get("cgroupRoot"):
@@ -279,17 +286,9 @@ def _misleading(kubelet: Kubelet) -> None:
             'has no effect: Keelson always merges the default thresholds; set one to "0%" to turn it off'
         )
         kubelet.warn(message, "mergeDefaultEvictionSettings")
-    if kubelet.get("memorySwap/swapBehavior") == "LimitedSwap":
-        kubelet.warn("has no effect: the machines have no swap", "memorySwap/swapBehavior")
     if kubelet.get("resolvConf") not in ("", "/run/systemd/resolve/resolv.conf"):
         message = "pods start only if this file exists, and CoreDNS only if it names no resolver on loopback"
         kubelet.warn(message, "resolvConf")
-    grace = (
-        seconds(kubelet.spec.kube_controller_manager.extra_args.get("node-monitor-grace-period", "")) or 50
-    )
-    if kubelet.get("nodeLeaseDurationSeconds", 40) / 4 >= grace:
-        message = f"the lease is renewed after a quarter of this, and a node is NotReady after {grace:g}s"
-        kubelet.error(f"{message}; keep it under {grace * 4:g}", "nodeLeaseDurationSeconds")
 
 
 def check_kubelet(kubelet: Kubelet) -> None:
@@ -304,5 +303,6 @@ def check_kubelet(kubelet: Kubelet) -> None:
         _logging,
         _serving,
         _misleading,
+        check_surroundings,
     ):
         rule(kubelet)

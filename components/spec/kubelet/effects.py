@@ -51,5 +51,7 @@ ACTIONS = {
     **dict.fromkeys(_HELD_BY_PODS | FOR_NEW_PODS, Action.DRAIN_AND_RESTART),
     **dict.fromkeys(_LEFT_IN_THE_KERNEL, Action.REBOOT),
     # No rule holds for every gate, the agent looks for logs where they were, and the others change the job.
-    **dict.fromkeys(_fields("featureGates imageServiceEndpoint podLogsDir runOnce"), Action.REPLACE),
+    **dict.fromkeys(
+        _fields("clusterDomain featureGates imageServiceEndpoint podLogsDir runOnce"), Action.REPLACE
+    ),
 }

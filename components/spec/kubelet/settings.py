@@ -74,4 +74,13 @@ def kubelet_settings(spec: ClusterSpec, group: Group) -> dict[str, Any]:
         # /etc/resolv.conf names systemd-resolved's stub, which pods can't reach.
         "resolvConf": "/run/systemd/resolve/resolv.conf",
     }
-    return merged({key: value for key, value in defaults.items() if value}, chosen)
+    swap = (
+        {"failSwapOn": False, "memorySwap": {"swapBehavior": "LimitedSwap"}} if group.node.swap_size else {}
+    )
+    return merged({key: value for key, value in defaults.items() if value} | swap, chosen)
+
+
+def kubelet_disk_size(group: Group) -> int:
+    """Return the size in GiB of the volume that holds the kubelet's folder, less any swap file on it."""
+    own = [volume.size for volume in group.machine.volumes.values() if volume.path == "/var/lib/kubelet"]
+    return own[0] if own else max(group.machine.root_volume_size - group.node.swap_size, 1)

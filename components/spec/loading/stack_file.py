@@ -76,14 +76,21 @@ class _StackLoader(Loader):
         return join(str(location[1]).removeprefix("keelson:"), *location[2:])
 
 
-def read_stack_file(path: Path, report: Report) -> Any:
-    """Return the file's first document. A fault that leaves nothing to check raises ConfigError."""
+def read_bytes(path: str) -> bytes:
     try:
-        with path.open("rb") as file:
-            source = file.read(MAX_BYTES + 1)
+        with Path(path).open("rb") as file:
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ConfigError([Finding("", f"can't read {path}: {error.strerror}")]) from None
-    loader = _StackLoader(source, str(path), report)
+
+
+def read_stack_file(path: Path, report: Report) -> Any:
+    return parse_stack_file(read_bytes(str(path)), str(path), report)
+
+
+def parse_stack_file(source: bytes, name: str, report: Report) -> Any:
+    """Return the file's first document. A fault that leaves nothing to check raises ConfigError."""
+    loader = _StackLoader(source, name, report)
     document = next(loader.documents(), None)
     if loader.has_more():
         report.warn("", "Pulumi ignores everything after the file's first YAML document (---)")

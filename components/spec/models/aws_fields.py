@@ -67,6 +67,7 @@ def _key_pair_name(value: object) -> str:
 
 VpcId = Annotated[str | None, optional(_id("vpc", "a VPC's id"))]
 SubnetId = Annotated[str | None, optional(_id("subnet", "a subnet's id"))]
+SubnetIds = Annotated[list[str], or_empty(values.list_of(_id("subnet", "a subnet's id"), unique=True))]
 SecurityGroupIds = Annotated[
     list[str], or_empty(values.list_of(_id("sg", "a security group's id"), unique=True))
 ]

@@ -1,11 +1,12 @@
 """The settings of a cluster, as a stack file holds them. Checks that span settings are in checks/."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, ValidationInfo, field_validator
+from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
 
 from ..readers import names, values
 from . import aws_fields, fields
+from .components import KUBE_PROXY_UPDATED, ComponentSpec, CoreDnsSpec, KubeProxySpec
 from .effects import (
     Action,
     Baseline,
@@ -20,6 +21,7 @@ from .effects import (
     setting,
 )
 from .fields import NodeName, Settings
+from .inheritance import with_defaults
 from .machines import (
     BY_FIELD,
     UPDATES_TAGS,
@@ -29,15 +31,15 @@ from .machines import (
     MastersSpec,
     NodeGroupSpec,
 )
-from .network import ApiSpec, NetworkSpec
+from .network import ApiSpec, EgressProxySpec, NetworkSpec
 from .software import AddonsSpec, MirrorsSpec
 from .trust import AccessSpec, IamSpec, SecuritySpec
 from .updates import UpdatesSpec
 from .upkeep import BackupsSpec, MonitoringSpec, RepairSpec, RotationSpec
+from .workflow import WorkflowSpec
 
 DAY = 24 * 3600
 
-_KUBE_PROXY_UPDATED = "kube-proxy's config is updated."
 _IS_A_PATCH = "only the patch version changes"
 _SETS_TIMEOUT = nothing("Sets how long Keelson waits.")
 
@@ -49,26 +51,6 @@ def _version_objection(before: str, after: str) -> str | None:
     if new > old + 1:
         return f"can't skip a minor version, from {before} to {after}. Upgrade to 1.{old + 1} first"
     return None
-
-
-class ComponentSpec(Settings):
-    extra_args: fields.Flags = setting("More flags, by name without dashes.", restarts(), default={})
-    feature_gates: fields.Gates = setting(
-        "Feature gates that override the cluster's.", restarts(), default={}
-    )
-
-
-class KubeProxyMetricsSpec(Settings):
-    enabled: fields.Switch = setting(
-        "Serve metrics to nodes and pods, on port 10249.", in_place(_KUBE_PROXY_UPDATED), default=False
-    )
-
-
-class KubeProxySpec(Settings):
-    metrics: KubeProxyMetricsSpec = section(KubeProxyMetricsSpec, "kube-proxy's metrics.")
-    feature_gates: fields.Gates = setting(
-        "Feature gates that override the cluster's.", in_place(_KUBE_PROXY_UPDATED), default={}
-    )
 
 
 class TimeoutsSpec(Settings):
@@ -112,7 +94,7 @@ class ClusterSpec(Settings):
     )
     feature_gates: fields.Gates = setting(
         "Feature gates for every Kubernetes component.",
-        replaces(Scope.NODES, _KUBE_PROXY_UPDATED),
+        replaces(Scope.NODES, KUBE_PROXY_UPDATED),
         default={},
     )
     network: NetworkSpec = section(NetworkSpec, "The VPC and the cluster's address ranges.")
@@ -126,12 +108,22 @@ class ClusterSpec(Settings):
     )
     kube_scheduler: ComponentSpec = section(ComponentSpec, "Settings of kube-scheduler.", Scope.MASTERS)
     kube_proxy: KubeProxySpec = section(KubeProxySpec, "Settings of kube-proxy.")
+    core_dns: CoreDnsSpec = section(CoreDnsSpec, "Settings of CoreDNS.")
     node_name: NodeName = setting("What nodes are named after.", replaces(Scope.NODES), default="ip")
     kubelet: fields.Kubelet = setting(
         "KubeletConfiguration fields for every node.", restarts(Scope.NODES, only_if=BY_FIELD), default={}
     )
     containerd: fields.Containerd = setting(
         "Settings of containerd for every node.", restarts(Scope.NODES, only_if=BY_FIELD), default={}
+    )
+    registries: fields.Registries = setting(
+        "Mirrors, CAs and logins, by a registry's host.", restarts(Scope.NODES), default={}
+    )
+    egress_proxy: EgressProxySpec = section(EgressProxySpec, "An HTTP proxy to the internet.", Scope.ALL)
+    secrets: fields.Secrets = setting(
+        "Credentials by name, each set with --secret. Settings name one by {secret: NAME}.",
+        restarts(Scope.USERS),
+        default={},
     )
     machines: MachineDefaultsSpec = section(MachineDefaultsSpec, "Defaults for every machine.")
     node_groups: Annotated[dict[str, NodeGroupSpec], BeforeValidator(values.as_map)] = setting(
@@ -154,6 +146,7 @@ class ClusterSpec(Settings):
     rotation: RotationSpec = section(RotationSpec, "Counters that replace the cluster's keys.")
     monitoring: MonitoringSpec = section(MonitoringSpec, "Alarms on the cluster's health.")
     updates: UpdatesSpec = section(UpdatesSpec, "How changes reach running machines.")
+    workflow: WorkflowSpec = section(WorkflowSpec, "How a merge reaches this stack.")
     repair: RepairSpec = section(RepairSpec, "Replacing workers that stay unwell.")
     timeouts: TimeoutsSpec = section(TimeoutsSpec, "How long an update waits.")
     deletion_protection: fields.Switch = setting(
@@ -164,6 +157,20 @@ class ClusterSpec(Settings):
     replace: fields.InstanceIds = setting(
         "Instance ids of machines to replace.", replaces(Scope.LISTED), default=[]
     )
+
+    @model_validator(mode="after")
+    def _apply_machine_defaults(self) -> Self:
+        if (defaults := self.machines).model_fields_set - {"image_version"}:
+            clusters = {
+                name: with_defaults(defaults, getattr(self.etcd, name)) for name in ("main", "events")
+            }
+            vars(self).update(
+                masters=with_defaults(defaults, self.masters),
+                api_servers=with_defaults(defaults, self.api_servers),
+                etcd=self.etcd.model_copy(update=clusters),
+                node_groups={key: with_defaults(defaults, group) for key, group in self.node_groups.items()},
+            )
+        return self
 
     @field_validator("api")
     @classmethod

@@ -36,6 +36,7 @@ class Scope(StrEnum):
     API_SERVERS = "masters and API-server nodes"
     MASTERS = "masters"
     ETCD_HOSTS = "the machines that hold etcd"
+    USERS = "the machines that use it"
     LISTED = "the machines that it lists"
 
 

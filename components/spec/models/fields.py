@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
 
 from ..findings import listed
-from ..readers import names, values
+from ..readers import component_fields, names, registries, secrets, values
 from ..readers.audit_rules import audit_rule
 from ..readers.cloud_config import cloud_config
 from ..readers.containerd_fields import containerd_settings
@@ -15,6 +15,7 @@ from ..readers.deferred import or_output
 from ..readers.kubelet_fields import kubelet_overrides
 
 MAX_ZONES = 6
+MAX_MASTERS = 5
 MAX_GROUP_SIZE = 5000  # the most nodes that Kubernetes supports
 
 
@@ -100,10 +101,13 @@ _registry = values.matching(
     r"[a-z0-9-]+(\.[a-z0-9-]+)+(:\d+)?(/[a-z0-9]+([._-][a-z0-9]+)*)*",
     "a registry's host and an optional path, with no scheme, such as registry.example.com/k8s",
 )
+_release = values.matching(r"v?\d{1,4}\.\d{1,4}\.\d{1,4}", "a full version such as 1.2.3")
+_mount_point = values.matching(r"(/[\w-][\w.-]*)+", "a folder's absolute path, such as /var/lib/containerd")
 _namespace = values.matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")
 _instance_id = values.matching(r"i-([0-9a-f]{8}|[0-9a-f]{17})", "an instance id such as i-0123456789abcdef0")
 
 NodeName = Literal["ip", "privateDns", "instanceId"]
+VolumeType = Literal["gp3", "gp2", "io1", "io2"]
 Whole = Annotated[int, BeforeValidator(values.whole)]
 Switch = Annotated[bool, BeforeValidator(values.boolean)]
 Cidr = Annotated[IPv4Network, BeforeValidator(names.cidr)]
@@ -132,7 +136,7 @@ LabelValue = Annotated[str, BeforeValidator(names.label_value)]
 Labels = Annotated[dict[str, str], BeforeValidator(values.dotted_map_of(names.label))]
 OwnNodeName = Annotated[NodeName | None, optional(lambda value: value)]
 OptionalWhole = Annotated[int | None, optional(values.whole)]
-MasterCount = Annotated[int, BeforeValidator(_quorum(1, 3, 5))]
+MasterCount = Annotated[int, BeforeValidator(values.whole_between(1, MAX_MASTERS))]
 MemberCount = Annotated[int | None, optional(_quorum(1, 3, 5, 7))]
 Flags = Annotated[dict[str, str], BeforeValidator(values.map_of(_flag))]
 Text = Annotated[str, BeforeValidator(values.text)]
@@ -150,6 +154,16 @@ MirrorUrl = Annotated[str | None, optional(lambda value: _mirror_url(value).rstr
 Registry = Annotated[str | None, optional(_registry)]
 Authority = Annotated[str | None, optional(_authority)]
 Namespace = Annotated[str, BeforeValidator(_namespace)]
+Resources = Annotated[dict[str, Any], BeforeValidator(component_fields.resources)]
+Registries = Annotated[dict[str, Any], BeforeValidator(registries.registries)]
+EtcdOptions = Annotated[dict[str, Any], BeforeValidator(component_fields.etcd_options)]
+Secrets = Annotated[dict[str, str], BeforeValidator(values.map_of(secrets.fingerprint))]
+SecretFiles = Annotated[dict[str, dict[str, str]], BeforeValidator(values.map_of(secrets.secret_file))]
+Release = Annotated[str | None, optional(lambda value: _release(value).removeprefix("v"))]
+ChartValues = Annotated[dict[str, Any], BeforeValidator(values.as_map)]
+MountPoint = Annotated[str, BeforeValidator(_mount_point)]
+OptionalVolumeType = Annotated[VolumeType | None, optional(lambda value: value)]
+CpuCredits = Annotated[Literal["standard", "unlimited"] | None, optional(lambda value: value)]
 ObjectName = Annotated[str | None, optional(names.dns_name)]
 
 

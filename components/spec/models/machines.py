@@ -40,6 +40,10 @@ _RESIZES_GROUP = in_place("The group is resized. Machines that it loses are drai
 _SETS_PACE = nothing("Sets the pace of this group's rolls.")
 _REPLACES_AT_LAUNCH = replaces(at_launch=True)
 _REPLACES_AS_IN_VERSION_1 = replaces(at_launch=True, hash_default=True)
+_INHERITED = replaces(Scope.ALL)
+_MODIFIES_VOLUMES = in_place(
+    "The members' volumes are modified in use. A value that is removed stays, unless volumeType is set."
+)
 _FOR_LATER_LAUNCHES = "Applies to machines that are launched from now on."
 _RESIZES_CONTROL_PLANE = "Sets which control-plane machines there are."
 # An API server's flags list the etcd members that it uses.
@@ -63,6 +67,37 @@ class MachineDefaultsSpec(Settings):
         replaces(Scope.ALL),
         default=None,
     )
+    root_volume_size: fields.OptionalWhole = setting(
+        "The default for rootVolumeSize.", _INHERITED, default=None, ge=8, le=MAX_VOLUME_GIB
+    )
+    root_volume_type: fields.OptionalVolumeType = setting(
+        "The default for rootVolumeType.", _INHERITED, default=None
+    )
+    root_volume_iops: fields.OptionalWhole = setting(
+        "The default for rootVolumeIops, where the type is the default one.", _INHERITED, default=None
+    )
+    root_volume_throughput: fields.OptionalWhole = setting(
+        "The default for rootVolumeThroughput, where the type is the default one.", _INHERITED, default=None
+    )
+    cpu_credits: fields.CpuCredits = setting(
+        "The default for cpuCredits, where every type is burstable.", _INHERITED, default=None
+    )
+    cloud_config: fields.CloudConfig = setting(
+        "Cloud-config for every machine. A group's own lists follow these.", _INHERITED, default={}
+    )
+    iam_policies: aws_fields.PolicyArns = setting(
+        "Managed policies for every machine's role.", UPDATES_IAM, default=[]
+    )
+
+
+class VolumeSpec(Settings):
+    size: fields.Whole = setting("The size, in GiB.", _REPLACES_AT_LAUNCH, ge=1, le=MAX_VOLUME_GIB)
+    path: fields.MountPoint = setting("Where its ext4 file system is mounted.", _REPLACES_AT_LAUNCH)
+    type: fields.VolumeType = setting("The volume's type.", _REPLACES_AT_LAUNCH, default="gp3")
+    iops: fields.OptionalWhole = setting("Its IOPS. Not for gp2.", _REPLACES_AT_LAUNCH, default=None)
+    throughput: fields.OptionalWhole = setting(
+        "Its throughput, in MiB/s. Only for gp3.", _REPLACES_AT_LAUNCH, default=None
+    )
 
 
 class MachineSpec(Settings):
@@ -83,7 +118,7 @@ class MachineSpec(Settings):
     root_volume_size: fields.Whole = setting(
         "The root volume's size, in GiB.", _REPLACES_AS_IN_VERSION_1, default=64, ge=8, le=MAX_VOLUME_GIB
     )
-    root_volume_type: Literal["gp3", "gp2", "io1", "io2"] = setting(
+    root_volume_type: fields.VolumeType = setting(
         "The root volume's type.", _REPLACES_AS_IN_VERSION_1, default="gp3"
     )
     root_volume_iops: fields.OptionalWhole = setting(
@@ -94,11 +129,22 @@ class MachineSpec(Settings):
         replaces(at_launch=True, but=refused_if("it is removed", _throughput_objection)),
         default=None,
     )
+    volumes: Annotated[dict[str, VolumeSpec], BeforeValidator(values.as_map)] = setting(
+        "More EBS volumes, by name. Each is deleted with its machine.", _REPLACES_AT_LAUNCH, default={}
+    )
+    cpu_credits: fields.CpuCredits = setting(
+        "How a burstable type is billed. Unset: the account's default.", _REPLACES_AT_LAUNCH, default=None
+    )
+    secret_files: fields.SecretFiles = setting(
+        "Files for root alone, as PATH: {secret: NAME}. They are written after runcmd.",
+        restarts(),
+        default={},
+    )
     cloud_config: fields.CloudConfig = setting(
         "More cloud-config. Its runcmd runs before the machine joins.", replaces(), default={}
     )
     security_groups: aws_fields.SecurityGroupIds = setting(
-        "More security groups, of the VPC that network.vpcId names.",
+        "More security groups, of the cluster's VPC.",
         in_place("The machines' interfaces get the new security groups."),
         default=[],
     )
@@ -128,11 +174,14 @@ class NodeSpec(MachineSpec):
     containerd: fields.Containerd = setting(
         "Settings of containerd, merged over the cluster's.", restarts(only_if=BY_FIELD), default={}
     )
+    swap_size: fields.Whole = setting(
+        "The size of a swap file on the root volume, in GiB.", replaces(), default=0, ge=0, le=MAX_VOLUME_GIB
+    )
 
 
 class MastersSpec(NodeSpec):
     count: fields.MasterCount = setting(
-        "1, 3 or 5 masters, spread over the zones.",
+        "1, 3 or 5 masters, spread over the zones. With dedicated etcd, also 2 or 4.",
         in_place(
             _RESIZES_CONTROL_PLANE,
             adds_machines=True,
@@ -186,6 +235,13 @@ class SpotSpec(Settings):
         nothing(_FOR_LATER_LAUNCHES),
         default=None,
     )
+    allocation_strategy: Literal[
+        "price-capacity-optimized", "capacity-optimized", "capacity-optimized-prioritized", "lowest-price"
+    ] = setting(
+        "How Auto Scaling chooses among the types and zones.",
+        nothing(_FOR_LATER_LAUNCHES),
+        default="price-capacity-optimized",
+    )
 
     def uses(self, name: str) -> bool:
         return self.enabled
@@ -194,7 +250,7 @@ class SpotSpec(Settings):
 class NodeGroupSpec(NodeSpec):
     # A worker's interface is made at launch, where a control-plane machine's is a resource of its own.
     security_groups: aws_fields.SecurityGroupIds = setting(
-        "More security groups, of the VPC that network.vpcId names.", _REPLACES_AT_LAUNCH, default=[]
+        "More security groups, of the cluster's VPC.", _REPLACES_AT_LAUNCH, default=[]
     )
     other_machine_types: aws_fields.InstanceTypes = setting(
         "More types that the group may launch. Checks use the smallest.",
@@ -246,7 +302,7 @@ class EtcdClusterSpec(MachineSpec):
         default="masters",
     )
     members: fields.MemberCount = setting(
-        "1, 3, 5 or 7 members. Unset: masters.count.", _MOVES_ETCD, default=None
+        "1, 3, 5 or 7 members. Unset: masters.count, or the next odd number.", _MOVES_ETCD, default=None
     )
     volume_size: fields.Whole = setting(
         "The size of each member's volume, in GiB.",
@@ -254,6 +310,13 @@ class EtcdClusterSpec(MachineSpec):
         default=20,
         ge=1,
         le=MAX_VOLUME_GIB,
+    )
+    volume_type: fields.VolumeType = setting(
+        "The type of each member's volume.", _MODIFIES_VOLUMES, default="gp3"
+    )
+    volume_iops: fields.OptionalWhole = setting("Its IOPS. Not for gp2.", _MODIFIES_VOLUMES, default=None)
+    volume_throughput: fields.OptionalWhole = setting(
+        "Its throughput, in MiB/s. Only for gp3.", _MODIFIES_VOLUMES, default=None
     )
 
     def uses(self, name: str) -> bool:
@@ -281,3 +344,9 @@ class EtcdSpec(Settings):
     main: EtcdClusterSpec = section(EtcdClusterSpec, "The cluster that holds Kubernetes' state.")
     events: EventsEtcdSpec = section(EventsEtcdSpec, "The optional cluster for events.")
     metrics: EtcdMetricsSpec = section(EtcdMetricsSpec, "etcd's metrics.")
+    options: fields.EtcdOptions = setting(
+        "etcd's election-timeout, heartbeat-interval, log-level, max-request-bytes, max-txn-ops, metrics, "
+        "quota-backend-bytes and snapshot-count.",
+        restarts(Scope.ETCD_HOSTS),
+        default={},
+    )

@@ -5,9 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from ..readers import values
+from ..findings import listed
+from ..readers import registries, values
 from . import aws_fields, fields
-from .effects import Scope, in_place, refused, replaces, setting
+from .effects import Baseline, Scope, in_place, refused, refused_if, replaces, setting
 from .fields import Settings
 
 _MOVES_MACHINES = refused("every machine and etcd's addresses would be replaced")
@@ -16,6 +17,40 @@ _MOVES_EDGE = refused("the NAT gateways and the load balancer would be replaced 
 _RENAMES_CERTIFICATE = replaces(Scope.API_SERVERS, when="api.certificate is set and the API's name changes")
 _UPDATES_RECORD = in_place("The API's DNS record is updated.", but=_RENAMES_CERTIFICATE)
 _UPDATES_LISTENERS = in_place("The load balancer's listeners are updated.")
+_UPDATES_PLUGIN = "The network plugin's pods are replaced, node by node."
+
+
+def _zones_objection(before: int | list[str], after: int | list[str]) -> str | None:
+    """Allow a count to become as many names, and back. The preview holds the names to the subnets' zones."""
+    names, count = (before, after) if isinstance(after, int) else (after, before)
+    if isinstance(count, int) and isinstance(names, list) and names == sorted(names) and len(names) == count:
+        return None
+    return (
+        f"can't change from {before} to {after}: control-plane machines and etcd's volumes would move to "
+        "other zones and start blank. Set it back, and add zones for workers in network.additionalZones"
+    )
+
+
+def _additional_zones_objection(before: list[str], after: list[str]) -> str | None:
+    if after[: len(before)] == before:
+        return None
+    why = "each has its range by its place in the list, and may hold machines"
+    return f"must still begin with {listed(before, 'and')}: {why}. To empty a zone, set the groups' zones"
+
+
+def _additional_cidrs_objection(before: list[str], after: list[str]) -> str | None:
+    gone = [cidr for cidr in before if cidr not in after]
+    return f"can't lose {listed(gone, 'and')}, where workers may run. Set it back" if gone else None
+
+
+def _plugin_version_objection(before: str, after: str) -> str | None:
+    if "none" in (before, after):
+        return None
+    (major, old), (_, new) = (map(int, version.split(".")[:2]) for version in (before, after))
+    is_cilium = major == 1
+    return (
+        "can't skip a minor version: Cilium moves one at a time" if is_cilium and abs(new - old) > 1 else None
+    )
 
 
 class ZoneSpec(Settings):
@@ -26,6 +61,11 @@ class ZoneSpec(Settings):
     )
     edge_cidr: fields.OptionalCidr = setting(
         "Private topology: the range of the public subnet.", _MOVES_EDGE, default=None
+    )
+    worker_ids: aws_fields.SubnetIds = setting(
+        "Existing subnets in which new workers launch, instead of id.",
+        in_place("New workers launch in these subnets. Running ones stay."),
+        default=[],
     )
 
 
@@ -50,8 +90,24 @@ class NetworkSpec(Settings):
     )
     zones: fields.Zones = setting(
         "How many availability zones to use, or their names.",
-        refused("control-plane machines and etcd's volumes would move to other zones and start blank"),
+        refused_if("", _zones_objection),
         default=3,
+    )
+    additional_zones: fields.Texts = setting(
+        "More zones, by name, for workers alone.",
+        in_place(
+            "New workers launch in these zones too. Running ones stay.",
+            but=refused_if("one is removed or moved", _additional_zones_objection, Baseline.COMPLETED),
+        ),
+        default=[],
+    )
+    additional_cidrs: fields.OptionalCidrs = setting(
+        "More ranges of the VPC, from /16 to /24. New workers launch in these alone.",
+        in_place(
+            "The VPC grows, and new workers launch in the additional ranges. Running ones stay.",
+            but=refused_if("one is removed", _additional_cidrs_objection, Baseline.COMPLETED),
+        ),
+        default=[],
     )
     topology: Literal["public", "private"] = setting(
         "Whether machines have public addresses, or sit behind NAT gateways.",
@@ -73,6 +129,19 @@ class NetworkSpec(Settings):
         refused("pods on old and new nodes couldn't reach each other"),
         default="vpc",
     )
+    plugin_version: fields.Release = setting(
+        "The version of Cilium or Calico. Unset: pinned for each Kubernetes version.",
+        in_place(
+            _UPDATES_PLUGIN,
+            but=refused_if("Cilium skips a minor version", _plugin_version_objection, Baseline.COMPLETED),
+        ),
+        default=None,
+    )
+    plugin_values: fields.ChartValues = setting(
+        "Values of Cilium's or Calico's Helm chart, merged over Keelson's.",
+        in_place(_UPDATES_PLUGIN),
+        default={},
+    )
     pod_cidr: fields.Cidr = setting(
         "The range for pods, unless the plugin is vpc.",
         refused("existing Nodes keep ranges from the old one"),
@@ -92,8 +161,24 @@ class NetworkSpec(Settings):
     @model_validator(mode="after")
     def _zones_of_subnets(self) -> Self:
         if self.subnets and "zones" not in self.model_fields_set:
-            object.__setattr__(self, "zones", sorted(self.subnets))
+            object.__setattr__(self, "zones", sorted(self.subnets.keys() - set(self.additional_zones)) or 1)
         return self
+
+
+class EgressProxySpec(Settings):
+    url: Annotated[str | None, fields.optional(registries.proxy_url)] = setting(
+        "The proxy through which machines and add-ons reach the internet and AWS.", replaces(), default=None
+    )
+    no_proxy: Annotated[list[str], fields.or_empty(values.list_of(registries.exempt_host, unique=True))] = (
+        setting(
+            "Hosts, domains and ranges to reach directly, beside private ranges and the cluster's own names.",
+            replaces(),
+            default=[],
+        )
+    )
+
+    def uses(self, name: str) -> bool:
+        return self.url is not None
 
 
 class ApiSpec(Settings):

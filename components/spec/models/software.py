@@ -4,11 +4,27 @@ from . import fields
 from .effects import Scope, in_place, replaces, restarts, section, setting
 from .fields import Settings
 
+_UPDATES_ADDON = in_place("The add-on's pods are replaced.")
+
 
 class AddonSpec(Settings):
     enabled: fields.Switch = setting(
         "Install the add-on.", in_place("The add-on is installed or removed."), default=False
     )
+    version: fields.Release = setting(
+        "The version of its main program. Unset: pinned for each Kubernetes version.",
+        _UPDATES_ADDON,
+        default=None,
+    )
+    extra_args: fields.Flags = setting(
+        "Flags of that program, by name without dashes. They override Keelson's.", _UPDATES_ADDON, default={}
+    )
+    resources: fields.Resources = setting(
+        "Its requests and limits, merged over Keelson's.", _UPDATES_ADDON, default={}
+    )
+
+    def uses(self, name: str) -> bool:
+        return self.enabled
 
 
 class AddonsSpec(Settings):
@@ -18,6 +34,7 @@ class AddonsSpec(Settings):
     ebs_csi: AddonSpec = section(AddonSpec, "The EBS driver and a default storage class.")
     cluster_autoscaler: AddonSpec = section(AddonSpec, "Sizes node groups between minSize and maxSize.")
     metrics_server: AddonSpec = section(AddonSpec, "Serves `kubectl top` and pod scaling.")
+    network_policy: AddonSpec = section(AddonSpec, "Enforces NetworkPolicy with the vpc plugin.")
 
 
 class MirrorsSpec(Settings):

@@ -87,6 +87,11 @@ class AccessSpec(Settings):
     ssh_cidrs: fields.OptionalCidrs = setting(
         "Who may reach port 22.", in_place("The firewall's rules for SSH are updated."), default=[]
     )
+    node_port_cidrs: fields.OptionalCidrs = setting(
+        "Who may reach the node ports, such as a load balancer of your own.",
+        in_place("The firewall's rules for node ports are updated."),
+        default=[],
+    )
     oidc: OidcSpec = section(OidcSpec, "Login for people through an OpenID provider.", Scope.API_SERVERS)
 
 

@@ -13,7 +13,7 @@ from .values import Location, Reader, list_of, record
 
 _OWNED_KEYS = {
     "manage_etc_hosts": "Keelson keeps etcd's names in /etc/hosts",
-    "swap": "Keelson's machines run without swap",
+    "swap": "Keelson sets it from the group's swapSize",
     "power_state": "a machine that stops while it joins counts as broken",
     "disable_ec2_metadata": "a machine gets its identity and credentials there",
     **dict.fromkeys(("merge_how", "merge_type"), "Keelson merges this into its own cloud-config"),
@@ -30,6 +30,7 @@ _OWNED_FILES = (
     "/etc/keelson/*",
     "/etc/kubernetes/*.conf",
     "/etc/kubernetes/audit/policy.yaml",
+    "/etc/kubernetes/config/*",
     "/etc/kubernetes/manifests/kube-apiserver.yaml",
     "/etc/kubernetes/manifests/kube-controller-manager.yaml",
     "/etc/kubernetes/manifests/kube-scheduler.yaml",
@@ -61,7 +62,7 @@ _TYPES: dict[str, tuple[type, str]] = {
 # Plain gzip is left out: a stack's config can't hold bytes.
 _ENCODINGS = ("text/plain", "b64", "base64", "gz+b64", "gz+base64", "gzip+b64", "gzip+base64")
 _SECRET_KEYS = r"password|(plain[_-]text[_-]|hashed[_-])?passwd|\w+_private|private_key"
-_NO_SECRET = "and anyone who may describe the machine can read its user data; fetch it at boot instead"
+_NO_SECRET = "and anyone who may describe the machine can read its user data; use secretFiles instead"
 
 
 def _lines(value: object) -> str:
@@ -82,7 +83,7 @@ def _package(value: object) -> object:
     return list_of(values.text)(value) if isinstance(value, list) else values.text(value)
 
 
-def _path(value: object) -> str:
+def writable_path(value: object) -> str:
     path = values.matching("/.*[^/]", "a file's absolute path")(value)
     if any(fnmatchcase(posixpath.normpath("/" + path.lstrip("/")), owned) for owned in _OWNED_FILES):
         raise ValueError(f"{path} is written by Keelson; choose another file, such as a drop-in")
@@ -98,7 +99,7 @@ def _permissions(value: object) -> str:
 
 _file_fields = record(
     {
-        "path": _path,
+        "path": writable_path,
         "content": _lines,
         "source": record({"uri": values.text, "headers": values.as_map}, required=["uri"]),
         "owner": values.text,

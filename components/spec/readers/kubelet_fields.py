@@ -23,8 +23,8 @@ _NOT_FIELDS = {
     "extraArgs": "the kubelet takes no flags here, so set the matching field",
 }
 OWNED = {
-    "apiVersion": "remove it",
-    "kind": "remove it",
+    "apiVersion": "it is kubelet.config.k8s.io/v1beta1",
+    "kind": "it is KubeletConfiguration",
     "address": _SERVES_API,
     "port": _SERVES_API,
     "enableServer": _SERVES_API,
@@ -33,8 +33,6 @@ OWNED = {
     "authentication.x509.clientCAFile": _AUTHENTICATES,
     "authorization.mode": _AUTHENTICATES,
     "cgroupDriver": "it is systemd, and must match containerd's",
-    "clusterDNS": "it is the tenth address of network.serviceCidr; set that",
-    "clusterDomain": "set network.clusterDomain",
     "containerRuntimeEndpoint": "every node runs containerd",
     "podCIDR": "set network.podCidr and network.nodeCidrMaskSize",
     "providerID": "each machine has its own, made from its zone and instance id",
@@ -46,6 +44,27 @@ OWNED = {
     "tlsPrivateKeyFile": _ROTATES,
     "staticPodPath": "the control plane runs from it; use a DaemonSet for pods of your own",
 }
+# The values of those fields that agree with Keelson's own, so that a whole file can be pasted.
+_AGREEING: dict[str, tuple[object, ...]] = {
+    **dict.fromkeys(("podCIDR", "providerID", "tlsCertFile", "tlsPrivateKeyFile"), ("",)),
+    **dict.fromkeys(("enableServer", "registerNode", "rotateCertificates", "serverTLSBootstrap"), (True,)),
+    "apiVersion": ("kubelet.config.k8s.io/v1beta1",),
+    "kind": ("KubeletConfiguration",),
+    "address": ("0.0.0.0", ""),
+    "port": (10250,),
+    "authentication.anonymous.enabled": (False,),
+    "authentication.webhook.enabled": (True,),
+    "authentication.x509.clientCAFile": ("/etc/kubernetes/pki/ca.crt", ""),
+    "authorization.mode": ("Webhook", ""),
+    "cgroupDriver": ("systemd", ""),
+    "containerRuntimeEndpoint": (
+        *(f"unix://{var}/run/containerd/containerd.sock" for var in ("", "/var")),
+        "",
+    ),
+    "registerWithTaints": ([],),
+    "staticPodPath": ("/etc/kubernetes/manifests", "/etc/kubernetes/manifests/", ""),
+}
+_AS_KEELSONS = object()
 
 
 _SCALARS: dict[str, Reader[Any]] = {
@@ -65,8 +84,17 @@ def _all_fields() -> dict[str, Any]:
     return {name: kind for fields in table("kubelet").values() for name, kind in fields.items()}
 
 
+def _agrees(kind: Any, path: str, value: object) -> bool:
+    try:
+        return (_SCALARS[kind](value) if isinstance(kind, str) else values.decoded(value)) in _AGREEING[path]
+    except ValueError:
+        return False
+
+
 def _read(kind: Any, path: str, value: object) -> Any:
     if path in OWNED:
+        if _agrees(kind, path, value):
+            return _AS_KEELSONS
         raise ValueError(f"is set by Keelson: {OWNED[path]}")
     if value is None and path:
         raise ValueError(values.NO_VALUE)
@@ -77,7 +105,9 @@ def _read(kind: Any, path: str, value: object) -> Any:
     if isinstance(kind, str):
         return _SCALARS[kind](value)
     if isinstance(kind, dict):
-        return values.map_of(lambda key, item: _read_field(kind, path, key, item))(value)
+        read = values.map_of(lambda key, item: _read_field(kind, path, key, item))(value)
+        kept = {key: item for key, item in read.items() if item is not _AS_KEELSONS}
+        return _AS_KEELSONS if path and read and not kept else kept
     if kind[0] == "list":
         return list_of(lambda item: _read(kind[1], path, item))(value)
     return values.map_of(lambda _, item: _read(kind[1], path, item))(value)

@@ -22,7 +22,8 @@ write_files:
         "vpc_cidr": "10.0.0.0/16",
         "pulls_from_ecr": false,
         "containerd_version": null,
-        "containerd": {}
+        "containerd": {},
+        "registries": {}
       },
       "files_mirror": null,
       "ssm": false,

@@ -1,0 +1,1 @@
+"""Says what a change puts at risk, worst first."""
