@@ -42,6 +42,7 @@ class GroupRoll(Rounds[GroupFacts]):
             tuple(group.machine_types),
             *pace(group.max_surge, group.max_unavailable, sizing.size),
             zones,
+            frozenset(machine.id for machine in state.machines),
             pauses=bool(self.plan.canary_pause_seconds),
             settles=self.name if self.plan.files else None,
             grace_seconds=self.plan.grace_seconds,

@@ -34,6 +34,7 @@ class GroupGoal:
     max_surge: int
     max_unavailable: int
     zones: frozenset[str]  # in which it had machines when the roll began
+    originals: frozenset[str]  # the ids of those machines
     pauses: bool = False  # after the canary
     settles: str | None = None  # the group's name, if it is changed in place
     grace_seconds: float = 0  # how long a machine that is down gets to come back and be changed

@@ -125,7 +125,7 @@ def _finish(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision:
     applied = in_place.taken_by(in_place.Apply, history)
     lent = [w.instance for w in facts.workers if not (w.standing.was_changed or w.instance in applied)]
     too_many = len(machines) - facts.size
-    if surplus := choose_surplus(lent if len(lent) >= too_many else machines, too_many):
+    if surplus := choose_surplus(lent if len(lent) >= too_many else machines, too_many, goal.originals):
         # AWS would choose others, and end them even against a disruption budget.
         return [*_set_size(facts, len(machines)), DrainWorkers(surplus), TerminateWorkers(surplus)]
     held = {machine.zone for machine in machines}
@@ -151,12 +151,19 @@ def _roll_back(goal: GroupGoal, facts: GroupFacts, history: History) -> Decision
     return Stop(())
 
 
-def choose_surplus(machines: list[Instance], count: int) -> tuple[Instance, ...]:
-    """Choose `count` machines to remove, from the fullest zones, since the group doesn't rebalance."""
+def choose_surplus(machines: list[Instance], count: int, spared: frozenset[str]) -> tuple[Instance, ...]:
+    """Choose `count` machines to remove, from the fullest zones, since the group doesn't rebalance.
+
+    Where that leaves a choice, the machines whose ids are in `spared` stay.
+    """
     zones = defaultdict(list)
-    for machine in machines:
+    for machine in sorted(machines, key=lambda machine: machine.id not in spared):
         zones[machine.zone].append(machine)
-    return tuple(max(zones.values(), key=len).pop() for _ in range(count))
+
+    def rank(held: list[Instance]) -> tuple[int, bool]:
+        return len(held), bool(held) and held[-1].id not in spared
+
+    return tuple(max(zones.values(), key=rank).pop() for _ in range(count))
 
 
 def _open_wave(history: History) -> BeginWave | None:

@@ -147,6 +147,18 @@ def test_a_roll_leaves_no_zone_empty(clock, size, surge):
     assert {machine.instance.zone for machine in world.of("nodes-web")} == {"a", "b", "c"}
 
 
+@pytest.mark.parametrize("later_ids", [10_000_000, 30_000_000])
+def test_refilling_a_zone_spares_the_machines_that_were_not_to_be_replaced(clock, later_ids):
+    world, config = World(clock), workers(2)
+    world.zones, world.numbers = "ab", count(20_000_000)
+    up(world, config)
+    named, other = sorted((machine.instance for machine in world.of("nodes-web")), key=lambda one: one.zone)
+    world.zones, world.numbers = "ba", count(later_ids)
+    up(world, config | {"replace": [named.id]})
+    after = [machine.instance for machine in world.of("nodes-web")]
+    assert other in after and named not in after and {one.zone for one in after} == {"a", "b"}
+
+
 @pytest.mark.parametrize("size", [1, 2, 5])
 @pytest.mark.parametrize(("surge", "unavailable"), PACES)
 def test_every_pace_keeps_its_bounds(clock, surge, unavailable, size):

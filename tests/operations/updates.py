@@ -114,8 +114,9 @@ def provision(world, config):
 
 
 def _control(config):
-    chosen = _wanted(json.dumps(config))[0].updates
-    return {"is_paused": chosen.paused, "canary_pause_seconds": chosen.canary_pause_seconds}
+    spec = _wanted(json.dumps(config))[0]
+    pause = {"is_paused": spec.updates.paused, "canary_pause_seconds": spec.updates.canary_pause_seconds}
+    return pause | {"replace": list(spec.replace)}
 
 
 def roll_control_plane(world, config):
