@@ -17,6 +17,7 @@ from .system import wait_until
 class _Attachment:
     machine: Machine
     device: Loop
+    requested_name: str
     detaching: bool = False
 
 
@@ -40,7 +41,7 @@ class Volumes:
             self._grow(volume)
             machine = machines.get(volume.instance_id or "")
             if machine and machine.pid and not machine.kill_at:
-                self._attach(volume.id, machine)
+                self._attach(volume.id, Path(volume.device or "").name, machine)
 
     def detach_all(self) -> None:
         """Release the loop device of every volume. The machines must be powered off."""
@@ -65,19 +66,22 @@ class Volumes:
             if (attachment := self._attachments.get(volume.id)) and not attachment.detaching:
                 attachment.device.notice_growth()
 
-    def _attach(self, volume_id: str, machine: Machine) -> None:
+    def _attach(self, volume_id: str, requested_name: str, machine: Machine) -> None:
         if volume_id not in self._attachments:
             taken = {each.device.minor for each in self._attachments.values()}
             free = [minor for minor in machine.volume_minors if minor not in taken]
             if not free:
                 raise SandboxError(f"A sandbox machine takes {len(machine.volume_minors)} volumes at most.")
-            self._attachments[volume_id] = _Attachment(machine, Loop(free[0], self._folder / volume_id))
+            device = Loop(free[0], self._folder / volume_id)
+            self._attachments[volume_id] = _Attachment(machine, device, requested_name)
         attachment = self._attachments[volume_id]
         if attachment.machine is not machine or attachment.detaching:
             return  # its last holder has not let go yet
-        node, link = _names(volume_id, attachment)
+        node, alias, link = _names(volume_id, attachment)
         if not link.is_symlink():  # /dev is empty again after a reboot
             attachment.device.make_node(node)
+            alias.unlink(missing_ok=True)
+            alias.symlink_to(node.name)
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(f"../../{node.name}")
             machine.volume_appeared(node, _serial(volume_id))
@@ -100,8 +104,9 @@ def _serial(volume_id: str) -> str:
     return volume_id.replace("-", "")
 
 
-def _names(volume_id: str, attachment: _Attachment) -> tuple[Path, Path]:
+def _names(volume_id: str, attachment: _Attachment) -> tuple[Path, Path, Path]:
+    """Return a volume's device, and the links that Debian's udev rules add: its requested name and its id."""
     devices = Path(f"/proc/{attachment.machine.pid}/root/dev")
     number = 1 + attachment.machine.volume_minors.index(attachment.device.minor)
-    serial = _serial(volume_id)
-    return devices / f"nvme{number}n1", devices / f"disk/by-id/nvme-Amazon_Elastic_Block_Store_{serial}"
+    by_id = f"disk/by-id/nvme-Amazon_Elastic_Block_Store_{_serial(volume_id)}"
+    return devices / f"nvme{number}n1", devices / attachment.requested_name, devices / by_id

@@ -123,7 +123,10 @@ def test_it_boots_through_the_proxy_alone(behind_a_proxy):
     assert {"dl.k8s.io", "registry.k8s.io"} <= set((cluster.folder / "proxy.log").read_text().split())
     direct = "import socket; socket.create_connection(('dl.k8s.io', 443), 3)"
     assert "timed out" in cluster.on(worker, "python3", "-c", direct, check=False).stderr
-    assert "ext4" in cluster.on(worker, "findmnt", "--source=/dev/xvdh", "/var/lib/containerd").stdout
+    assert (
+        "ext4"
+        in cluster.on(worker, "findmnt", "--source=/dev/xvdh", "--mountpoint=/var/lib/containerd").stdout
+    )
 
 
 def test_the_webhook_logs_a_visitor_in(behind_a_proxy):

@@ -240,7 +240,7 @@ def test_a_volume_outlives_reboots_and_machines_until_it_is_wiped(cloud, state):
         wait_until(is_free, "the volume to be detached", 30)
         machine = launch(cloud, name, cloud.public)
         cloud.ec2.attach_volume(VolumeId=volume, InstanceId=machine, Device="/dev/sdf")
-        eventually(name, f"test -b {device} -a -e /srv/www/name")
+        eventually(name, f"test -b {device} -a /dev/sdf -ef {device} -a -e /srv/www/name")
 
     attach_to_a_new_machine("first")
     on("first", f"mkfs.ext4 -q {device}; mount {device} /mnt; echo kept > /mnt/file; touch /run/old-boot")
