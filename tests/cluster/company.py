@@ -8,6 +8,7 @@ import json
 import select
 import socket
 import sys
+from contextlib import suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -24,7 +25,7 @@ class Proxy(BaseHTTPRequestHandler):
     def do_CONNECT(self):
         host, _, port = self.path.partition(":")
         print(host, flush=True)
-        with socket.create_connection((host, int(port)), 10) as far:
+        with socket.create_connection((host, int(port)), 10) as far, suppress(ConnectionError):
             self.send_response(200)
             self.end_headers()
             self.close_connection, others = True, {far: self.connection, self.connection: far}
