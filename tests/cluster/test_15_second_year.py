@@ -134,19 +134,29 @@ def fill_with_secrets(cluster):
     cluster.kubectl("create", "secret", "generic", "kept", "--from-literal=password=before")
 
 
+def back_up(cluster, result):
+    """Return a new backup's name, and the numbers of the writes that were acknowledged before it began."""
+    written = {attempt["number"] for attempt in result.acknowledged}
+    return cluster.run("keelson", "etcd", "backup").stdout.strip(), written
+
+
 def test_rotated_destroyed_and_recovered(rehearsal):
     cluster = rehearsal
     cluster.begin("dev", *HARSH, updates={"inPlace": False})
     first_up = timed_up(cluster)
     fill_with_secrets(cluster)
-    leaked, name = save_login(cluster), cluster.run("keelson", "etcd", "backup").stdout.strip()
-    cluster.up(**raised(cluster))
+    leaked = save_login(cluster)
+    with watched(cluster, "one master's keys rotated, with 10,000 Secrets", logs_in_anew=True) as rotation:
+        name, written = back_up(cluster, rotation)
+        cluster.up(**raised(cluster))
+    rotation.assert_unharmed(None)
     assert_rotated(cluster, leaked)
     url = f"s3://{cluster.outputs()['backupBucket']}/etcd/{name}"
     cluster.pulumi("destroy", "--yes", "--skip-preview", seconds=1200)
     recovery = timed_up(cluster, restoreFrom=url)
     print(f"a first up: {first_up:.0f} s; a recovery with {SECRETS} Secrets: {recovery:.0f} s")
     assert secret_of(cluster, "kept") == "before" and is_refused(cluster, leaked) and cluster.is_whole()
+    assert written <= rotation.kept(cluster)
     with watched(cluster, "`pulumi up` with `restoreFrom` left in the config") as result:
         cluster.up(tags={"Recovered": "yes"})
     result.assert_unharmed(PLANNED_SECONDS)
@@ -162,7 +172,8 @@ def test_recovered_in_another_region_from_the_copy(rehearsal):
     cluster.up(backups={"keepAfterDestroy": False})
     cluster.kubectl("create", "secret", "generic", "kept", "--from-literal=password=before")
     with watched(cluster, "a backup copied to another region") as result:
-        name, written = cluster.run("keelson", "etcd", "backup").stdout.strip(), len(result.acknowledged)
+        name, written = back_up(cluster, result)
+    result.assert_unharmed(PLANNED_SECONDS)
     leaked, url = save_login(cluster), f"s3://{COPY}/etcd/{name}"
     cluster.pulumi("destroy", "--yes", "--skip-preview", seconds=1200)
     cluster.pulumi("stack", "rm", "--yes", "--preserve-config")
@@ -171,7 +182,7 @@ def test_recovered_in_another_region_from_the_copy(rehearsal):
     cluster.settings = settings
     assert "Service accounts' tokens now come from" in cluster.up(restoreFrom=url)
     assert secret_of(cluster, "kept") == "before" and is_refused(cluster, leaked) and cluster.is_whole()
-    assert written and "write-" in cluster.kubectl("get", "configmaps", "--all-namespaces").stdout
+    assert written <= result.kept(cluster)
     cluster.kubectl("rollout", "status", "deployment/guarded", "--timeout=180s")
     cluster.assert_settled()
 

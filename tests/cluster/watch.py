@@ -22,6 +22,7 @@ DEATH_SECONDS = 30
 @dataclass
 class Result:
     name: str
+    namespace: str
     log: Path
     seconds: float = 0
     lost: set = field(default_factory=set)
@@ -40,6 +41,11 @@ class Result:
     def longest_gap(self):
         times = [attempt["acknowledged"] for attempt in self.acknowledged]
         return max(later - earlier for earlier, later in itertools.pairwise(times))
+
+    def kept(self, cluster):
+        """Return the numbers of the writes that the cluster holds now."""
+        names = cluster.kubectl("get", "configmaps", "--namespace", self.namespace, "--output", "name").stdout
+        return {int(name.rpartition("-")[2]) for name in names.split() if "/write-" in name}
 
     def wait_for_writes(self, count=5):
         wanted = len(self.acknowledged) + count
@@ -77,7 +83,7 @@ def watched(cluster, name, *other_urls, logs_in_anew=False):
     cluster.kubectl("rollout", "status", "deployment/guarded", "--timeout=180s")
     kubeconfig = cluster.folder / "writer.yaml"
     kubeconfig.write_text(cluster.outputs()["kubeconfig"])
-    result = Result(name, cluster.folder / f"{namespace}.log")
+    result = Result(name, namespace, cluster.folder / f"{namespace}.log")
     with result.log.open("w") as log:
         script = Path(__file__).with_name("writer.py")
         writer = cluster.spawn(sys.executable, script, kubeconfig, namespace, *other_urls, stdout=log)
@@ -95,9 +101,8 @@ def watched(cluster, name, *other_urls, logs_in_anew=False):
         ended.set()
         writer.terminate()
         writer.wait(10)
-    kept = cluster.kubectl("get", "configmaps", "--namespace", namespace, "--output", "name").stdout.split()
     written = {attempt["number"] for attempt in result.acknowledged}
-    result.lost = written - {int(name.rpartition("-")[2]) for name in kept if "/write-" in name}
+    result.lost = written - result.kept(cluster)
     row = (name, len(result.attempts), len(written), len(result.lost), f"{result.longest_gap:.1f} s")
     RESULTS.append((*row, f"{result.seconds:.0f} s"))
     print(RESULTS[-1])
