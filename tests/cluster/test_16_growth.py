@@ -37,7 +37,8 @@ def test_a_zone_and_a_range_are_added(running):
     before = cluster.machines()
     with watched(cluster, "a zone and a range added") as result:
         network = {"zones": [A, B], "additionalZones": [C], "additionalCidrs": [RANGE]}
-        cluster.up_as_foretold(network=network, nodeGroups={"workers": {"minSize": 3, "maxSize": 300}})
+        cluster.up_as_foretold(network=network)
+        cluster.up(nodeGroups={"workers": {"minSize": 3, "maxSize": 300}})
     result.assert_unharmed(PLANNED_SECONDS)
     after = cluster.machines()
     assert all(machines <= after[group] for group, machines in before.items())
