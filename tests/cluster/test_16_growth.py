@@ -38,11 +38,14 @@ def test_a_zone_and_a_range_are_added(running):
     with watched(cluster, "a zone and a range added") as result:
         network = {"zones": [A, B], "additionalZones": [C], "additionalCidrs": [RANGE]}
         cluster.up_as_foretold(network=network)
-        cluster.up(nodeGroups={"workers": {"minSize": 3, "maxSize": 300}})
+        cluster.up(
+            nodeGroups={"workers": {"minSize": 3, "maxSize": 300}, "far": {"minSize": 1, "zones": [C]}}
+        )
     result.assert_unharmed(PLANNED_SECONDS)
     after = cluster.machines()
     assert all(machines <= after[group] for group, machines in before.items())
-    (new,) = after["nodes-workers"] - before["nodes-workers"]
+    (third,), (new,) = after["nodes-workers"] - before["nodes-workers"], after["nodes-far"]
+    assert IPv4Address(cluster.address(third)) in IPv4Network(RANGE)
     assert cluster.nodes()[new]["metadata"]["labels"]["topology.kubernetes.io/zone"] == C
     serve = ("sh", "-c", f"{TELLS_CALLER}; chmod +x who; httpd -f -p 0.0.0.0:8080 -h /w")
     hosts = {"old": min(before["nodes-workers"]), "new": new}
