@@ -135,12 +135,13 @@ def test_a_worker_cannot_read_a_ca_key(dev):
 def test_a_worker_cannot_write_another_nodes_status(dev):
     worker, other = workers(dev)
 
-    def write_as(instance):
-        key = f'layout.report(machine.group["roleId"], {instance!r}, "status")'
+    def write_as(instance, name):
+        key = f'layout.report(machine.group["roleId"], {instance!r}, {name!r})'
         return python_on(dev, worker, f"machine.bucket.write({key}, {{'phase': 'ready'}})")
 
-    assert write_as(worker).returncode == 0
-    assert "AccessDenied" in write_as(other).stderr
+    # Later tests need its own status as its agent wrote it.
+    assert write_as(worker, "beside-the-status").returncode == 0
+    assert "AccessDenied" in write_as(other, "status").stderr
 
 
 @pytest.mark.parametrize(
