@@ -13,7 +13,7 @@ from ..manifests.access import ADMIN_GROUP
 from ..operations import logins
 from ..operations.connection import ClusterConnection
 from ..operations.remote_api import RemoteApi
-from ..operations.verify import probes, run
+from ..operations.verify import basics, probes, run
 from ..operations.verify.results import Verdict
 from ..render.mirrors import mirrored
 from ..spec.models.cluster import ClusterSpec
@@ -38,7 +38,7 @@ def _host_and_port(
     "--outside",
     metavar="HOST:PORT",
     callback=_host_and_port,
-    help="What pods must reach. By default AWS's STS.",
+    help="What pods must reach. By default the egress proxy, or else AWS's STS.",
 )
 @click.option("--strict", is_flag=True, help="Also exit with 1 if something could not be tried.")
 @with_stack
@@ -51,7 +51,7 @@ def verify(
 ) -> None:
     """Try pods, the network, DNS, logs, exec and each add-on, and clean up. Exit with 1 if any fails."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a cancelled job cleans up too
-    endpoint, names = logins.endpoint(connection), connection.names
+    endpoint = logins.endpoint(connection)
     _, certificate, key = logins.log_in(connection, ADMIN_GROUP, timedelta(hours=1))
     with tempfile.TemporaryDirectory() as folder:
         authority, client = Path(folder, "ca.pem"), Path(folder, "client.pem")
@@ -59,7 +59,7 @@ def verify(
         client.write_text(certificate + key)
         server = RemoteApi(endpoint["url"], (str(client), str(client)), authority=authority)
         space = probes.Workspace(server, image or mirrored(spec, probes.IMAGE), connection.say)
-        rows = run.verify(space, spec, connection, outside or (f"sts.{names.region}.{names.dns_suffix}", 443))
+        rows = run.verify(space, spec, connection, outside or basics.usual_way_out(spec, connection.names))
     click.echo(
         table(("CHECK", "RESULT", "FINDING"), [(name, found.verdict, found.text) for name, found in rows])
     )

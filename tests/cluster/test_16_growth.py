@@ -175,4 +175,4 @@ def test_a_policy_that_nothing_enforces_is_reported(behind_a_proxy):
     policy = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "closed"}}
     cluster.apply(policy | {"spec": {"podSelector": {}}})
     assert "addons.networkPolicy.enabled" in cluster.run("keelson", "status").stdout
-    assert verify(cluster)[1]["NetworkPolicy"] == "FAILED"
+    assert [check for check, result in verify(cluster)[1].items() if result == "FAILED"] == ["NetworkPolicy"]

@@ -144,3 +144,18 @@ def test_an_interrupted_run_deletes_its_namespace(monkeypatch):
         verified(api, monkeypatch)
     (path,) = api.deleted
     assert path.startswith("/api/v1/namespaces/keelson-verify-")
+
+
+@pytest.mark.parametrize(
+    ("url", "asked"),
+    [
+        (None, ("sts.eu-west-1.amazonaws.com.", "443")),
+        ("http://proxy.example.com:3128", ("proxy.example.com.", "3128")),
+        ("http://10.1.2.3:8080", ("10.1.2.3", "8080")),
+    ],
+)
+def test_the_way_out_is_the_proxy_where_there_is_one(url, asked):
+    spec = spec_of(egressProxy={"url": url})
+    outside = basics.usual_way_out(spec, SimpleNamespace(region="eu-west-1", dns_suffix="amazonaws.com"))
+    space = SimpleNamespace(run=lambda _probe, *command: SimpleNamespace(is_success=command[3:5] == asked))
+    assert basics.way_out(space, [A], *outside).verdict is Verdict.PASSED

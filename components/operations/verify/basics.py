@@ -4,6 +4,8 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from ...protocol.kube_api import ApiFailure
+from ...render.names import Names
+from ...spec.models.cluster import ClusterSpec
 from ..batches import in_parallel
 from .probes import PORT, Probe, Workspace, until_none
 from .results import Result, Verdict, judged
@@ -66,9 +68,20 @@ def dns(space: Workspace, probes: list[Probe], name: str, address: str) -> Resul
     )
 
 
+def usual_way_out(spec: ClusterSpec, names: Names) -> tuple[str, int]:
+    """Return the host and port that pods must reach. Behind a proxy, they may reach nothing else."""
+    proxy = urlsplit(spec.egress_proxy.url or "")
+    if proxy.hostname:
+        return proxy.hostname, proxy.port or (443 if proxy.scheme == "https" else 80)
+    return f"sts.{names.region}.{names.dns_suffix}", 443
+
+
 def way_out(space: Workspace, probes: list[Probe], host: str, port: int) -> Result:
+    # The dot keeps a name from the pod's search domains, but would spoil an address.
+    target = host if host.replace(".", "").isdigit() else f"{host}."
+
     def fault(probe: Probe) -> str | None:
-        ended = space.run(probe, "nc", "-w", "10", f"{host}.", str(port), "-e", "true")
+        ended = space.run(probe, "nc", "-w", "10", target, str(port), "-e", "true")
         return None if ended.is_success else f"{probe} can't reach {host}:{port} ({ended.output.strip()})"
 
     return _for_each(probes, fault, f"{host}:{port} reached")
