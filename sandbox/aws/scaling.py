@@ -114,13 +114,14 @@ def _try_to_launch(group: Any) -> None:
     """Launch one instance, trying the emptiest zone first. If every zone fails, pause longer each time."""
     cause = "an instance was started in response to a difference between desired and actual capacity"
     subnets = group.vpc_zone_identifier.split(",") if group.vpc_zone_identifier else []
-    places = [(subnet, None) for subnet in subnets] or [(None, zone) for zone in group.availability_zones]
+    places = [(subnet, group.ec2_backend.get_subnet(subnet).availability_zone) for subnet in subnets]
+    places = places or [(None, zone) for zone in group.availability_zones]
     filled = Counter(
         key for item in group.active_instances() for key in (item.instance.subnet_id, item.availability_zone)
     )
-    for subnet_id, zone in sorted(places, key=lambda place: filled[place[0] or place[1]]):
+    for subnet_id, zone in sorted(places, key=lambda place: (filled[place[1]], filled[place[0]])):
         try:
-            member = _launch(group, subnet_id, zone)
+            member = _launch(group, subnet_id, None if subnet_id else zone)
         except ServiceException as error:
             message = f"{error.message.rstrip('.')}. Launching EC2 instance failed."
             activity = _record(group, f"Launching a new EC2 instance.  Status Reason: {message}", cause)

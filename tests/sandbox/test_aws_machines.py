@@ -67,6 +67,16 @@ def test_a_group_launches_later_across_its_subnets_as_its_template_says(aws):
     assert {"Key": "aws:autoscaling:groupName", "Value": "workers"} in instance["Tags"]
 
 
+def test_a_group_with_new_subnets_launches_into_the_emptiest_zone(aws):
+    aws.group("workers", aws.machine(), VPCZoneIdentifier=aws.subnet("10.0.0.0/24", "a"))
+    (old,) = aws.settle().instances
+    subnets = [aws.subnet("10.0.1.0/24", "a"), aws.subnet("10.0.2.0/24", "b")]
+    aws.autoscaling.update_auto_scaling_group(
+        AutoScalingGroupName="workers", VPCZoneIdentifier=",".join(subnets), MaxSize=2, DesiredCapacity=2
+    )
+    assert [one.interface.subnet_id for one in aws.settle().instances if one.id != old.id] == subnets[1:]
+
+
 def test_a_replacement_boots_the_default_version_and_not_the_latest(aws):
     aws.group("nodes", aws.machine(), VPCZoneIdentifier=aws.subnet())
     (old,) = aws.settle().instances
