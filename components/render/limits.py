@@ -7,7 +7,7 @@ from ..spec.models.cluster import ClusterSpec
 from ..spec.models.effects import Action
 from ..spec.models.machines import NodeGroupSpec
 from ..spec.topology import Group, Role, groups
-from .names import Names
+from .names import SketchedNames
 from .user_data import user_data
 
 USER_DATA_BYTES = 16384
@@ -30,7 +30,7 @@ def _size_key(group: Group) -> str:
 
 def user_data_sizes(spec: ClusterSpec) -> dict[str, int]:
     """Return the largest user data's size at each config path. Groups that are alike are rendered once."""
-    names = Names(spec.cluster_name, spec.region, ANY_ACCOUNT)
+    names = SketchedNames(spec.cluster_name, spec.region, ANY_ACCOUNT)
     measured: dict[str, int] = {}
     sizes: dict[str, int] = {}
     for group in groups(spec):

@@ -96,3 +96,7 @@ class Names:
     def arn(self, service: str, resource: str) -> str:
         where = ":" if service == "s3" else f"{self.region}:{self.account}"
         return f"arn:{self.partition}:{service}:{where}:{resource}"
+
+
+class SketchedNames(Names):
+    """Names for user data that is only measured or compared, and that no machine boots."""

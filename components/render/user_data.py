@@ -16,14 +16,14 @@ from ..spec.readers.units import GIB
 from ..spec.secrets import secrets_of
 from ..spec.topology import API_ROLES, NODE_ROLES, Group
 from ..spec.versions import release
-from .agent_archive import agent_archive
+from .agent_archive import Archive, agent_archive
 from .audit import audit_policy
 from .config_files import files_for_agent
 from .documents import ordered, pem_blocks, to_yaml
 from .kubeadm import kubeadm_config, remote_etcd_members
 from .kubelet import kubelet_config
 from .mirrors import mirrored, security_archive
-from .names import Names
+from .names import Names, SketchedNames
 from .proxy import apt_proxy, proxy_variables
 
 ETCD_VERSION = "3.5.33"
@@ -77,10 +77,15 @@ def volumes_by_device(group: Group) -> dict[str, VolumeSpec]:
     return {f"/dev/xvd{chr(ord('h') + index)}": volume for index, (_, volume) in enumerate(volumes)}
 
 
+def _agent(names: Names) -> Archive:
+    """Return the agent. Packing it takes a quarter of a check's time, and any hash will do for a sketch."""
+    return Archive(b"", "a" * 64) if isinstance(names, SketchedNames) else agent_archive()
+
+
 def agent_unit(names: Names, proxy: dict[str, str]) -> str:
     # The AWS CLI must reach instance metadata directly, and that is plain HTTP.
     variables = {name.lower(): value for name, value in proxy.items() if name != "HTTP_PROXY"}
-    source = f"s3://{names.bucket}/{agent_archive().key}"
+    source = f"s3://{names.bucket}/{_agent(names).key}"
     return unit_file(
         {
             "Unit": {
@@ -146,7 +151,7 @@ def files_of(spec: ClusterSpec, group: Group, names: Names) -> dict[str, str]:
     if group.role in API_ROLES:
         files[layout.KUBEADM_CONFIG_FILE] = to_yaml(kubeadm_config(spec, group, names))
         files |= api_server_files(spec)
-    files[AGENT_CHECKSUM] = f"{agent_archive().sha256}  {AGENT}\n"
+    files[AGENT_CHECKSUM] = f"{_agent(names).sha256}  {AGENT}\n"
     files[machine_files.AGENT_UNIT] = agent_unit(names, proxy_variables(spec))
     return files
 

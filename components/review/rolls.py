@@ -8,7 +8,7 @@ from ..protocol.revisions import launch_part
 from ..render import difference
 from ..render.difference import Cause, Difference
 from ..render.limits import ANY_ACCOUNT
-from ..render.names import Names
+from ..render.names import Names, SketchedNames
 from ..render.revision import offline_revision
 from ..render.roll_order import role_order
 from ..render.user_data import files_of
@@ -130,7 +130,7 @@ def _revision(spec: ClusterSpec, group: Group) -> str:
 
 
 def _names(spec: ClusterSpec) -> Names:
-    return Names(spec.cluster_name, spec.region, ANY_ACCOUNT)
+    return SketchedNames(spec.cluster_name, spec.region, ANY_ACCOUNT)
 
 
 def _reasons(old: ClusterSpec, new: ClusterSpec, candidates: list[Change], find: Finder) -> list[Change]:
