@@ -11,7 +11,9 @@ from pulumi_keelson.agent.boot import disks, host, pod_network
 from pulumi_keelson.agent.control_plane import config_files
 from pulumi_keelson.agent.software import registries
 from pulumi_keelson.agent.trust import secrets
+from pulumi_keelson.agent.upkeep import schedule
 from pulumi_keelson.protocol import containerd, layout
+from pulumi_keelson.protocol.errors import Failure
 from tests.agent.fakes import FakeMachine
 
 WORD = {"secret": "word"}
@@ -59,6 +61,15 @@ def test_a_part_of_a_secret_that_a_program_quotes_is_hidden(machine):
     store(machine, "two", 'users:\n- user: {token: "open-sesame"}\n')
     secrets.value(machine, WORD)
     assert secrets.scrubbed("cannot parse open-sesame of users:") == "cannot parse [hidden] of users:"
+
+
+def test_a_duty_that_fails_with_a_secret_neither_reports_nor_logs_it(machine, caplog):
+    def fail(machine):
+        raise Failure(f"the registry refused {secrets.value(machine, WORD).strip()}")
+
+    schedule.perform(machine, schedule.Duty("keep software", 60, fail))
+    assert machine.status.problems == {"keep software": "the registry refused [hidden]"}
+    assert "the registry refused [hidden]" in caplog.text
 
 
 def test_a_pod_learns_that_its_files_changed_but_not_what_they_hold(machine):

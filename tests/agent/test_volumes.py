@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
-from pulumi_keelson.agent import system
+from pulumi_keelson.agent import file_systems, system
 from pulumi_keelson.agent.etcd import volumes
 from pulumi_keelson.protocol.errors import PermanentFailure
 from tests.agent.fakes import aws_error
@@ -34,7 +34,7 @@ def host(tmp_path, monkeypatch):
 
     monkeypatch.setenv("PATH", "/usr/sbin:/sbin", prepend=":")
     monkeypatch.setattr(volumes, "_device", lambda cluster, volume_id: disk if disk.exists() else None)
-    monkeypatch.setattr(volumes, "run", run)
+    monkeypatch.setattr(file_systems, "run", run)
     return SimpleNamespace(disk=disk, ran=ran, mount=mount)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ...protocol.errors import Failure
-from ..etcd.volumes import ensure_file_system
+from ..file_systems import ensure_file_system, mount_file_system
 from ..machine import Machine
 from ..system import run, wait_for, write
 
@@ -29,8 +29,7 @@ def mount_all(machine: Machine) -> None:
         entries = FSTAB.read_text().splitlines() if FSTAB.exists() else []
         if (entry := f"UUID={identity} {path} ext4 {OPTIONS} 0 2") not in entries:
             write(FSTAB, "\n".join([*entries, entry, ""]), 0o644)
-        folder.mkdir(parents=True, exist_ok=True)
-        run("mount", "--types", "ext4", "--options", "noatime", device, folder)
+        mount_file_system(device, folder)
 
 
 def find(name: str) -> Path:

@@ -5,12 +5,12 @@ from pathlib import Path
 from botocore.exceptions import ClientError
 
 from ...protocol.bucket import error_code
-from ...protocol.errors import Failure, PermanentFailure
+from ...protocol.errors import Failure
+from ..file_systems import ensure_file_system, mount_file_system
 from ..machine import Machine
-from ..system import attempt, run, wait_for
+from ..system import run, wait_for
 
 DEVICE_NAMES = {"main": "/dev/xvdf", "events": "/dev/xvdg"}
-BLANK_PROBE_BYTES = 1 << 20
 
 
 def mount(machine: Machine, cluster: str, volume_id: str, folder: Path) -> None:
@@ -19,22 +19,8 @@ def mount(machine: Machine, cluster: str, volume_id: str, folder: Path) -> None:
         return
     device = wait_for(f"{volume_id} to attach", lambda: _attach(machine, cluster, volume_id), 60)
     ensure_file_system(device, volume_id, f"etcd-{cluster}")
-    folder.mkdir(parents=True, exist_ok=True)
-    run("mount", "--types", "ext4", "--options", "noatime", device, folder)
+    mount_file_system(device, folder)
     folder.chmod(0o700)
-
-
-def ensure_file_system(device: Path, name: str, label: str) -> None:
-    """Format the disk if it is blank, and fail unless it then holds ext4."""
-    # blkid exits with 2 both for "no signature" and for "can't read", so the read comes first.
-    with device.open("rb") as disk:
-        disk.read(BLANK_PROBE_BYTES)
-    probe = attempt("blkid", "--probe", "--output", "value", "--match-tag", "TYPE", device)
-    if probe.returncode == 2:
-        run("mkfs.ext4", "-q", "-m", "0", "-L", label, device, timeout=300)
-    elif probe.stdout.strip() != "ext4":
-        found = probe.stdout.strip() or probe.stderr.strip() or "a partition table"
-        raise PermanentFailure(f"{name} holds {found}, not ext4, and is left as it is")
 
 
 def grow(cluster: str, volume_id: str) -> None:

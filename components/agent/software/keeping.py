@@ -64,9 +64,10 @@ def _collectors(machine: Machine, wanted: dict[str, Any]) -> dict[str, Collector
     if packages:
         item = apt.item_name(wanted["image"], packages)
         found[item] = lambda folder: apt.Apt(folder).collect(architecture, packages)
+    logins = registries.logins(machine)
     for image in wanted["images"]:
         if not ecr.region_of(image):  # which is no outside site
-            login = registries.logins(machine).get(image.partition("/")[0])
+            login = logins.get(image.partition("/")[0])
             found[images.item_name(architecture, image)] = partial(images.collect, architecture, image, login)
     return found
 

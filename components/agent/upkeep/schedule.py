@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ..control_plane import leases
 from ..machine import Machine
+from ..trust import secrets
 
 PAUSE_AFTER_FAILURE = 2
 # An error's text may differ each time, so a more frequent duty reports only its first.
@@ -40,8 +41,9 @@ def perform(machine: Machine, duty: Duty) -> bool:
         if reported or _may_run(machine, duty):
             duty.work(machine)
     except Exception as error:
-        log.warning("could not %s: %s", duty.name, error)
-        problem = str(error)[:400] or type(error).__name__
+        cause = secrets.scrubbed(str(error))
+        log.warning("could not %s: %s", duty.name, cause)
+        problem = cause[:400] or type(error).__name__
     is_reworded = problem != reported and duty.seconds >= LEAST_SECONDS_BETWEEN_REPORTS
     if bool(problem) != bool(reported) or is_reworded:
         machine.report_problem(duty.name, problem)
