@@ -6,6 +6,7 @@ from typing import Any
 
 HIDDEN = "[hidden]"
 LONGEST_LINE = 2000
+FREE_TEXT = frozenset({"cloudConfig", "configFiles", "pluginValues"})  # settings that may hold a credential
 
 _SECRET_KEY = re.compile(r"(?i)(password|token|authorization|(access|api|private|secret)[_-]?key)$")
 # Each has one group, which is the part that stays.

@@ -20,6 +20,10 @@ _IN_USER_DATA = {"volumes"} | {
 }
 
 
+def sketched_names(spec: ClusterSpec) -> SketchedNames:
+    return SketchedNames(spec.cluster_name, spec.region, ANY_ACCOUNT)
+
+
 def _size_key(group: Group) -> str:
     """Return a key that groups share only if their user data has the same size."""
     if group.role is not Role.WORKER:
@@ -30,7 +34,7 @@ def _size_key(group: Group) -> str:
 
 def user_data_sizes(spec: ClusterSpec) -> dict[str, int]:
     """Return the largest user data's size at each config path. Groups that are alike are rendered once."""
-    names = SketchedNames(spec.cluster_name, spec.region, ANY_ACCOUNT)
+    names = sketched_names(spec)
     measured: dict[str, int] = {}
     sizes: dict[str, int] = {}
     for group in groups(spec):

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ..protocol import machine_files, revisions
-from ..protocol.redaction import redacted_document
+from ..protocol.redaction import FREE_TEXT, redacted_document
 from ..spec.addresses import zone_names
 from ..spec.catalogue import ANY_NAME, Setting, Steps, has_type, reaches, settings_of
 from ..spec.models import aws_fields, fields
@@ -110,7 +110,7 @@ def _readable(setting: Setting, value: Any) -> Any:
         return _digests(value)
     if has_type(setting.field, aws_fields.SshKeys):
         return [_label(key) for key in sorted(value)]
-    is_free_text = setting.steps[-1] in ("cloudConfig", "configFiles")
+    is_free_text = setting.steps[-1] in FREE_TEXT
     return redacted_document(_plain(setting, value)) if is_free_text else _plain(setting, value)
 
 

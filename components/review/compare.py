@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..protocol.redaction import redacted_document
+from ..protocol.redaction import FREE_TEXT, redacted_document
 from ..render.limits import user_data_errors
 from ..spec.changes import facts, possible_reverts, refusals
 from ..spec.findings import Finding
@@ -126,9 +126,7 @@ def _shown(steps: tuple[str, ...], value: Any) -> Any:
     """Return a value for the review, which anyone may read. Free text may hold a credential by mistake."""
     if steps[0] == SECRETS:
         return None if value is ABSENT else HIDDEN
-    is_free_text = steps[0] == "nodeGroups" or not {"cloudConfig", "configFiles", "pluginValues"}.isdisjoint(
-        steps
-    )
+    is_free_text = steps[0] == "nodeGroups" or not FREE_TEXT.isdisjoint(steps)
     found = readable(value)
     return redacted_document({steps[-1]: found})[steps[-1]] if is_free_text else found
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from ..protocol.revisions import launch_part
 from ..render import difference
 from ..render.difference import Cause, Difference
-from ..render.limits import ANY_ACCOUNT
-from ..render.names import Names, SketchedNames
+from ..render.limits import sketched_names
 from ..render.revision import offline_revision
 from ..render.roll_order import role_order
 from ..render.user_data import files_of
@@ -113,7 +112,9 @@ def _difference(old: ClusterSpec, new: ClusterSpec, find: Finder) -> Difference:
     if old.updates.in_place and new.updates.in_place:
         before, after = (_revision(spec, find(spec)) for spec in (old, new))
         if launch_part(before) == launch_part(after):
-            return difference.between(*(files_of(spec, find(spec), _names(spec)) for spec in (old, new)))
+            return difference.between(
+                *(files_of(spec, find(spec), sketched_names(spec)) for spec in (old, new))
+            )
     return Difference((Cause("", Action.REPLACE),))
 
 
@@ -126,11 +127,7 @@ def _only_node_group(spec: ClusterSpec) -> Group:
 
 
 def _revision(spec: ClusterSpec, group: Group) -> str:
-    return offline_revision(spec, group, _names(spec))
-
-
-def _names(spec: ClusterSpec) -> Names:
-    return SketchedNames(spec.cluster_name, spec.region, ANY_ACCOUNT)
+    return offline_revision(spec, group, sketched_names(spec))
 
 
 def _reasons(old: ClusterSpec, new: ClusterSpec, candidates: list[Change], find: Finder) -> list[Change]:
