@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.rehearsal import ROOT, UP_SECONDS
-from tests.package.support import blocks, make_repository, outside_environment
+from tests.package.support import blocks, make_repository, outside_environment, run
 
 pytestmark = [pytest.mark.machines, pytest.mark.long]
 
@@ -32,7 +32,8 @@ class Terminal:
         self.home.mkdir()
         self.logs.mkdir()
         make_repository(folder / "repository")
-        pins = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if "==" in line]
+        lines = (ROOT / "requirements.txt").read_text().splitlines()
+        pins = [re.sub(r"\[.*\]", "", line) for line in lines if "==" in line]  # a constraint has no extras
         (folder / "constraints.txt").write_text("\n".join(pins))
         self.env = outside_environment() | {
             "KEELSON": f"git+{(folder / 'repository').as_uri()}",
@@ -80,7 +81,20 @@ def ready_nodes(listing):
     return len(re.findall(r"^\S+ +Ready ", listing, re.M))
 
 
-def test_the_tutorial(terminal):
+def test_the_tutorial_from_a_wheel(terminal, tmp_path):
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--wheel-dir",
+        tmp_path,
+        ".",
+        cwd=tmp_path / "repository",
+    )
+    [wheel] = tmp_path.glob("keelson-*.whl")
+    terminal.env["KEELSON"] = str(wheel)
     terminal.type(*tutorial())
 
     assert "no errors, no warnings" in terminal.outputs("keelson check")[0]
@@ -120,23 +134,23 @@ def test_the_ha_topology_comes_up_with_no_environment_activated(terminal):
 
 def test_the_two_clusters_of_the_example_come_up(terminal):
     shutil.copytree(ROOT / "examples/two-clusters", terminal.home / "storefront")
-    run = "keelson-sandbox run --"
+    inside = "keelson-sandbox run --"
     looks = [
         command
         for site in ("primary", "standby")
         for command in (
-            f"{run} pulumi stack output {site}Kubeconfig --show-secrets > {site}.yaml",
-            f"{run} kubectl --kubeconfig {site}.yaml get nodes -L topology.kubernetes.io/region",
-            f"{run} kubectl --kubeconfig {site}.yaml get configmap shop -o jsonpath={{.data.site}}",
+            f"{inside} pulumi stack output {site}Kubeconfig --show-secrets > {site}.yaml",
+            f"{inside} kubectl --kubeconfig {site}.yaml get nodes -L topology.kubernetes.io/region",
+            f"{inside} kubectl --kubeconfig {site}.yaml get configmap shop -o jsonpath={{.data.site}}",
         )
     ]
     terminal.type(
         *installation(),
         "cd storefront",
         "keelson-sandbox start",
-        f"{run} pulumi up -s demo --yes --skip-preview",
+        f"{inside} pulumi up -s demo --yes --skip-preview",
         *looks,
-        f"{run} pulumi preview --expect-no-changes",
+        f"{inside} pulumi preview --expect-no-changes",
     )
     listings = terminal.outputs("get nodes")
     assert [(ready_nodes(nodes), nodes.split()[-1]) for nodes in listings] == [
