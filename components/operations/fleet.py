@@ -3,7 +3,7 @@
 import base64
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -147,6 +147,10 @@ class Fleet:
             )
             for name, found in described.items()
         }
+
+    def absent(self, groups: Collection[str]) -> set[str]:
+        """Return those of the groups that don't exist."""
+        return set(groups) - self._groups(groups).keys()
 
     def state(self, group: str) -> GroupState:
         return self.states([group]).get(group) or GroupState(Size(0, 0, 0), [], {})

@@ -13,10 +13,13 @@ from typing import Any
 from pulumi.dynamic import CheckFailure, CheckResult, CreateResult, DiffResult, ResourceProvider, UpdateResult
 from pulumi.runtime.rpc import contains_unknowns
 
+from ..render.input_layout import nested
 from .errors import OPERATIONAL_ERRORS, OperationFailed, ZoneUnseen
 
 Properties = dict[str, Any]
 
+# Given no verdict, the engine compares the inputs itself, and a preview then shows only those that differ.
+_CHANGED_INPUTS = DiffResult(changes=None, replaces=[])
 # The clusters whose rolls have ended in this update, or had nothing to do. One process serves an update.
 _rolled: list[Properties] = []
 
@@ -65,12 +68,14 @@ class _Provider(ResourceProvider):
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
         with _plain_errors():
-            self.act(_olds, _news)
+            self.act(nested(_olds), nested(_news))
         return UpdateResult(_news)
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        if _olds != _news:
+            return _CHANGED_INPUTS
         with _plain_errors(), _unless_a_zone_is_unseen():
-            return DiffResult(changes=_olds != _news or self.is_behind(_news), replaces=[])
+            return DiffResult(changes=self.is_behind(nested(_news)), replaces=[])
         return DiffResult(changes=False, replaces=[])
 
 
@@ -186,8 +191,8 @@ class DeletionGuardProvider(_Provider):
 class _RollProvider(_Provider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         result = super().diff(_id, _olds, _news)
-        if result.changes and not _news.get("isPaused"):
-            self.foretell(_olds, _news)
+        if result.changes is not False and not _news.get("isPaused"):
+            self.foretell(nested(_olds), nested(_news))
         return result
 
     def foretell(self, olds: Properties, news: Properties) -> None:
@@ -225,7 +230,7 @@ class ControlPlaneRollProvider(_RollProvider):
 class NodeRollProvider(_RollProvider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         result = super().diff(_id, _olds, _news)
-        if not result.changes:
+        if result.changes is False:
             _rolled.append(_news["location"])
         return result
 
@@ -256,7 +261,7 @@ class AddedGroupRollProvider(_RollProvider):
         from .updates import empty_added_group
 
         with _plain_errors():
-            empty_added_group(_props)
+            empty_added_group(nested(_props))
 
 
 class KeyRotationProvider(_Provider):
@@ -286,11 +291,18 @@ class TakeoverProvider(_Provider):
 
 
 class FirstVersionsProvider(_Provider):
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        from .lookups import connection_for
+
+        with _plain_errors():
+            has_work = _olds != _news and connection_for(_news).fleet.absent(_news["templates"])
+        return _CHANGED_INPUTS if has_work else DiffResult(changes=False, replaces=[])
+
     def act(self, olds: Properties, news: Properties) -> None:
         from .lookups import connection_for
 
         fleet, templates = connection_for(news).fleet, _whole_numbers(news["templates"])
-        unborn = [templates[group] for group in templates.keys() - fleet.states(templates).keys()]
+        unborn = [templates[group] for group in fleet.absent(templates)]
         fleet.pin_all({template["id"]: template["version"] for template in unborn})
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pulumi
 from pulumi.dynamic import Resource
 
+from ..render.input_layout import lifted
 from . import providers
 
 Inputs = Mapping[str, pulumi.Input[object]]
@@ -42,21 +43,21 @@ class ControlPlaneRoll(Resource, module="keelson", name="ControlPlaneRoll"):
     """Rolls the control plane. It ends when every machine has the wanted settings and the API answers."""
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(providers.ControlPlaneRollProvider(), name, dict(inputs), opts)
+        super().__init__(providers.ControlPlaneRollProvider(), name, lifted(inputs), opts)
 
 
 class NodeRoll(Resource, module="keelson", name="NodeRoll"):
     """Rolls the node groups. It ends when every node is up to date and Ready, and cluster DNS answers."""
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(providers.NodeRollProvider(), name, dict(inputs), opts)
+        super().__init__(providers.NodeRollProvider(), name, lifted(inputs), opts)
 
 
 class AddedGroupRoll(Resource, module="keelson", name="AddedGroupRoll"):
     """Rolls one node group that a program added to a cluster, and drains it when it is removed."""
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(providers.AddedGroupRollProvider(), name, dict(inputs), opts)
+        super().__init__(providers.AddedGroupRollProvider(), name, lifted(inputs), opts)
 
 
 class KeyRotation(Resource, module="keelson", name="KeyRotation"):

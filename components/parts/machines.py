@@ -64,7 +64,10 @@ class Machines:
             }
         else:
             config["autoScalingGroup"] = shared.names.of(group.name)
-        self._config = shared.store.put_json(owner, layout.group_config(group.name), config)
+        # It holds no secret, but a preview would print all of it for each new revision.
+        self._config = shared.store.put_json(
+            owner, layout.group_config(group.name), pulumi.Output.secret(config)
+        )
         opts = owner.child(depends_on=[guard] if guard else None)
         self.template = launch_template(shared, group, address, self._revision, opts)
 

@@ -18,6 +18,7 @@ from ..operations.resources import (
 )
 from ..render.agent_archive import agent_archive
 from ..render.bucket_config import api_names
+from ..render.input_layout import flattened
 from ..render.names import digest
 from ..render.revision import machine_settings
 from ..spec import changes
@@ -135,7 +136,7 @@ class Rolls:
         spec, names = self._shared.spec, self._shared.names
 
         def shown_of(group: Group, known: ClusterSpec) -> object:
-            return as_input(machine_settings(known, group, names))
+            return as_input(flattened(machine_settings(known, group, names)))
 
         pools = {item.group.pool: item.group for item in reversed(shown)}
         settings = {

@@ -1,16 +1,18 @@
 """Says in a preview what a roll will do to each group, from the roll's former and new inputs."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 from ..protocol.revisions import launch_part
 from ..spec.models.effects import Action
 from .difference import Cause, Difference, between
+from .input_layout import flattened
 from .roll_order import lone_machines
 
 Inputs = dict[str, Any]
 
 MOST_FIELDS = 6
+UNKNOWN_CAUSE = "a value that is not known until the update runs"
 
 
 def differences(before: Inputs, after: Inputs) -> dict[str, Difference]:
@@ -20,11 +22,13 @@ def differences(before: Inputs, after: Inputs) -> dict[str, Difference]:
         old, pool = before["groups"].get(name), group["pool"]
         if old is None or pool not in after["settings"] or old["revision"] == group["revision"]:
             continue
-        files = [inputs.get("files", {}).get(name) for inputs in (before, after)]
-        if all(files) and launch_part(old["revision"]) == launch_part(group["revision"]):
+        files = [_known(inputs.get("files")).get(name) for inputs in (before, after)]
+        if not isinstance(group["revision"], str):
+            found[name] = Difference((Cause(UNKNOWN_CAUSE, Action.REPLACE),))  # the worst that it may be
+        elif all(files) and launch_part(old["revision"]) == launch_part(group["revision"]):
             found[name] = between(*files)
         else:
-            fields = list(_changed(before["settings"].get(pool), after["settings"][pool])) or ["its image"]
+            fields = _changed(before["settings"].get(pool, {}), after["settings"][pool]) or ["its image"]
             found[name] = Difference(tuple(Cause(field, Action.REPLACE) for field in fields))
     return found
 
@@ -57,10 +61,11 @@ def outage_warnings(
     ]
 
 
-def _changed(old: Any, new: Any, path: str = "") -> Iterator[str]:
-    if isinstance(old, dict | None) and isinstance(new, dict | None):
-        old, new = old or {}, new or {}
-        for key in old | new:
-            yield from _changed(old.get(key), new.get(key), f"{path}.{key}" if path else key)
-    elif old != new:
-        yield path
+def _known(value: object) -> Inputs:
+    """Return the map, or an empty one for a value that a preview doesn't know yet."""
+    return value if isinstance(value, dict) else {}
+
+
+def _changed(old: Inputs, new: Inputs) -> list[str]:
+    old, new = flattened(old), flattened(new)  # version 1 stored them nested
+    return [path for path in old | new if old.get(path) != new.get(path)]

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from ..protocol.revisions import launch_part
+from ..render.input_layout import nested
 from .errors import ReviewError
 
 # What deleting each type of resource loses, worst first.
@@ -54,12 +55,14 @@ class _Group(_PreviewModel):
 class _Inputs(_PreviewModel):
     groups: dict[str, _Group] = {}
 
-    @field_validator("groups", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _keep_readable_groups(cls, groups: Any) -> dict[str, Any]:
+    def _keep_readable_groups(cls, inputs: Any) -> Any:
         """Skip the groups that are secret or not yet known, for which Pulumi gives text and no map."""
-        found = groups if isinstance(groups, dict) else {}
-        return {name: group for name, group in found.items() if isinstance(group, dict)}
+        if not (isinstance(inputs, dict) and isinstance(inputs.get("groups"), dict)):
+            return {}
+        groups = {name: group for name, group in inputs["groups"].items() if isinstance(group, dict)}
+        return nested(inputs | {"groups": groups, "settings": {}})
 
 
 class _State(_PreviewModel):

@@ -12,7 +12,7 @@ from . import aws, planning, sdk, shapes
 from .convert import to_pulumi, to_terraform
 from .plugin import PartialFailure, Provider, diff_response, generated_name, type_token
 from .terraform import State, Terraform
-from .values import Properties, differences, from_wire, keep_old, parse_path, secret, to_wire
+from .values import Properties, at, differences, from_wire, keep_old, parse_path, secret, to_wire
 
 # Pulumi keeps properties with two leading underscores in its state, and shows them to nobody.
 STATE = "__terraform"
@@ -102,8 +102,8 @@ class Bridge(Provider):
         old, new = (to_pulumi(side.attributes, kind.shape, mark_secrets=False) for side in (prior, planned))
         changed, replacing = [], []
         for key in causes or keys:
-            name, is_map = fields[key].name or "", fields[key].shape.kind == "map"
-            inner = list(differences(old.get(name), new.get(name))) if is_map else []
+            name, is_set = fields[key].name or "", fields[key].shape.kind == "set"
+            inner = [] if is_set else _real_differences(old.get(name), new.get(name))
             found = [[name, *rest] for rest in inner or [[]]]
             changed += found
             replacing += found if key in forcing else []
@@ -208,3 +208,8 @@ def find_schema(token: str, schemas: Any) -> Any:
 def _identifier(state: State) -> str:
     # Pulumi insists on an ID, which newer Terraform resources do without.
     return str(state.attributes.get("id") or state.attributes.get("arn") or "none")
+
+
+def _real_differences(old: Any, new: Any) -> list[list[Any]]:
+    """Return the deepest paths that differ, as the native plugin does. Empty counts as absent."""
+    return [path for path in differences(old, new) if (at(old, path) or None) != (at(new, path) or None)]

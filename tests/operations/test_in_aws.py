@@ -267,9 +267,12 @@ def test_only_a_group_that_does_not_exist_yet_moves_to_its_newest_template(conne
         MaxSize=1,
     )
     access = AwsAccess.from_config(KEYS).as_input()
-    providers.FirstVersionsProvider().create(
-        {"location": asdict(NAMES), "access": access, "templates": templates}
-    )
+    provider = providers.FirstVersionsProvider()
+    inputs = {"location": asdict(NAMES), "access": access, "templates": templates}
+    running = inputs | {"templates": {"nodes-running": templates["nodes-running"]}}
+    assert provider.diff("", inputs, running).changes is False
+    assert provider.diff("", running, inputs).changes is not False
+    provider.create(inputs)
     assert [connection.fleet.pinned_version(template["id"]) for template in templates.values()] == [2, 1]
 
 

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from pulumi.output import UNKNOWN
 
 from pulumi_keelson.operations import engine, lookups
 from pulumi_keelson.operations.providers import ControlPlaneRollProvider
@@ -32,6 +33,14 @@ def test_an_outage_is_foreseen(before, after, alone):
     warnings = outlook.outage_warnings(before, after, outlook.differences(before, after), [])
     assert warnings == [
         f"Nothing stands in for {name}: the API will be down while it is replaced." for name in alone
+    ]
+
+
+def test_what_a_preview_does_not_know_yet_counts_as_a_replacement():
+    before = inputs("a-1", 1) | {"files": {"master-0": {"file": "text"}}}
+    after = inputs(UNKNOWN, 1) | {"files": UNKNOWN, "settings": {"master": UNKNOWN}}
+    assert outlook.effects(after, outlook.differences(before, after)) == [
+        "master: replace, for a value that is not known until the update runs"
     ]
 
 

@@ -49,6 +49,6 @@ def test_a_preview_goes_on_with_a_warning(fleet, monkeypatch):
     monkeypatch.setattr(engine, "warn", warnings.append)
     provider = providers.AddedGroupRollProvider()
     provider.is_behind = lambda properties: bool(fleet.machines())
-    assert not provider.diff("", {}, {}).changes
+    assert provider.diff("", {}, {}).changes is False
     assert "eu-west-1b" in warnings[0]
-    assert provider.diff("", {"groups": {}}, {"groups": {}, "changed": True}).changes
+    assert provider.diff("", {"groups": {}}, {"groups": {}, "changed": True}).changes is not False

@@ -21,6 +21,7 @@ from pulumi.runtime.proto import resource_pb2
 
 from pulumi_keelson.agent.trust import certificates
 from pulumi_keelson.protocol import layout
+from pulumi_keelson.render.input_layout import nested
 from tests.render.specs import ACCOUNT, REGION, STACKS, files_of, stack_config
 
 PRIVATE_KEY = "PRIVATE KEY"
@@ -76,7 +77,7 @@ class Resource:
 
     @cached_property
     def inputs(self):
-        return revealed(self.marked_inputs)
+        return nested(revealed(self.marked_inputs))
 
     @cached_property
     def computed(self):

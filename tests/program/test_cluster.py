@@ -109,8 +109,11 @@ def test_a_kubelet_setting_changes_only_its_groups_template_and_shows_in_the_rol
         name for name, m in new.machines.items() if m.template.inputs != old.machines[name].template.inputs
     ]
     assert changed == ["nodes-workers"]
-    shown = [in_the_clear(p.one("NodeRoll").marked_inputs)["settings"]["workers"] for p in (old, new)]
-    assert [settings["kubelet"]["maxPods"] for settings in shown] == [110, 60]
+    shown = [in_the_clear(p.one("NodeRoll").marked_inputs)["settings of workers"] for p in (old, new)]
+    assert [settings["kubelet.maxPods"] for settings in shown] == [110, 60]
+    before, after = (p.one("NodeRoll").marked_inputs for p in (old, new))
+    differing = {key for key in before | after if before.get(key) != after.get(key)}
+    assert differing == {"settings of workers", "revision of nodes-workers"}  # nothing nested, so few lines
 
 
 def test_component_tokens_and_names_never_change():

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from pulumi_keelson.render.input_layout import lifted
 from pulumi_keelson.review.compare import Review, Setting
 from pulumi_keelson.review.markdown import markdown
 from pulumi_keelson.review.preview import parse_preview
@@ -32,11 +33,13 @@ def preview(folder, steps=(), **rest):
 
 def roll_step(old, new):
     def state(revisions):
-        return {
-            "inputs": {"groups": {f"nodes-{k}": {"pool": k, "revision": r} for k, r in revisions.items()}}
+        groups = {
+            f"nodes-{k}": {"pool": k, "revision": r, "templateVersion": 1} for k, r in revisions.items()
         }
+        return {"groups": groups, "settings": {}}
 
-    return step("update", ROLL, "cluster", oldState=state(old), newState=state(new), diffReasons=["groups"])
+    before, after = {"inputs": state(old)}, {"inputs": lifted(state(new))}  # as in an upgrade from version 1
+    return step("update", ROLL, "cluster", oldState=before, newState=after, diffReasons=["groups"])
 
 
 STEPS = [
