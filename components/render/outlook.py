@@ -22,7 +22,7 @@ def differences(before: Inputs, after: Inputs) -> dict[str, Difference]:
         old, pool = before["groups"].get(name), group["pool"]
         if old is None or pool not in after["settings"] or old["revision"] == group["revision"]:
             continue
-        files = [_known(inputs.get("files")).get(name) for inputs in (before, after)]
+        files = [_known(inputs.get("files")).get(name, {}) for inputs in (before, after)]
         if not isinstance(group["revision"], str):
             found[name] = Difference((Cause(UNKNOWN_CAUSE, Action.REPLACE),))  # the worst that it may be
         elif all(files) and launch_part(old["revision"]) == launch_part(group["revision"]):

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import tarfile
+from contextlib import nullcontext
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -11,7 +12,7 @@ import pytest
 import requests
 
 from pulumi_keelson.agent.boot import sequence
-from pulumi_keelson.agent.software import apt, install, keeping
+from pulumi_keelson.agent.software import apt, images, install, keeping
 from pulumi_keelson.agent.upkeep import ssm
 from pulumi_keelson.protocol import downloads, layout
 from pulumi_keelson.protocol.errors import Failure, PermanentFailure
@@ -186,6 +187,20 @@ def test_a_wrong_download_is_not_kept_and_holds_up_no_other(site):
     site["kubelet"] = good
     keeping.keep_software(master)
     assert len(master.bucket.names(layout.KEPT_FILES)) == len(kept) + 1
+
+
+@pytest.mark.parametrize(("size", "is_whole"), [(1024, False), (1536, False), (1540, False), (10240, True)])
+def test_an_image_that_ctr_cut_short_is_not_handed_on(monkeypatch, tmp_path, size, is_whole):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name in ("blobs/sha256/layer", "oci-layout"):
+            entry = tarfile.TarInfo(name)
+            entry.size = 30
+            archive.addfile(entry, io.BytesIO(bytes(30)))
+    (tmp_path / images.ARCHIVE).write_bytes(packed.getvalue()[:size])
+    monkeypatch.setattr(images, "run", lambda *command, **options: "")
+    with nullcontext() if is_whole else pytest.raises((Failure, tarfile.ReadError)):
+        assert images.collect("amd64", "example.com/pause", None, tmp_path) == [tmp_path / images.ARCHIVE]
 
 
 def test_nothing_is_kept_or_taken_unless_the_stack_asks(site, fetched):
