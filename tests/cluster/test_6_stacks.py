@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
+from botocore.exceptions import ClientError
 
 from tests.cluster import workloads
 from tests.cluster.rehearsal import ROOT, eventually, is_ready
@@ -41,9 +43,15 @@ def test_restore_after_the_volume_is_deleted(running):
     ec2, autoscaling = cluster.aws("ec2"), cluster.aws("autoscaling")
     (group,) = cluster.status()["inventory"]["auto-scaling groups"]
     autoscaling.update_auto_scaling_group(AutoScalingGroupName=group, MinSize=0, DesiredCapacity=0)
-    free = [{"Name": "status", "Values": ["available"]}]
-    (volume,) = eventually("the volume to be free", lambda: ec2.describe_volumes(Filters=free)["Volumes"])
-    ec2.delete_volume(VolumeId=volume["VolumeId"])
+    etcd = [{"Name": "tag:Name", "Values": ["*-etcd-*"]}]
+    (volume,) = ec2.describe_volumes(Filters=etcd)["Volumes"]
+
+    def delete():  # a stale read may call it free while it is attached
+        with suppress(ClientError):
+            return ec2.delete_volume(VolumeId=volume["VolumeId"])
+
+    eventually("the volume's deletion", delete)
+    eventually("EC2 to list it no more", lambda: not ec2.describe_volumes(Filters=etcd)["Volumes"])
     autoscaling.update_auto_scaling_group(AutoScalingGroupName=group, MinSize=1, DesiredCapacity=1)
 
     cluster.pulumi("refresh", "--yes", "--target", "**:Volume::**")
