@@ -12,7 +12,7 @@ from . import aws, planning, sdk, shapes
 from .convert import to_pulumi, to_terraform
 from .plugin import PartialFailure, Provider, diff_response, generated_name, type_token
 from .terraform import State, Terraform
-from .values import Properties, at, differences, from_wire, keep_old, parse_path, secret, to_wire
+from .values import Properties, differences, differs_at, from_wire, keep_old, parse_path, secret, to_wire
 
 # Pulumi keeps properties with two leading underscores in its state, and shows them to nobody.
 STATE = "__terraform"
@@ -211,5 +211,5 @@ def _identifier(state: State) -> str:
 
 
 def _real_differences(old: Any, new: Any) -> list[list[Any]]:
-    """Return the deepest paths that differ, as the native plugin does. Empty counts as absent."""
-    return [path for path in differences(old, new) if (at(old, path) or None) != (at(new, path) or None)]
+    """Return the deepest paths that differ, as the native plugin does."""
+    return [path for path in differences(old, new) if differs_at(old, new, path)]

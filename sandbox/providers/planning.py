@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from .shapes import Shape
-from .values import UNKNOWN, at
+from .values import UNKNOWN, at, differs_at
 
 
 def propose(prior: Any, config: Any, shape: Shape) -> Any:
@@ -64,4 +64,4 @@ def changed(prior: Any, planned: Any, shape: Shape) -> list[str]:
 
 def replacing(prior: Any, planned: Any, paths: list[list[Any]]) -> set[str]:
     """Return the attributes that force a replacement: those of the provider's `paths` that really change."""
-    return {path[0] for path in paths if (at(prior, path) or None) != (at(planned, path) or None)}
+    return {path[0] for path in paths if differs_at(prior, planned, path)}

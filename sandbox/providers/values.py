@@ -79,6 +79,11 @@ def at(value: Any, path: list[Any]) -> Any:
     return value
 
 
+def differs_at(old: Any, new: Any, path: list[Any]) -> bool:
+    """Return whether two values differ at that path, where empty counts as absent."""
+    return (at(old, path) or None) != (at(new, path) or None)
+
+
 def parse_path(path: str) -> list[str | int]:
     """Split a property path, such as `tags["a.b"]` or `rules[0].id`, into its keys and indexes."""
     return [json.loads(bracketed) if bracketed else name for bracketed, name in PATH_STEP.findall(path)]
