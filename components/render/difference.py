@@ -61,7 +61,7 @@ class Difference:
 def between(old: Files, new: Files) -> Difference:
     causes: list[Cause] = []
     is_tighter = False
-    for path in _changed(old, new):
+    for path in changed_keys(old, new):
         if path == layout.SETTINGS_FILE:
             causes += _of_settings(*(asdict(machine_files.settings(files)) for files in (old, new)))
         elif path == layout.KUBELET_CONFIG_FILE:
@@ -98,7 +98,7 @@ _CONFIG_NAMES = {
 }
 
 
-def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [key for key in {**old, **new} if old.get(key) != new.get(key)]
 
 
@@ -107,7 +107,7 @@ def _if_patch(old: str | None, new: str | None, action: Action) -> Action:
 
 
 def _of_settings(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Cause]:
-    for key in _changed(old, new):
+    for key in changed_keys(old, new):
         before, after = old[key], new[key]
         match key:
             case "node" if before and after:
@@ -121,7 +121,7 @@ def _of_settings(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Cause]:
             case "prefix_count":
                 yield Cause("kubelet.maxPods", Action.RESTART if after < before else Action.REPLACE)
             case "containerd":
-                yield from map(_of_containerd, _changed(before, after))
+                yield from map(_of_containerd, changed_keys(before, after))
             case "files_mirror":
                 yield Cause("mirrors.files", Action.RESTART)
             case "etcd_metrics":
@@ -132,12 +132,12 @@ def _of_settings(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Cause]:
                 yield Cause("etcd.options", Action.RESTART, stops_servers=True)
             case "config_files":
                 yield Cause(
-                    "configFiles", Action.RESTART, stops_servers=API_SERVER in _changed(before, after)
+                    "configFiles", Action.RESTART, stops_servers=API_SERVER in changed_keys(before, after)
                 )
             case "secrets":
                 read = {file.get("secret") for file in new["config_files"].get(API_SERVER, {}).values()}
                 yield Cause(
-                    "secrets", Action.RESTART, stops_servers=not read.isdisjoint(_changed(before, after))
+                    "secrets", Action.RESTART, stops_servers=not read.isdisjoint(changed_keys(before, after))
                 )
             case "registries" | "secret_files":
                 yield Cause(to_camel(key), Action.RESTART)
@@ -154,7 +154,7 @@ def _of_containerd(field: str) -> Cause:
 
 
 def _of_kubelet(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Cause]:
-    for field in _changed(old, new):
+    for field in changed_keys(old, new):
         action = effects.ACTIONS.get(field, Action.REPLACE)
         is_reservation = field in ("kubeReserved", "systemReserved")
         moves_cpus = is_reservation and old.get(field, {}).get("cpu") != new.get(field, {}).get("cpu")
@@ -164,11 +164,11 @@ def _of_kubelet(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Cause]:
 
 
 def _of_kubeadm(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Cause]:
-    for section in _changed(old, new):
+    for section in changed_keys(old, new):
         if section in KUBEADM_COMPONENTS:
             before, after = (_flags(config[section]) for config in (old, new))
             name, stops = KUBEADM_COMPONENTS[section], section == "apiServer"
-            fields = [f"{name} --{flag}" for flag in _changed(before, after)] or [name]
+            fields = [f"{name} --{flag}" for flag in changed_keys(before, after)] or [name]
             yield from (Cause(field, Action.RESTART, stops_servers=stops) for field in fields)
         elif section == "kubernetesVersion":
             yield Cause(section, _if_patch(old[section], new[section], Action.RESTART), stops_servers=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..protocol.revisions import launch_part
 from ..spec.models.effects import Action
-from .difference import Cause, Difference, between
+from .difference import Cause, Difference, between, changed_keys
 from .input_layout import flattened
 from .roll_order import lone_machines
 
@@ -28,7 +28,9 @@ def differences(before: Inputs, after: Inputs) -> dict[str, Difference]:
         elif all(files) and launch_part(old["revision"]) == launch_part(group["revision"]):
             found[name] = between(*files)
         else:
-            fields = _changed(before["settings"].get(pool, {}), after["settings"][pool]) or ["its image"]
+            # Version 1 stored the settings nested.
+            settings = [flattened(inputs["settings"].get(pool, {})) for inputs in (before, after)]
+            fields = changed_keys(*settings) or ["its image"]
             found[name] = Difference(tuple(Cause(field, Action.REPLACE) for field in fields))
     return found
 
@@ -64,8 +66,3 @@ def outage_warnings(
 def _known(value: object) -> Inputs:
     """Return the map, or an empty one for a value that a preview doesn't know yet."""
     return value if isinstance(value, dict) else {}
-
-
-def _changed(old: Inputs, new: Inputs) -> list[str]:
-    old, new = flattened(old), flattened(new)  # version 1 stored them nested
-    return [path for path in old | new if old.get(path) != new.get(path)]

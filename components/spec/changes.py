@@ -116,12 +116,13 @@ def stacked_clusters(found: Facts) -> set[str]:
     return {name for name in ("main", "events") if found.get(f"etcd.{name}.placement") == "masters"}
 
 
-def _changed(before: Facts, after: Facts) -> list[str]:
+def _revalued(before: Facts, after: Facts) -> list[str]:
+    """Return the paths that both sides have, with different values."""
     return [path for path, value in after.items() if path in before and before[path] != value]
 
 
 def _declared(before: Facts, after: Facts, baseline: Baseline) -> Iterator[Finding]:
-    for path in _changed(before, after):
+    for path in _revalued(before, after):
         # Of the guarded settings, only a node group's have a NAME in their path.
         declared = _guarded().get(path) or _guarded().get(setting_at(path.partition(":")[0].split(".")).path)
         if declared and declared[1].baseline is baseline:
@@ -134,7 +135,7 @@ def _objections(refusal: Effect, path: str, old: Any, new: Any) -> Iterator[Find
 
 
 def _subnets(before: Facts, after: Facts) -> Iterator[Finding]:
-    changed = _changed(before, after)
+    changed = _revalued(before, after)
     if any(found.path in _ABOVE_SUBNETS for found in _declared(before, after, Baseline.ATTEMPTED)):
         return
     for fact in changed:
@@ -178,7 +179,7 @@ def _while_paused(before: Facts, after: Facts) -> list[Finding]:
     if "etcd.main.members" not in before:  # Pulumi would delete the agent that the machines run
         return [Finding(PAUSED, "can't be on while Keelson is upgraded. Run `pulumi up` once without it")]
     message = f"can't change so while {PAUSED} is on, since it needs a roll. Set it back, or end the pause"
-    return [Finding(path, message) for path in _changed(shape(before), shape(after))]
+    return [Finding(path, message) for path in _revalued(shape(before), shape(after))]
 
 
 def _first_rotation(before: Facts, after: Facts) -> list[Finding]:
