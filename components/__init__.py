@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from .service_accounts import ServiceAccountRole as ServiceAccountRole
     from .service_accounts import ServiceAccountRoleArgs as ServiceAccountRoleArgs
     from .spec.models.cluster import ClusterSpec as ClusterSpec
+    from .spec.models.etcd import EtcdClusterSpec as EtcdClusterSpec
+    from .spec.models.etcd import EtcdSpec as EtcdSpec
+    from .spec.models.etcd import EventsEtcdSpec as EventsEtcdSpec
     from .spec.models.machines import ApiServersSpec as ApiServersSpec
-    from .spec.models.machines import EtcdClusterSpec as EtcdClusterSpec
-    from .spec.models.machines import EtcdSpec as EtcdSpec
-    from .spec.models.machines import EventsEtcdSpec as EventsEtcdSpec
     from .spec.models.machines import MastersSpec as MastersSpec
     from .spec.models.machines import NodeGroupSpec as NodeGroupSpec
     from .spec.models.machines import Taint as Taint
@@ -58,9 +58,9 @@ _MODULES = {
     "ClusterSpec": "spec.models.cluster",
     "EtcdCluster": "etcd",
     "EtcdClusterArgs": "etcd",
-    "EtcdClusterSpec": "spec.models.machines",
-    "EtcdSpec": "spec.models.machines",
-    "EventsEtcdSpec": "spec.models.machines",
+    "EtcdClusterSpec": "spec.models.etcd",
+    "EtcdSpec": "spec.models.etcd",
+    "EventsEtcdSpec": "spec.models.etcd",
     "IamSpec": "spec.models.trust",
     "Masters": "masters",
     "MastersArgs": "masters",

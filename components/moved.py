@@ -20,7 +20,6 @@ MOVED = {
     "pki": "parts.pki",
     "roles": "parts.roles",
     "spec.load": "spec.loading.load",
-    "spec.machine_model": "spec.models.machines",
     "spec.model": "spec.models.cluster",
     "spec.network_model": "spec.models.network",
     "spec.software_model": "spec.models.software",
@@ -29,17 +28,22 @@ MOVED = {
     "store": "parts.store",
     "tagging": "parts.tagging",
 }
+SPLIT = {"spec.machine_model": ("spec.models.machines", "spec.models.etcd")}
 
 
 class MovedModules(MetaPathFinder, Loader):
-    """Answers an import of a former path with the module that now holds its names."""
+    """Answers an import of a former path with the names that it had, from where they now are."""
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         package, _, former = fullname.partition(".")
-        return ModuleSpec(fullname, self) if package == PACKAGE and former in MOVED else None
+        return ModuleSpec(fullname, self) if package == PACKAGE and former in MOVED | SPLIT else None
 
     def exec_module(self, module: ModuleType) -> None:
         former = module.__name__.partition(".")[2]
-        sys.modules[module.__name__] = import_module(f"{PACKAGE}.{MOVED[former]}")
+        if former in MOVED:
+            sys.modules[module.__name__] = import_module(f"{PACKAGE}.{MOVED[former]}")
+        for part in SPLIT.get(former, ()):
+            names = vars(import_module(f"{PACKAGE}.{part}"))
+            vars(module).update({name: value for name, value in names.items() if not name.startswith("_")})

@@ -1,6 +1,6 @@
 """Imports the etcd clusters and their backup settings."""
 
-from ..spec.models.machines import EtcdClusterSpec
+from ..spec.models.etcd import EtcdClusterSpec
 from ..spec.models.upkeep import BackupsSpec
 from ..spec.readers import units
 from .draft import Draft

@@ -7,7 +7,8 @@ from enum import StrEnum
 from .addresses import zone_names
 from .machines import machine_type
 from .models.cluster import ClusterSpec
-from .models.machines import EtcdClusterSpec, MachineSpec, NodeGroupSpec, NodeSpec
+from .models.etcd import EtcdClusterSpec
+from .models.machines import MachineSpec, NodeGroupSpec, NodeSpec
 
 
 class Role(StrEnum):

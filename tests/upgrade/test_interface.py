@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import pulumi_keelson
 from tests.upgrade import interface, library, releases
 from tests.upgrade.releases import RELEASES, ROOT, recording
 
@@ -21,6 +22,12 @@ def assert_none(faults):
 @each_release
 def test_imports_and_signatures(release):
     assert_none(library.broken(recorded(release, "library")))
+
+
+def test_a_module_that_was_split_still_has_the_names_of_each_part():
+    from pulumi_keelson.spec.machine_model import EtcdSpec, NodeGroupSpec
+
+    assert (EtcdSpec, NodeGroupSpec) == (pulumi_keelson.EtcdSpec, pulumi_keelson.NodeGroupSpec)
 
 
 @each_release

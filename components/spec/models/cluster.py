@@ -20,13 +20,13 @@ from .effects import (
     section,
     setting,
 )
+from .etcd import EtcdSpec
 from .fields import NodeName, Settings
 from .inheritance import with_defaults
 from .machines import (
     BY_FIELD,
     UPDATES_TAGS,
     ApiServersSpec,
-    EtcdSpec,
     MachineDefaultsSpec,
     MastersSpec,
     NodeGroupSpec,

@@ -1,4 +1,4 @@
-"""The settings of machines: masters, API servers, etcd hosts and node groups."""
+"""The settings of machines: masters, API servers and node groups."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from ..readers import names, values
 from . import aws_fields, fields
-from .effects import Baseline, Scope, in_place, nothing, refused_if, replaces, restarts, section, setting
+from .effects import Scope, in_place, nothing, refused_if, replaces, restarts, section, setting
 from .fields import MAX_GROUP_SIZE, Settings
 
 MAX_VOLUME_GIB = 16384
@@ -41,24 +41,13 @@ _SETS_PACE = nothing("Sets the pace of this group's rolls.")
 _REPLACES_AT_LAUNCH = replaces(at_launch=True)
 _REPLACES_AS_IN_VERSION_1 = replaces(at_launch=True, hash_default=True)
 _INHERITED = replaces(Scope.ALL)
-_MODIFIES_VOLUMES = in_place(
-    "The members' volumes are modified in use. A value that is removed stays, unless volumeType is set."
-)
 _FOR_LATER_LAUNCHES = "Applies to machines that are launched from now on."
-_RESIZES_CONTROL_PLANE = "Sets which control-plane machines there are."
-# An API server's flags list the etcd members that it uses.
-_MOVES_ETCD = replaces(Scope.API_SERVERS, _RESIZES_CONTROL_PLANE, adds_machines=True)
+RESIZES_CONTROL_PLANE = "Sets which control-plane machines there are."
 
 
 def _throughput_objection(before: int, after: int) -> str | None:
     reason = "the AWS provider would keep the former value in the launch template"
     return None if after else f"can't be removed: {reason}. Set it to 125, which is gp3's default"
-
-
-def _volume_objection(before: int, after: int) -> str | None:
-    if after < before:
-        return f"can't shrink from {before} to {after} GiB: EBS volumes only grow. Set it back"
-    return None
 
 
 class MachineDefaultsSpec(Settings):
@@ -183,7 +172,7 @@ class MastersSpec(NodeSpec):
     count: fields.MasterCount = setting(
         "1, 3 or 5 masters, spread over the zones. With dedicated etcd, also 2 or 4.",
         in_place(
-            _RESIZES_CONTROL_PLANE,
+            RESIZES_CONTROL_PLANE,
             adds_machines=True,
             but=replaces(Scope.API_SERVERS, when="they use an etcd on other machines that changes size"),
         ),
@@ -199,7 +188,7 @@ class MastersSpec(NodeSpec):
 class ApiServersSpec(NodeSpec):
     count: fields.Whole = setting(
         "How many machines run only an API server.",
-        in_place(_RESIZES_CONTROL_PLANE, adds_machines=True),
+        in_place(RESIZES_CONTROL_PLANE, adds_machines=True),
         default=0,
         ge=0,
         le=20,
@@ -284,69 +273,3 @@ class NodeGroupSpec(NodeSpec):
     def _unset_is_empty(cls, value: object) -> object:
         """Read null taints as none. On the control plane a null is an error: it could mean the default."""
         return [] if values.is_unset(value) else value
-
-
-class EtcdClusterSpec(MachineSpec):
-    """An etcd cluster. The settings that it inherits apply only if it has dedicated hosts."""
-
-    placement: Literal["masters", "dedicated"] = setting(
-        "Where the members run.",
-        replaces(
-            Scope.API_SERVERS,
-            _RESIZES_CONTROL_PLANE,
-            adds_machines=True,
-            but=refused_if(
-                "main and events swap places while there are API-server nodes", None, Baseline.COMPLETED
-            ),
-        ),
-        default="masters",
-    )
-    members: fields.MemberCount = setting(
-        "1, 3, 5 or 7 members. Unset: masters.count, or the next odd number.", _MOVES_ETCD, default=None
-    )
-    volume_size: fields.Whole = setting(
-        "The size of each member's volume, in GiB.",
-        in_place("The members' volumes grow.", but=refused_if("it shrinks", _volume_objection)),
-        default=20,
-        ge=1,
-        le=MAX_VOLUME_GIB,
-    )
-    volume_type: fields.VolumeType = setting(
-        "The type of each member's volume.", _MODIFIES_VOLUMES, default="gp3"
-    )
-    volume_iops: fields.OptionalWhole = setting("Its IOPS. Not for gp2.", _MODIFIES_VOLUMES, default=None)
-    volume_throughput: fields.OptionalWhole = setting(
-        "Its throughput, in MiB/s. Only for gp3.", _MODIFIES_VOLUMES, default=None
-    )
-
-    def uses(self, name: str) -> bool:
-        return self.placement == "dedicated" or name not in MachineSpec.model_fields
-
-
-class EventsEtcdSpec(EtcdClusterSpec):
-    enabled: fields.Switch = setting(
-        "Keep events in an etcd cluster of their own.", _MOVES_ETCD, default=False
-    )
-
-    def uses(self, name: str) -> bool:
-        return self.enabled and super().uses(name)
-
-
-class EtcdMetricsSpec(Settings):
-    enabled: fields.Switch = setting(
-        "Serve metrics to nodes and pods over HTTP: main on port 2383, and events on 2384.",
-        restarts(Scope.ETCD_HOSTS),
-        default=False,
-    )
-
-
-class EtcdSpec(Settings):
-    main: EtcdClusterSpec = section(EtcdClusterSpec, "The cluster that holds Kubernetes' state.")
-    events: EventsEtcdSpec = section(EventsEtcdSpec, "The optional cluster for events.")
-    metrics: EtcdMetricsSpec = section(EtcdMetricsSpec, "etcd's metrics.")
-    options: fields.EtcdOptions = setting(
-        "etcd's election-timeout, heartbeat-interval, log-level, max-request-bytes, max-txn-ops, metrics, "
-        "quota-backend-bytes and snapshot-count.",
-        restarts(Scope.ETCD_HOSTS),
-        default={},
-    )
