@@ -18,7 +18,6 @@ pytestmark = [pytest.mark.machines, pytest.mark.long]
 CA_KEY, CA = "**:PrivateKey::*-kubernetes-ca", "**:SelfSignedCert::*-etcd-ca"
 SIGNER, SECRETS = "**:PrivateKey::*-service-account", "**:PrivateKey::*-secrets"
 VOLUME, GUARDS = "**:Volume::**", "**Guard::**"
-KEYS = (*layout.AUTHORITY_KEYS.values(), layout.SERVICE_ACCOUNT_KEY, layout.SECRETS_KEY)
 WAY_OUT = "run `keelson state repair`"
 
 
@@ -29,7 +28,7 @@ def flagged(flag, *patterns):
 def irreplaceable(cluster):
     """Return the keys in both buckets, the member's entry, and the volumes that are attached."""
     s3, outputs = cluster.aws("s3"), cluster.outputs()
-    places = [(outputs["bucket"], key) for key in (*KEYS, "config/etcd/main/master-0.json")]
+    places = [(outputs["bucket"], key) for key in (*layout.FIRST_KEYS, "config/etcd/main/master-0.json")]
     places += [(outputs["bucket"], "config/cluster.json"), (outputs["backupBucket"], KEPT_KEYS)]
     held = {key: s3.get_object(Bucket=bucket, Key=key)["Body"].read() for bucket, key in places}
     return held, {volume["VolumeId"] for volume in etcd_volumes(cluster) if volume["Attachments"]}
@@ -104,7 +103,7 @@ def test_target_replace_of_the_volume(cluster):
 
 
 def test_refresh(cluster):
-    cluster.aws("s3").delete_object(Bucket=cluster.outputs()["bucket"], Key=KEYS[0])
+    cluster.aws("s3").delete_object(Bucket=cluster.outputs()["bucket"], Key=layout.FIRST_KEYS[0])
     cluster.pulumi("up", "--yes", "--refresh")
 
 
