@@ -210,6 +210,8 @@ def test_continue_on_error_deletes_what_the_skipped_roll_needs_unless_it_is_guar
         operator.refused = b"just-1"
         said = pulumi("up", "--continue-on-error", count=1, check=False).stdout
         assert (masters(), "The rolls did not end in this update" in said) == (kept, guarded)
+        if not guarded:
+            return  # The roll now depends on what was deleted, and Pulumi refuses such a state.
         operator.refused = None
         pulumi("up", count=1)
         assert masters() == 1
