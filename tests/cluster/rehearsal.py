@@ -238,6 +238,9 @@ class Rehearsal:
         path = f"/api/v1/nodes/{self.nodes()[instance]['metadata']['name']}/proxy/configz"
         return json.loads(self.kubectl("get", "--raw", path).stdout)["kubeletconfig"]
 
+    def reports_healthy(self):
+        return self.run("keelson", "status", check=False).returncode == 0
+
     def is_whole(self):
         """Every machine that runs a kubelet has a Ready Node, and there is no other Node."""
         if self.kubectl("get", "--raw", "/readyz", "--request-timeout=3s", check=False).returncode:

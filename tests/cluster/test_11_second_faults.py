@@ -171,9 +171,7 @@ def set_quota(cluster, size):
         edit = f"s/^quota-backend-bytes: .*/quota-backend-bytes: {size}/"
         cluster.on(master, "sed", "--in-place", edit, "/etc/keelson/etcd-main.yaml")
         cluster.on(master, "systemctl", "restart", "etcd-main")
-        eventually(
-            "the member to be back", lambda: cluster.run("keelson", "status", check=False).returncode == 0
-        )
+        eventually("the member to be back", cluster.reports_healthy)
 
 
 def test_etcd_filled_to_its_quota(running):

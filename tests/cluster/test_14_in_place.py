@@ -191,7 +191,7 @@ def test_an_agent_upgrade(ha, tmp_path):
             "a successor", lambda: ha.machines().get("master-1", {lost}) != {lost} and ha.is_whole(), 400
         )
         assert runs_the_new_one(ha.machine("master-1")), "it did not catch up"
-        eventually("its boot to end", lambda: ha.run("keelson", "status", check=False).returncode == 0)
+        eventually("its boot to end", ha.reports_healthy)
         ha.assert_settled()
     ha.up()
 
@@ -255,8 +255,8 @@ def test_a_changed_machine_equals_a_fresh_one(running):
     changed = both()
     for group in ("master-0", "nodes-workers"):
         cluster.sandbox("fault", "reboot", cluster.machine(group))
-    eventually("the reboots to begin", lambda: cluster.run("keelson", "status", check=False).returncode)
-    eventually("them to end", lambda: not cluster.run("keelson", "status", check=False).returncode, 300)
+    eventually("the reboots to begin", lambda: not cluster.reports_healthy())
+    eventually("them to end", cluster.reports_healthy, 300)
     rebooted = both()
     cluster.up(replace=sorted(set().union(*before.values())))
     for fresh, *others in zip(both(), changed, rebooted, strict=True):

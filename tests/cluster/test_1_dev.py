@@ -224,7 +224,7 @@ def test_a_third_worker_joins_only_while_the_masters_api_rule_exists(dev):
     assert set(workers(dev)) == before | {third}
     assert dev.is_whole()
     # Repair held off while the workers were cut off, and the status says so until its next look.
-    eventually("a clean status", lambda: dev.run("keelson", "status", check=False).returncode == 0, 60)
+    eventually("a clean status", dev.reports_healthy, 60)
 
 
 def test_certificates_renew_with_no_up(dev, aged):
