@@ -163,7 +163,9 @@ def test_a_setting_that_breaks_the_kubelet_undoes_itself_with_the_operator_gone(
 def test_a_flag_that_breaks_the_api_server_undoes_itself(ha):
     good = ha.settings
     with in_place(ha, "a flag breaks an API server, and is undone", WITH_THE_API_SERVER):
-        assert "cors-allowed-origins" in ha.up(succeeds=False, **BROKEN).partition("Diagnostics:")[2]
+        report = ha.up(succeeds=False, **BROKEN).partition("Diagnostics:")[2]
+        assert "has gone back to its former settings" in report
+        assert "cors-allowed-origins" in report
         ha.settings = good
         ha.up()
 

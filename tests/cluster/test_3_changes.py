@@ -20,8 +20,8 @@ THREE_MASTERS = {"masters": {"count": 3}}
 REPLACING = THREE_MASTERS | {"updates": {"inPlace": False}}
 # Private, because six public machines would be past an account's five Elastic IPs.
 PLAIN = THREE_MASTERS | {"network": {"topology": "private"}, "etcd": None}
-# Only the API server can tell that this is no regular expression.
-BROKEN = {"kubeApiServer": {"extraArgs": {"cors-allowed-origins": "^(unclosed$"}}}
+# The checks accept a lookahead, which Go's regular expressions lack. So only the API server refuses this.
+BROKEN = {"kubeApiServer": {"extraArgs": {"cors-allowed-origins": "^(?!test).*$"}}}
 
 
 def plugins_of(pulumi, named=b""):
